@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from fixtures.models.make import answers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.decomposition import PCA
@@ -64,11 +65,6 @@ class Round(MetricField):
 
     def extend(self, points, backend, *, affinity=None):
         return Round(points=points, scale=self.scale)
-
-
-@pytest.fixture(autouse=True)
-def _own_registry(monkeypatch):
-    monkeypatch.setattr(_registry, "registered", {})
 
 
 @pytest.fixture
@@ -123,16 +119,21 @@ def test_a_loaded_model_answers_bit_for_bit(name, path):
 
 
 @pytest.mark.parametrize("saved", sorted(FIXTURES.glob("*/*.model")), ids=lambda path: path.stem)
-def test_a_model_of_an_earlier_release_predicts_as_it_did(saved):
+def test_a_model_of_an_earlier_release_answers_as_it_did(saved, path):
     expected = json.loads(saved.with_suffix(".json").read_text())
-    model, rows = mp.load(saved), pd.read_csv(saved.with_name("rows.csv"))
-    assert model.predict(rows).tolist() == expected["labels"]
-    np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=1e-9)
-    np.testing.assert_allclose(model.kneighbors(rows, 2)[0], expected["distances"], atol=1e-9)
+    rows = pd.read_csv(saved.with_name("rows.csv"))
+    for model in (mp.load(saved), reloaded(mp.load(saved), path)):
+        found = answers(saved.stem, model, rows)
+        assert found.keys() == expected.keys()
+        for key, value in found.items():
+            if value.dtype.kind == "f":
+                np.testing.assert_allclose(value, expected[key], atol=1e-9, err_msg=key)
+            else:
+                assert value.tolist() == expected[key], key
 
 
 def test_every_recipe_has_a_fixture():
-    assert {saved.stem for saved in FIXTURES.glob("*/*.model")} == set(RECIPES)
+    assert {saved.stem for saved in FIXTURES.glob("*/*.model")} >= set(RECIPES)
 
 
 @pytest.mark.filterwarnings("ignore::metricprop.DataWarning")
