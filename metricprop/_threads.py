@@ -35,7 +35,7 @@ def team(n_threads: int) -> Iterator[Share]:
     Pieces are short, so the load stays even and Ctrl-C is seen soon. The caller works too, and
     no thread starts until a range has two pieces.
     """
-    with ThreadPoolExecutor(max(1, n_threads - 1)) as pool:
+    with ThreadPoolExecutor(max(1, n_threads - 1), "metricprop") as pool:
 
         def share(task: Task, start: int, stop: int, grain: int) -> None:
             starts = iter(range(start, stop, grain))

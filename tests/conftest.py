@@ -1,4 +1,17 @@
+"""Resets whatever a test can leave behind, so that the tests pass in any order."""
+
+import os
+import sys
+import threading
+
+import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import ThreadpoolController
+
+import metricprop as mp
+from metricprop import _registry
+
+os.environ["MPLBACKEND"] = "Agg"
 
 # Seeded and without deadlines: the first example of a test may compile a kernel.
 settings.register_profile(
@@ -10,3 +23,36 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("metricprop")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+@pytest.fixture(autouse=True)
+def _own_registry(monkeypatch):
+    monkeypatch.setattr(_registry, "registered", {})
+    monkeypatch.setattr(_registry, "_adopted", set())
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+@pytest.fixture(scope="session")
+def thread_pools():
+    mp.MetricPropagation()  # loads every library that has a pool
+    return ThreadpoolController()
+
+
+@pytest.fixture(autouse=True)
+def _restore_threads(thread_pools):
+    before = set(threading.enumerate())
+    with thread_pools.limit():
+        yield
+    left = [t.name for t in set(threading.enumerate()) - before if t.name.startswith("metricprop")]
+    assert not left, "The test left worker threads running."

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from metricprop import _registry
-
 ROOT = Path(__file__).parents[1]
 BLOCKS = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
@@ -18,10 +16,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
-def test_the_page_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "Agg")
-    monkeypatch.setattr(_registry, "registered", {})
+def test_the_page_runs(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n".join(BLOCKS.findall(page.read_text(encoding="utf-8"))), encoding="utf-8")
     runpy.run_path(str(script), run_name="__main__")

@@ -12,19 +12,12 @@ from metricprop import plot
 from metricprop.fields import DiagonalField
 
 pyplot = pytest.importorskip("matplotlib.pyplot")
-pyplot.switch_backend("Agg")
 
 RNG = np.random.default_rng(0)
 TRUTH = np.arange(50) % 2
 X = pd.DataFrame(RNG.normal(size=(50, 3)) * [1, 100, 1], columns=["a", "$b_$", "c"])
 X["a"] += 3 * TRUTH
 Y = np.where(np.arange(50) < 30, np.array(["_x", "$^$"])[TRUTH], None)
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    pyplot.close("all")
 
 
 @pytest.fixture(scope="module")

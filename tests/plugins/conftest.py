@@ -8,12 +8,6 @@ from metricprop import _registry
 from metricprop._cli import main
 
 
-@pytest.fixture(autouse=True)
-def fresh_registry(monkeypatch):
-    monkeypatch.setattr(_registry, "registered", {})
-    monkeypatch.setattr(_registry, "_adopted", set())
-
-
 @pytest.fixture
 def install(tmp_path, monkeypatch):
     """Return a function that installs a package as pip would: a module and its metadata."""

@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from promises.surface import breaks, recorded, surface
 
-from metricprop import _registry
-
 
 def test_nothing_public_is_removed_or_changed():
     assert not breaks(recorded(), surface())
@@ -27,7 +25,5 @@ def test_the_comparison_tells_breaks_from_growth():
 @pytest.mark.parametrize(
     "script", sorted(Path(__file__).with_name("frozen").glob("*.py")), ids=lambda path: path.name
 )
-def test_a_frozen_program_still_runs(script, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_registry, "registered", {})
+def test_a_frozen_program_still_runs(script):
     runpy.run_path(str(script), run_name="__main__")
