@@ -16,6 +16,7 @@ plugins:
             show_root_heading: true
             show_source: false
             heading_level: 3
+            inherited_members: true
             members_order: source
             filters: ["!^_"]
 validation:

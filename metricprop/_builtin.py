@@ -6,6 +6,7 @@ from metricprop.hookspecs import Entry, hookimpl
 
 METRICPROP_API = 1
 
+# Of a kind's parts, an earlier one is chosen or suggested before a later one.
 _PARTS = {
     "loss": {
         "pair": "losses._pair:PairLoss",
@@ -34,10 +35,10 @@ _PARTS = {
     "solver": {
         "auto": "solvers._auto:AutoSolver",
         "native": "solvers._native:NativeSolver",
-        "alternating": "solvers._alternating:AlternatingSolver",
-        "osqp": "solvers._osqp:OsqpSolver",
-        "cvxpy": "solvers._cvxpy:CvxpySolver",
         "variational": "solvers._variational:VariationalSolver",
+        "cvxpy": "solvers._cvxpy:CvxpySolver",
+        "osqp": "solvers._osqp:OsqpSolver",
+        "alternating": "solvers._alternating:AlternatingSolver",
     },
     "predictor": {
         "kernel": "predictors._kernel:KernelPredictor",
@@ -49,7 +50,7 @@ _PARTS = {
         "discriminant": "bases._discriminant:DiscriminantBasis",
         "pca": "bases._pca:PcaBasis",
     },
-    "backend": {"cpu": "_search:CpuBackend"},
+    "backend": {"cpu": "backends._cpu:CpuBackend"},
     "field": {"diagonal": "fields:DiagonalField", "mixture": "fields:MixtureField"},
 }
 
@@ -101,7 +102,13 @@ _RECIPES: dict[str, tuple[str, dict[str, object]]] = {
     ),
 }
 
-AUTO = {"loss": "pair", "graph": "knn", "predictor": "kernel", "basis": "discriminant"}
+AUTO = {
+    "loss": "pair",
+    "graph": "knn",
+    "predictor": "kernel",
+    "basis": "discriminant",
+    "backend": "cpu",
+}
 """The default method's part for each slot that is left at "auto"."""
 
 

@@ -1,13 +1,26 @@
-"""Checks of a part's parameters, with messages that say what would be accepted."""
+"""Checks of parameters and arguments, with messages that say what would be accepted."""
 
 import math
 from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
 
 from metricprop._errors import InputError, suggest
+from metricprop._typing import Sparse
 
 
 def check_number(part: object, name: str, *, positive: bool = False) -> None:
-    """Require a finite number that is at least 0, or above 0 if `positive`."""
+    """Require a finite number that is at least 0, or above 0 if `positive`.
+
+    Examples:
+        >>> try:
+        ...     mp.interfaces.check_number(mp.create("loss", "pair", lam=0), "lam", positive=True)
+        ... except mp.InputError as error:
+        ...     print(error)
+        lam must be a finite number above 0, not 0.
+    """
     value = getattr(part, name)
     usable = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
     if not usable or value < 0 or (positive and value == 0):
@@ -16,14 +29,56 @@ def check_number(part: object, name: str, *, positive: bool = False) -> None:
 
 
 def check_count(part: object, name: str, *, minimum: int = 1) -> None:
-    """Require a whole number of at least `minimum`."""
-    value = getattr(part, name)
+    """Require a whole number of at least `minimum`.
+
+    Examples:
+        >>> try:
+        ...     mp.interfaces.check_count(mp.create("loss", "pair", n_same=2.5), "n_same")
+        ... except mp.InputError as error:
+        ...     print(error)
+        n_same must be a whole number of at least 1, not 2.5.
+    """
+    require_count(name, getattr(part, name), minimum)
+
+
+def check_choice(part: object, name: str, *choices: object) -> None:
+    """Require one of the choices.
+
+    Examples:
+        >>> try:
+        ...     mp.interfaces.check_choice(mp.create("graph", "knn"), "bandwidth", "mean", "max")
+        ... except mp.InputError as error:
+        ...     print(error)
+        bandwidth cannot be 'local'. Choose from: max, mean.
+    """
+    require_choice(name, getattr(part, name), *choices)
+
+
+def require_count(name: str, value: object, minimum: int = 1) -> None:
+    """Do as `check_count` does, for an argument."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
 
 
-def check_choice(part: object, name: str, *choices: object) -> None:
-    """Require one of the choices."""
-    value = getattr(part, name)
+def require_choice(name: str, value: object, *choices: object) -> None:
+    """Do as `check_choice` does, for an argument."""
     if value not in choices:
         raise InputError(f"{name} cannot be {value!r}. {suggest(value, map(str, choices))}")
+
+
+def check_affinity(affinity: Any, shape: tuple[int, int]) -> Sparse:
+    """Return a sparse affinity of this shape, or None if none is given."""
+    if affinity is None:
+        return None
+    try:
+        matrix = sparse.csr_array(affinity, dtype=np.float64, copy=True)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The affinity must be a matrix of numbers: {error}") from None
+    if matrix.shape != shape:
+        raise InputError(
+            f"The affinity has shape {matrix.shape}, but needs {shape}: a row for each row of X "
+            "and a column for each fitted row. To cross-validate, use metricprop.model_selection."
+        )
+    if not np.isfinite(matrix.data).all() or (matrix.data < 0).any():
+        raise InputError("The affinity has negative or non-finite entries. Set them to 0.")
+    return matrix

@@ -5,27 +5,76 @@ from difflib import get_close_matches
 
 
 class MetricPropError(Exception):
-    """The base of every error that metricprop raises on purpose."""
+    """The base of every error that metricprop raises on purpose.
+
+    Examples:
+        >>> try:
+        ...     mp.recipe("isd-l3")
+        ... except mp.MetricPropError as error:
+        ...     print(error)
+        There is no recipe 'isd-l3'. Did you mean ...
+    """
 
 
 class InputError(MetricPropError, ValueError):
-    """Data, a file or a parameter that cannot be used. The message names the remedy."""
+    """Data, a file or a parameter that cannot be used. The message names the remedy.
+
+    Examples:
+        >>> try:
+        ...     mp.MetricPropagation().fit([[0.0], [np.inf]], ["ash", "oak"])
+        ... except mp.InputError as error:
+        ...     print(error)
+        X has infinity or too large a value in row 1 of the column 'x0'. Replace it.
+    """
 
 
 class IncompatibleError(InputError):
-    """Two parts that don't fit together, refused before solving."""
+    """Two parts that don't fit together, refused before solving.
+
+    Examples:
+        >>> try:
+        ...     mp.recipe("ismets", solver="native").fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        ... except mp.IncompatibleError as error:
+        ...     print(error)
+        The solver 'native' cannot solve the loss 'ismets' ... Use solver='variational'.
+    """
 
 
 class PluginError(MetricPropError):
-    """A plugin that cannot be loaded, or a name that two plugins claim."""
+    """A plugin that cannot be loaded, or a name that two plugins claim.
+
+    Examples:
+        >>> try:
+        ...     mp.register("loss", "mine", dict)
+        ... except mp.PluginError as error:
+        ...     print(error)
+        The loss 'mine' of (this program) must be a subclass of metricprop.interfaces.Loss.
+    """
 
 
 class SolverError(MetricPropError, RuntimeError):
-    """A solver that ended with no usable answer."""
+    """A solver that ended with no usable answer.
+
+    Examples:
+        >>> model = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> try:
+        ...     model.problem_.certify(mp.interfaces.Solution(objective=0.0, status="optimal"))
+        ... except mp.SolverError as error:
+        ...     print(error)
+        The solver's answer has the wrong form. Use problem.solution(...).
+    """
 
 
 class DataWarning(UserWarning):
-    """The data was usable, but was read or treated in a way that the user should know."""
+    """The data was usable, but was read or treated in a way that the user should know.
+
+    Examples:
+        >>> import warnings
+        >>> with warnings.catch_warnings(record=True, action="always") as seen:
+        ...     model = mp.MetricPropagation().fit([[0], [1], [9]], ["ash", "ash", "oak"])
+        >>> print(seen[0].message)
+        1 of the classes have one labelled row, so little is learned about them: 'oak'.
+    """
 
 
 def suggest(name: object, choices: Iterable[str]) -> str:

@@ -16,6 +16,7 @@ from metricprop._version import __version__
 from metricprop.hookspecs import API_VERSION, Entry
 
 PART_KINDS = ("loss", "penalty", "graph", "scheme", "solver", "predictor", "basis")
+SLOTS = (*PART_KINDS, "backend")
 KINDS = (*PART_KINDS, "recipe", "backend", "field")
 DISABLE_VARIABLE = "METRICPROP_DISABLE"
 CORE = "metricprop"

@@ -1,13 +1,14 @@
 """Finds parts and recipes by kind and name."""
 
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from metricprop import _host
 from metricprop._builtin import AUTO
-from metricprop._errors import InputError, PluginError, suggest
+from metricprop._errors import InputError, MetricPropError, PluginError, suggest
 from metricprop._host import KINDS, Plugin
 from metricprop.hookspecs import Entry
 
@@ -29,12 +30,22 @@ def claims(kind: str) -> Iterator[tuple[Entry, Plugin]]:
 
 
 def available(kind: str) -> list[str]:
-    """Return the sorted names of one kind, such as `"solver"` or `"recipe"`."""
+    """Return the sorted names of one kind, such as `"solver"` or `"recipe"`.
+
+    Examples:
+        >>> {"hinge", "logistic"} <= set(mp.available("penalty"))
+        True
+    """
     return sorted({entry.name for entry, _ in claims(kind)})
 
 
 def create(kind: str, name: str, /, **parameters: Any) -> Any:
-    """Return a new part, by kind and name: `create("loss", "pair", lam=10)`."""
+    """Return a new part, by kind and name: `create("loss", "pair", lam=10)`.
+
+    Examples:
+        >>> mp.create("loss", "pair", lam=10)
+        PairLoss(lam=10)
+    """
     if kind in ("recipe", "field"):
         raise InputError(f"A {kind} is not a part. For a recipe, call metricprop.recipe({name!r}).")
     part_class = lookup(kind, AUTO.get(kind, name) if name == "auto" else name)
@@ -48,11 +59,25 @@ def create(kind: str, name: str, /, **parameters: Any) -> Any:
     return part.set_params(**parameters)
 
 
+def parts(kind: str, suits: Callable[[Any], object]) -> Iterator[tuple[str, Any]]:
+    """Yield the parts that suit, with their names: ours in order, then plugins', then "auto"."""
+    ours = [entry.name for entry, plugin in claims(kind) if plugin.package == _host.CORE]
+    for name in sorted(dict.fromkeys(ours + available(kind)), key="auto".__eq__):
+        with suppress(MetricPropError):  # a broken plugin must not stop the choice
+            if suits(part := create(kind, name)):
+                yield name, part
+
+
 def register(kind: str, name: str, target: type | Mapping[str, object]) -> None:
     """Make a class, or a recipe's parameters, available by name in this program.
 
     No packaging is needed. Registering a name again replaces it, so a notebook cell can be run
     twice; a name that an installed package offers is refused.
+
+    Examples:
+        >>> mp.register("recipe", "strict", {"loss__lam": 100.0})
+        >>> mp.recipe("strict").loss.lam
+        100.0
     """
     entry = Entry(kind=kind, name=name, target=target)
     _host.check_entry(entry)

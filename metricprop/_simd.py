@@ -1,6 +1,6 @@
 """Short vectors for kernels, which add, subtract and multiply with vectors and numbers.
 
-numba vectorises a loop only behind checks and remainders that cost more than our short rows do,
+numba vectorises a loop only behind checks and remainders that cost more than our short loops do,
 and never keeps a block of sums in registers. LLVM maps these types to whatever the CPU has.
 Nothing here checks bounds: arrays are C-ordered and padded to whole vectors.
 """
@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 SINGLES = 64
-"""The length of a vector of float32."""
+"""The length of a vector of float32: a comparison's result fills one integer."""
 DOUBLES = 8
-"""The length of a vector of float64."""
+"""The length of a vector of float64: one cache line."""
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 _FUSABLE = ("contract",)
@@ -55,11 +56,12 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    kind = signature.args[0]
+    kind, index_kinds = signature.args[:2]
     array = context.make_array(kind)(context, builder, values[0])
-    row, column = (context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2))
-    place = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
-    return builder.bitcast(builder.gep(array.data, [place]), _Vector(kind.dtype).ir.as_pointer())
+    indices = zip(cgutils.unpack_tuple(builder, values[1]), index_kinds, strict=True)
+    index = [context.cast(builder, value, own, types.intp) for value, own in indices]
+    first = cgutils.get_item_pointer(context, builder, kind, array, index)
+    return builder.bitcast(first, _Vector(kind.dtype).ir.as_pointer())
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
@@ -80,23 +82,23 @@ for _name in ("add", "sub", "mul"):
 
 
 @_intrinsic
-def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
-    """Return the vector that starts at `array[row, column]`."""
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """Return the vector that starts at `array[index]`."""
 
     def generate(context: Any, builder: Any, *call: Any) -> Any:
         return builder.load(_address(context, builder, *call), align=4)
 
-    return _Vector(array.dtype)(array, row, column), generate
+    return _Vector(array.dtype)(array, index), generate
 
 
 @_intrinsic
-def store(typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
-    """Write a vector from `array[row, column]` on."""
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector from `array[index]` on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[3], _address(context, builder, signature, values), align=4)
+        builder.store(values[2], _address(context, builder, signature, values), align=4)
 
-    return types.void(array, row, column, _Vector(array.dtype)), generate
+    return types.void(array, index, _Vector(array.dtype)), generate
 
 
 @_intrinsic

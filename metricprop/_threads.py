@@ -1,20 +1,26 @@
-"""Shares ranges of independent work among threads."""
+"""Our own threads, and the limit on those of the libraries that we call."""
 
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from numbers import Integral
+from threading import Lock
+from typing import Any
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 from metricprop._errors import InputError
 
 Task = Callable[[int, int], object]
-Share = Callable[[Task, int, int, int], None]
+ParallelFor = Callable[[Task, int, int, int], None]
 
 _cores = cache(joblib.cpu_count)
+_pools = cache(lambda api: ThreadpoolController().select(user_api=api))
+_blas_limits: list[Any] = []  # one for each call in progress; the first knows the user's own
+_blas_lock = Lock()
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -29,15 +35,35 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 @contextmanager
-def team(n_threads: int) -> Iterator[Share]:
-    """Yield `share(task, start, stop, grain)`, which runs `task` over pieces of that range.
+def library_threads(n_jobs: int | None) -> Iterator[None]:
+    """Hold OpenMP to `n_jobs` threads, and BLAS to one in each of ours.
+
+    BLAS's sums depend on its number of threads, and results must not. Its limit is shared by the
+    whole process, so it is lifted only when the last of any concurrent calls ends.
+    """
+    n_threads = None if n_jobs is None else count_threads(n_jobs)
+    with _blas_lock:
+        openmp = _pools("openmp").limit(limits=n_threads).__enter__()
+        _blas_limits.append(_pools("blas").limit(limits=1))
+    try:
+        yield
+    finally:
+        # threadpoolctl lets one thread own BLAS's limit, until that thread leaves its own context.
+        with _blas_lock, ExitStack() as leaving:
+            leaving.push(openmp)
+            _blas_limits.pop().restore_original_limits()
+
+
+@contextmanager
+def thread_pool(n_threads: int) -> Iterator[ParallelFor]:
+    """Yield `parallel_for(task, start, stop, grain)`, which runs `task` over pieces of that range.
 
     Pieces are short, so the load stays even and Ctrl-C is seen soon. The caller works too, and
     no thread starts until a range has two pieces.
     """
     with ThreadPoolExecutor(max(1, n_threads - 1), "metricprop") as pool:
 
-        def share(task: Task, start: int, stop: int, grain: int) -> None:
+        def parallel_for(task: Task, start: int, stop: int, grain: int) -> None:
             starts = iter(range(start, stop, grain))
 
             def work() -> None:
@@ -54,4 +80,4 @@ def team(n_threads: int) -> Iterator[Share]:
             for helper in helpers:
                 helper.result()
 
-        yield share
+        yield parallel_for

@@ -18,7 +18,7 @@ import pluggy
 
 __all__ = ["API_VERSION", "Entry", "hookimpl", "metricprop_parts"]
 
-API_VERSION = 1
+API_VERSION = 2
 """The newest plugin API that this release hosts. A plugin states its own as `METRICPROP_API`."""
 
 hookimpl = pluggy.HookimplMarker("metricprop")
@@ -38,6 +38,11 @@ class Entry:
         target: The class, or `"module:Class"` to import it on first use. For a recipe, the
             parameters of `MetricPropagation.set_params`.
         summary: One line for listings; by default the first line of the class's docstring.
+
+    Examples:
+        >>> from metricprop.hookspecs import Entry
+        >>> Entry(kind="recipe", name="strict", target={"loss__lam": 100.0}).name
+        'strict'
     """
 
     kind: str
@@ -48,5 +53,14 @@ class Entry:
 
 @_hookspec
 def metricprop_parts() -> Iterable[Entry]:
-    """Return the parts and recipes that the plugin offers."""
+    """Return the parts and recipes that the plugin offers.
+
+    Examples:
+        >>> from metricprop.hookspecs import Entry, hookimpl
+        >>> @hookimpl
+        ... def metricprop_parts():
+        ...     return [Entry(kind="penalty", name="mine", target="my_package:Mine")]
+        >>> metricprop_parts()[0].target
+        'my_package:Mine'
+    """
     return ()

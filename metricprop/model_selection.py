@@ -1,6 +1,7 @@
 """Cross-validation and parameter search for data in which most rows have no label."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,20 +10,17 @@ import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import BaseCrossValidator, ParameterGrid
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop import _preprocess
-from metricprop._checks import check_count
+from metricprop._checks import check_affinity, check_count
 from metricprop._errors import InputError
-from metricprop._estimator import MetricPropagation
-from metricprop._preprocess._columns import as_table
-from metricprop._preprocess._labels import as_labels
+from metricprop._estimator import MetricPropagation, fresh_copy
 from metricprop._typing import Floats, Ints, Sparse
-from metricprop.interfaces import Coupling, Data, Graph, MetricField
 
 __all__ = ["LabeledKFold", "MetricSearchCV"]
 
@@ -38,6 +36,11 @@ class LabeledKFold(BaseCrossValidator):
         n_splits: The number of folds. A class may have fewer members.
         unlabeled: The marker of unlabelled rows; give it the model's.
         random_state: The seed that shuffles the rows.
+
+    Examples:
+        >>> folds = mp.model_selection.LabeledKFold(2).split(np.eye(5), [0, 0, 1, 1, None])
+        >>> [(len(train), len(test), 4 in train) for train, test in folds]
+        [(3, 2, True), (3, 2, True)]
     """
 
     def __init__(
@@ -74,8 +77,8 @@ class LabeledKFold(BaseCrossValidator):
 class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """A grid search that keeps `pairs`, `triplets` and `affinity` true to their rows.
 
-    Candidates that differ only in `loss__lam` or in the predictor share one graph in each fold,
-    and each starts from the answer at the next lower `lam`.
+    Candidates that differ only in `loss__lam` or in the predictor are warm starts of one model:
+    in each fold they share a basis and a graph, and each starts at the next lower `lam`'s answer.
 
     Parameters:
         estimator: A `MetricPropagation`.
@@ -93,6 +96,13 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         best_params_: Its parameters.
         best_score_: Its mean score.
         best_estimator_: It, fitted on all rows.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> grid = {"loss__lam": [1, 10]}
+        >>> search = mp.model_selection.MetricSearchCV(mp.recipe("isd-l1"), grid, cv=2)
+        >>> search.fit(*load_iris(return_X_y=True)).best_score_ > 0.9
+        True
     """
 
     def __init__(
@@ -128,10 +138,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             raise InputError("scoring must be one scorer. For several, use GridSearchCV.")
         candidates = list(ParameterGrid(self.param_grid))
         rows = _Rows.checked(X, y, affinity, pairs, triplets, self.estimator.unlabeled)
-        models = [
-            clone(self.estimator).set_params(**clone(candidate, safe=False), unlabeled=rows.marker)
-            for candidate in candidates
-        ]
+        models = [fresh_copy(self.estimator, c | {"unlabeled": rows.marker}) for c in candidates]
         paths, splits = _paths(candidates), self._splits(rows)
         scorer = check_scoring(self.estimator, self.scoring or "accuracy")
         found = Parallel(n_jobs=self.n_jobs)(
@@ -144,7 +151,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         results = _results(candidates, scores)
         best = int(results["rank_test_score"].argmin())
         if self.refit:
-            model = clone(self.estimator).set_params(**clone(candidates[best], safe=False))
+            model = fresh_copy(self.estimator, candidates[best])
             self.best_estimator_ = model.fit(
                 X, y, affinity=affinity, pairs=pairs, triplets=triplets
             )
@@ -203,9 +210,9 @@ class _Rows:
 
     @classmethod
     def checked(cls, X: Any, y: Any, affinity: Any, pairs: Any, triplets: Any, marker: Any) -> Self:
-        table = as_table(X)
+        table = _preprocess.as_table(X)
         count = len(table)
-        labels = as_labels(y, count)
+        labels = _preprocess.as_labels(y, count)
         classes, codes = _preprocess.encode_labels(labels, count, marker)
         marked = labels[(codes < 0) & _preprocess.labeled_mask(labels, None)]
         return cls(
@@ -214,7 +221,7 @@ class _Rows:
             classes=classes,
             codes=codes,
             marker=marked[0] if len(marked) else None,
-            affinity=_preprocess.check_affinity(affinity, (count, count)),
+            affinity=check_affinity(affinity, (count, count)),
             pairs=_preprocess.check_pairs(pairs, count),
             triplets=_preprocess.check_triplets(triplets, count),
         )
@@ -269,31 +276,14 @@ def _score_path(
         rows.renumbered(rows.pairs, 2, train),
         rows.renumbered(rows.triplets, 3, train),
     )
-    graph, edges = _building_once(models[0]._part("graph")), rows.edges(test, train)
-    start, scores = None, []
-    for template in models:
-        model = clone(template).set_params(graph=graph)
-        start = model._fit(X, y, affinity, pairs, triplets, start).solution_
+    model, edges, scores = fresh_copy(models[0], {}), rows.edges(test, train), []
+    for candidate in models:
+        model = copy(model).set_params(**candidate.get_params(deep=False))
+        model.warm_start = True
+        model.fit(X, y, affinity=affinity, pairs=pairs, triplets=triplets)
         view = model if edges is None else _TestView(model, edges)
         scores.append(float(scorer(view, rows.features(test), rows.classes[rows.codes[test]])))
     return scores
-
-
-def _building_once(graph: Graph) -> Graph:
-    """Return a copy of a graph that answers with its first coupling, except in a refinement."""
-    first: list[Coupling] = []
-
-    def build(data: Data, field: MetricField | None = None) -> Coupling:
-        if field is not None:
-            return graph.build(data, field)
-        if not first:
-            first.append(graph.build(data))
-        return first[0]
-
-    # Not a wrapper: messages name a part by its class.
-    copy = clone(graph)
-    copy.build = build
-    return copy  # type: ignore[no-any-return]
 
 
 def _results(candidates: list[dict[str, Any]], scores: Floats) -> dict[str, Any]:

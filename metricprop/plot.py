@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
+from metricprop._checks import require_choice, require_count
 from metricprop._errors import InputError, MetricPropError, suggest
-from metricprop._estimator import MetricPropagation
+from metricprop._estimator import MetricPropagation, fitted
 from metricprop._typing import Floats, Ints
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 __all__ = ["convergence", "ellipses", "neighbors", "weights"]
 
 _THINNEST = 0.08  # A metric that ignores a direction has an endless ellipse.
-_MOST_CLASSES_NAMED = 20
+_MOST_CLASSES_NAMED = 20  # A longer legend is taller than the figure.
 
 
 class _NoMatplotlibError(MetricPropError, ImportError):
@@ -44,8 +44,15 @@ def ellipses(
             has just two, and otherwise its first two principal components.
         n_rows: How many rows get an ellipse.
         ax: Where to draw; by default a new figure.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = mp.recipe("isd-l1").fit(X, y)
+        >>> len(mp.plot.ellipses(model, X, columns=[2, 3], n_rows=9).patches)
+        9
     """
-    _check_positive("n_rows", n_rows)
+    require_count("n_rows", n_rows)
     view = _view(model, X, columns)
     ax = ax or _new_axes()[0]
     colours = _scatter(ax, model, view, legend=True)
@@ -85,8 +92,15 @@ def neighbors(
         columns: The view, as in `ellipses`.
         n_neighbors: How many neighbours to draw.
         axes: Two axes to draw on; by default a new figure.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> before, after = mp.plot.neighbors(mp.recipe("isd-l1").fit(X, y), X, 0)
+        >>> after.get_title()
+        'Learned neighbours of row 0: 10 of 10 in its class'
     """
-    _check_positive("n_neighbors", n_neighbors)
+    require_count("n_neighbors", n_neighbors)
     view = _view(model, X, columns)
     count = len(view.points)
     if not isinstance(row, int | np.integer) or not 0 <= row < count:
@@ -94,10 +108,11 @@ def neighbors(
     k, own = min(n_neighbors, count - 1), np.array([row])
     plain = ((view.features - view.features[row]) ** 2).sum(axis=1)
     plain[row] = np.inf
-    query = model._queries(None, None).take(own)
+    result = fitted(model)[1]
+    query = result.field.take(own).as_queries(result.backend)
     found = {
         "Euclidean": np.argsort(plain, kind="stable")[:k],
-        "Learned": model.field_.nearest(query, k, "symmetric", exclude=own)[0][0],
+        "Learned": result.field.nearest(query, k, "symmetric", exclude=own)[0][0],
     }
     before, after = _new_axes(2) if axes is None else axes
     (codes, _), (x, y) = _classes(model), view.points.T
@@ -126,10 +141,15 @@ def weights(
         by: `"row"` shows every row, grouped by class; `"class"` shows each class's mean.
         n_columns: How many columns to show, those with the largest mean share first.
         ax: Where to draw; by default a new figure.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> model = mp.recipe("isd-l1").fit(*load_iris(return_X_y=True))
+        >>> mp.plot.weights(model, by="class").images[0].get_array().shape  # columns by classes
+        (4, 3)
     """
-    if by not in ("row", "class"):
-        raise InputError(f"by cannot be {by!r}. {suggest(by, ('row', 'class'))}")
-    _check_positive("n_columns", n_columns)
+    require_choice("by", by, "row", "class")
+    require_count("n_columns", n_columns)
     shares = model.explain()
     shares = shares[shares.mean().nlargest(n_columns).index]
     codes, names = _classes(model)
@@ -153,9 +173,15 @@ def weights(
 
 
 def convergence(model: MetricPropagation, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw how far the objective was from its final value each time the solver looked."""
-    check_is_fitted(model)
-    solution = model.solution_
+    """Draw how far the objective was from its final value each time the solver looked.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> model = mp.recipe("isd-l1").fit(*load_iris(return_X_y=True))
+        >>> mp.plot.convergence(model).get_title()
+        'Objective ... certified'
+    """
+    solution = fitted(model)[1].solution
     gaps = np.abs(np.array(solution.history) - solution.objective) / max(1, abs(solution.objective))
     shown = np.flatnonzero(gaps > 1e-14)
     ax = ax or _new_axes()[0]
@@ -194,11 +220,10 @@ class _View:
 
 
 def _view(model: MetricPropagation, X: Any, columns: Sequence[str | int] | None) -> _View:
-    check_is_fitted(model)
-    encoder, projection = model._fitted.encoder, model._fitted.projection
-    raw = encoder.read(X)
-    features, fitted = encoder.scale(raw), model.field_.points
-    if len(features) != len(fitted) or not np.allclose(projection(features), fitted):
+    encoder, result = fitted(model)
+    raw, projection = encoder.read(X), result.projection
+    features = encoder.scale(raw)
+    if len(raw) != len(result.y) or not np.allclose(projection(features), result.field.points):
         raise InputError("X must be the rows that the model was fitted on, in the same order.")
     if features.shape[1] < 2:
         raise InputError("A 2-D view needs two features. Use metricprop.plot.weights.")
@@ -260,7 +285,7 @@ def _scatter(
     few = len(names) <= 10
     places = np.arange(len(names)) if few else np.linspace(0.03, 0.97, len(names))
     palette = np.asarray(colormaps["tab10" if few else "turbo"](places))
-    sizes = np.where(model._fitted.y >= 0, 20, 5)
+    sizes = np.where(fitted(model)[1].y >= 0, 20, 5)
     ax.scatter(
         view.points[:, 0], view.points[:, 1], c=palette[codes], s=sizes, alpha=alpha, linewidths=0
     )
@@ -288,8 +313,3 @@ def _new_axes(count: int = 1) -> "list[Axes]":
 def _literal(name: object) -> str:
     """Keep matplotlib from reading a name as mathematics."""
     return str(name).replace("$", r"\$")
-
-
-def _check_positive(name: str, value: object) -> None:
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")

@@ -21,7 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 
 import metricprop as mp
-from metricprop import _fit, _registry
+from metricprop import _registry
 from metricprop._cli import main
 from metricprop._io import read_table
 from metricprop.graphs import AffinityGraph, Edges
@@ -145,7 +145,7 @@ def test_07_a_long_solve_has_flat_memory_a_limit_progress_and_ctrl_c(capsys, mon
     assert "objective" in capsys.readouterr().err
     fit(200)
     assert peak_bytes(lambda: fit(200)) < 2 * peak_bytes(lambda: fit(40))
-    monkeypatch.setattr(_fit, "print_progress", lambda *_: signal.default_int_handler(2, None))
+    monkeypatch.setattr(sys.stderr, "write", lambda _: signal.default_int_handler(2, None))
     with pytest.raises(KeyboardInterrupt):
         fit(10**9, verbose=True)
 

@@ -143,16 +143,34 @@ def test_another_splitter_is_scored_on_labelled_rows_only():
         (mp.MetricPropagation(), {"pairs": PAIRS}),
         (mp.recipe("fsm"), {"triplets": TRIPLETS}),
         (make_pipeline(mp.MetricPropagation()), {"metricpropagation__pairs": PAIRS}),
-        (mp.MetricPropagation(graph="precomputed"), {"affinity": EDGES}),
     ],
 )
-def test_scikit_learns_searches_are_refused_rather_than_wrong(model, given):
+def test_positions_in_scikit_learns_searches_get_a_warning(model, given):
+    with pytest.warns(mp.DataWarning, match=r"metricprop\.model_selection"):
+        GridSearchCV(model, {}, cv=LabeledKFold(), refit=False).fit(X, Y, **given)
+    with pytest.warns(mp.DataWarning, match=r"metricprop\.model_selection"):
+        cross_val_score(model, X, Y, cv=LabeledKFold(), params=given, error_score="raise")
+
+
+@pytest.mark.parametrize(
+    ("graph", "given"), [("precomputed", {"affinity": EDGES}), ("knn", {"pairs": [(0, 59, 1)]})]
+)
+def test_what_cannot_fit_a_fold_of_scikit_learns_is_refused(graph, given):
+    model = mp.MetricPropagation(graph=graph)
     with pytest.raises(mp.InputError, match=r"metricprop\.model_selection"):
         GridSearchCV(model, {}, cv=LabeledKFold(), error_score="raise").fit(X, Y, **given)
     with pytest.raises(mp.InputError, match=r"metricprop\.model_selection"):
         cross_val_score(model, X, Y, cv=LabeledKFold(), params=given, error_score="raise")
 
 
+@pytest.mark.filterwarnings("error")
+def test_our_search_takes_positions_without_a_warning():
+    search = clone(MetricSearchCV(mp.MetricPropagation(), LAMS, cv=2))
+    search.fit(X, Y, pairs=PAIRS, triplets=TRIPLETS)
+    assert not search.best_estimator_.warm_start
+
+
+@pytest.mark.filterwarnings("error")
 def test_an_estimator_may_make_its_own_pairs_inside_a_search():
     class Pairing(ClassifierMixin, BaseEstimator):
         def fit(self, X, y):

@@ -13,6 +13,7 @@ from pathlib import Path
 import certified
 import generic
 import kernels
+import refit
 import scaling
 import startup
 from common import Bench
@@ -25,6 +26,7 @@ PARTS = {
     "no-ridge": certified.large_sets_without_a_ridge,
     "scan": kernels.scan,
     "predict": kernels.predict,
+    "warm-start": refit.warm_start,
     "threads": scaling.threads,
     "rows": scaling.rows,
     "columns": scaling.columns,

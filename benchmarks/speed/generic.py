@@ -26,7 +26,7 @@ SETTINGS = {"default": {}, "lam 1000, no ridge": {"loss__lam": 1000, "graph__rid
 
 
 def against_generic_solvers(bench):
-    yield "set", "settings", "constraint rows", "our fit, s", "peer", "its solve, s", "ratio"
+    yield "set", "settings", "constraints", "our fit, s", "peer", "its solve, s", "ratio"
     ratios = []
     warm_up(mp.MetricPropagation())
     for name, X, y, _ in bench.sets(270, 1000):

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from metricprop import __version__
 from metricprop._cli import _console, _demo, _evaluate, _label, _models, _plugins, _reproduce
 from metricprop._cli._flags import with_groups
 from metricprop._errors import MetricPropError
+from metricprop._version import __version__
 
 app = typer.Typer(
     help="Learn a distance metric for every row of a table, and fill in its missing labels.",

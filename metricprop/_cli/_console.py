@@ -10,7 +10,7 @@ from typing import IO, NoReturn
 
 import typer
 
-from metricprop._io._atomic import write_error
+from metricprop._atomic import write_error
 
 # As a shell reports the signals SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141

@@ -13,7 +13,7 @@ from metricprop._errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from metricprop._io._table import Table
+    from metricprop._io import Table
 
 
 def check_destination(path: Path, inputs: list[Path], *, force: bool) -> None:
@@ -61,7 +61,7 @@ class Output:
 
     def check(self, *inputs: Path) -> None:
         """Refuse a destination that would fail after the work, or lose an input."""
-        from metricprop._io._write import check_format
+        from metricprop._io import check_format
 
         if self.path is not None:
             check_destination(self.path, list(inputs), force=self.force)
@@ -73,9 +73,7 @@ class Output:
         """Write a table's cells, and new columns under names that it does not have yet."""
         import pandas as pd
 
-        from metricprop._io._columns import text_of
-        from metricprop._io._table import distinct_names
-        from metricprop._io._write import write_delimited, write_table
+        from metricprop._io import distinct_names, text_of, write_delimited, write_table
 
         names = distinct_names([*table.names, *added])[len(table.names) :]
         new = pd.DataFrame(dict(zip(names, added.values(), strict=True)), index=cells.index)

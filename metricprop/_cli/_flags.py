@@ -12,10 +12,10 @@ import typer
 
 import metricprop
 from metricprop._errors import InputError
-from metricprop._io._options import ReadOptions
 
 if TYPE_CHECKING:
     from metricprop import MetricPropagation
+    from metricprop._io import ReadOptions
 
 _WORDS = {"none": None, "true": True, "false": False}
 
@@ -115,8 +115,10 @@ class Reading:
         _reading("--categorical", "COLUMN", "A column of codes, not amounts. Repeatable."),
     ] = None
 
-    def options(self) -> ReadOptions:
+    def options(self) -> "ReadOptions":
         """Return the flags that were given, as the reader takes them."""
+        from metricprop._io import ReadOptions
+
         return ReadOptions(**{k: value for k, value in asdict(self).items() if value is not None})
 
 

@@ -14,7 +14,7 @@ from metricprop._errors import InputError, suggest
 if TYPE_CHECKING:
     import pandas as pd
 
-    from metricprop._io._table import Table
+    from metricprop._io import Table
     from metricprop._preprocess import Encoder
 
 
@@ -55,12 +55,13 @@ def predict(
     import pandas as pd
 
     from metricprop._cli._training import refuse_infinity
-    from metricprop._io._read import open_table
+    from metricprop._estimator import fitted
+    from metricprop._io import open_table
 
     destination.check(model_file, file)
     with progress("Predicting", quiet=quiet):
         model = metricprop.load(model_file)
-        encoder = model._fitted.encoder
+        encoder = fitted(model)[0]
         expected = [column.name for column in encoder.columns if column.width]
         table = open_table(file, reading.options(), expected=expected)
         X = refuse_infinity(_features(table, encoder))
@@ -76,7 +77,7 @@ def predict(
 
 def _features(table: "Table", encoder: "Encoder") -> "pd.DataFrame":
     """Return the columns that a model uses, under its names for them and of its types."""
-    from metricprop._io._text import note
+    from metricprop._io import note
 
     if not encoder.named:
         return table.values()

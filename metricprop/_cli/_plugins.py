@@ -70,7 +70,7 @@ def check(
     parts = list(_parts_named(name, kind))
     if find_spec("hypothesis") is None:
         raise MetricPropError("The checks need hypothesis: pip install 'metricprop[testing]'.")
-    from metricprop.testing._runner import verdicts
+    from metricprop.testing import verdicts
 
     broken = 0
     for part in parts:

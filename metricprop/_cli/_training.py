@@ -9,10 +9,7 @@ import pandas as pd
 
 from metricprop._cli._flags import Columns, Reading
 from metricprop._errors import InputError
-from metricprop._io._columns import DOUBTFUL, MISSING, Column, as_text
-from metricprop._io._read import open_table
-from metricprop._io._table import Table
-from metricprop._io._text import fold, note, tidy
+from metricprop._io import DOUBTFUL, MISSING, Column, Table, as_text, fold, note, open_table, tidy
 
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}", re.ASCII)
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")

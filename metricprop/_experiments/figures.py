@@ -11,8 +11,8 @@ from matplotlib.patches import Ellipse, Rectangle
 from sklearn.datasets import make_moons
 
 import metricprop as mp
+from metricprop._atomic import atomic_write
 from metricprop._experiments.papers import Curve
-from metricprop._io import atomic_write
 from metricprop._typing import Floats, Ints
 from metricprop.fields import MixtureField
 

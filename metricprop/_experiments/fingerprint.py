@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn")
-_NEVER_IN_A_FIT = {"_cli", "_experiments", "_io", "plot", "testing"}
+_NEVER_IN_A_FIT = {"_cli", "_experiments", "_io", "_model_file", "plot", "testing"}
 
 
 @cache

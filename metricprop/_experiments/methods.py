@@ -56,12 +56,12 @@ class Recipe:
         self._warm_up()
         method = self._tuned(task) if len(self.lams) > 1 or len(self.ks) > 1 else self
         start = time.thread_time()
-        model = method._fit(task)
+        model = method.fit(task)
         seconds = time.thread_time() - start
         chosen = [("lam", method.lams), ("k", method.ks)]
         notes = {name: values[0] for name, values in chosen if values}
         notes["status"] = model.solution_.status
-        return Answer(classes=method._predict(model, task)[0], seconds=seconds, notes=notes)
+        return Answer(classes=method.predict(model, task)[0], seconds=seconds, notes=notes)
 
     def code(self) -> str:
         harness = (__name__, splits.__name__, votes.__name__)
@@ -80,12 +80,13 @@ class Recipe:
         errors = np.zeros((len(options), max(1, len(self.ks))), int)
         for fold in task.folds(_FOLDS):
             for row, option in zip(errors, options, strict=True):
-                predictions = option._predict(option._fit(fold), fold)
+                predictions = option.predict(option.fit(fold), fold)
                 row += (np.array(predictions) != task.y[fold.test]).sum(axis=1)
         best, k = map(int, np.unravel_index(errors.argmin(), errors.shape))
         return replace(options[best], ks=self.ks[k : k + 1])
 
-    def _fit(self, task: Task) -> Any:
+    def fit(self, task: Task) -> Any:
+        """Return the model, fitted on what the task shows."""
         model = mp.recipe(self.name, **self.parameters, unlabeled=-1, random_state=task.seed)
         if self.lams:
             model.set_params(loss__lam=self.lams[0])
@@ -96,7 +97,7 @@ class Recipe:
         rows = np.arange(len(task.y))
         return np.setdiff1d(rows, task.test) if self.inductive else rows
 
-    def _predict(self, model: Any, task: Task) -> list[Ints]:
+    def predict(self, model: Any, task: Task) -> list[Ints]:
         """Label the test rows, once for each size of vote."""
         if self.inductive:
             return [np.asarray(model.predict(task.X.take(task.test, axis=0)), np.intp)]
@@ -113,5 +114,5 @@ class Recipe:
         """Pay for imports and compilation once in a process, and outside any timed fit."""
         if repr(self) not in _warmed_up:
             X, rows = np.random.default_rng(0).uniform(size=(30, 2)), np.arange(30)
-            self._fit(Task(X=X, y=rows % 3 - 1, test=rows[:1], seed=0))
+            self.fit(Task(X=X, y=rows % 3 - 1, test=rows[:1], seed=0))
             _warmed_up.add(repr(self))

@@ -18,11 +18,11 @@ from joblib import Parallel, delayed, parallel_config
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from metricprop._atomic import atomic_write
 from metricprop._errors import DataWarning, InputError
 from metricprop._experiments.datasets import Dataset
 from metricprop._experiments.methods import Method
 from metricprop._experiments.splits import Split
-from metricprop._io import atomic_write
 
 Record = dict[str, Any]
 """A run's `error`, `seconds`, `notes` and the `code` that made it; or else its `failure`."""

@@ -1,18 +1,27 @@
-"""Reading and writing files: tables, models, and writes that lose nothing."""
+"""Reading and writing tables."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from metricprop._io._columns import DOUBTFUL, MISSING, Column, as_text, text_of
+from metricprop._io._options import ReadOptions
+from metricprop._io._read import open_table, read_table
+from metricprop._io._table import Table, distinct_names
+from metricprop._io._text import fold, note, tidy
+from metricprop._io._write import check_format, write_delimited, write_table
 
-from metricprop._io._atomic import atomic_write
-
-if TYPE_CHECKING:
-    from metricprop._io._read import read_table
-
-__all__ = ["atomic_write", "read_table"]
-
-
-def __getattr__(name: str) -> Any:
-    # Reading needs pandas, which `metricprop --help` should not load.
-    if name == "read_table":
-        return import_module("metricprop._io._read").read_table
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__ = [
+    "DOUBTFUL",
+    "MISSING",
+    "Column",
+    "ReadOptions",
+    "Table",
+    "as_text",
+    "check_format",
+    "distinct_names",
+    "fold",
+    "note",
+    "open_table",
+    "read_table",
+    "text_of",
+    "tidy",
+    "write_delimited",
+    "write_table",
+]

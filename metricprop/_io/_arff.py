@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from metricprop import _limits
 from metricprop._errors import DataWarning, InputError, suggest
-from metricprop._io import _limits
 from metricprop._io._columns import text_of
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
+from metricprop import _limits
 from metricprop._errors import InputError
-from metricprop._io import _limits
 from metricprop._io._layout import Row
 
 # In a tie the comma loses, since it is also a decimal mark and common in text.

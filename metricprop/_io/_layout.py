@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from metricprop import _limits
 from metricprop._errors import InputError
-from metricprop._io import _limits
 from metricprop._io._options import ReadOptions
 from metricprop._io._text import fold, note
 

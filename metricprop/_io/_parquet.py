@@ -6,8 +6,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from metricprop import _limits
 from metricprop._errors import InputError
-from metricprop._io import _limits
 
 _ROWS_AT_ONCE = 1024
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
+from metricprop import _limits
+from metricprop._atomic import PathLike
 from metricprop._errors import InputError
-from metricprop._io import _limits
 from metricprop._io._arff import read_arff
-from metricprop._io._atomic import PathLike
 from metricprop._io._delimited import read_delimited
 from metricprop._io._layout import tabulate
 from metricprop._io._options import ReadOptions

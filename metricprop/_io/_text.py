@@ -7,8 +7,8 @@ import unicodedata
 import warnings
 from collections.abc import Iterator
 
+from metricprop import _limits
 from metricprop._errors import DataWarning, InputError
-from metricprop._io import _limits
 
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",

@@ -10,9 +10,9 @@ from typing import IO
 
 import pandas as pd
 
+from metricprop._atomic import PathLike, atomic_write
 from metricprop._errors import InputError
 from metricprop._io._arff import arff_lines
-from metricprop._io._atomic import PathLike, atomic_write
 from metricprop._io._columns import Column, is_untyped, text_of
 from metricprop._io._table import distinct_names
 from metricprop._io._text import note

@@ -16,8 +16,8 @@ import pandas as pd
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.utils.escape import unescape
 
+from metricprop import _limits
 from metricprop._errors import InputError, suggest
-from metricprop._io import _limits
 from metricprop._io._columns import text_of
 from metricprop._io._layout import Row, is_blank
 from metricprop._io._text import fold, note

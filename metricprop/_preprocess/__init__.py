@@ -1,14 +1,16 @@
 """Turns a user's table, labels and side information into plain arrays."""
 
+from metricprop._preprocess._columns import Column, as_table
 from metricprop._preprocess._encoder import Encoder, fit_encoder
 from metricprop._preprocess._labels import as_labels, encode_labels, labeled_mask
-from metricprop._preprocess._side import check_affinity, check_pairs, check_triplets
+from metricprop._preprocess._side import check_pairs, check_triplets
 from metricprop._preprocess._supervision import check_supervision
 
 __all__ = [
+    "Column",
     "Encoder",
     "as_labels",
-    "check_affinity",
+    "as_table",
     "check_pairs",
     "check_supervision",
     "check_triplets",

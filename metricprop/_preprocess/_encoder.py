@@ -10,9 +10,9 @@ from metricprop._errors import InputError, suggest
 from metricprop._preprocess._columns import Column, as_table, describe
 from metricprop._typing import Floats, Ints
 
-MAX_FEATURES = 10_000
+MAX_FEATURES = 10_000  # the default basis factors a square matrix of this side
 _LARGEST = 1e100  # squared distances must not overflow
-_KNOTS = 257
+_KNOTS = 257  # a rank is then right to within 1/256
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,7 +56,7 @@ class Encoder:
                 f"X has {table.shape[1]} features, but MetricPropagation is expecting "
                 f"{len(self.columns)} features as input. Pass the columns that it was fitted on."
             )
-        return self._filled(_read(table, self.columns, allow_gaps=bool(len(self.fill))))
+        return _filled(_read(table, self.columns, allow_gaps=bool(len(self.fill))), self.fill)
 
     def scale(self, raw: Floats) -> Floats:
         """Scale what `read` returned."""
@@ -64,9 +64,6 @@ class Encoder:
         for f, (knots, ranks) in enumerate(zip(self.knots, self.ranks, strict=True)):
             features[:, f] += np.interp(raw[:, f], knots, ranks)
         return np.asarray(np.clip(features, -_LARGEST, _LARGEST))
-
-    def _filled(self, raw: Floats) -> Floats:
-        return np.where(np.isnan(raw), self.fill, raw) if len(self.fill) else raw
 
     def _arranged(self, table: pd.DataFrame) -> pd.DataFrame:
         """Put a frame's columns in the fitted order, wherever names can tell it."""
@@ -108,7 +105,8 @@ def fit_encoder(X: object, mode: str | None) -> tuple[Encoder, Floats]:
     fill, low, factor, knots, ranks = np.empty(0), np.zeros(width), np.ones(width), none, none
     if mode is not None:
         fill = _fill(raw, columns)
-        ordered = np.sort(np.where(np.isnan(raw), fill, raw).T, axis=1)
+        raw = _filled(raw, fill)
+        ordered = np.sort(raw.T, axis=1)
         low, span = ordered[:, 0], ordered[:, -1] - ordered[:, 0]
         factor = 1 / np.where(span > 1e-100, span, np.inf)
         if mode == "auto":
@@ -118,7 +116,7 @@ def fit_encoder(X: object, mode: str | None) -> tuple[Encoder, Floats]:
         columns=columns, named=names is not None, fill=fill, low=low.copy(), factor=factor,
         knots=knots, ranks=ranks, variances=np.empty(0),
     )  # fmt: skip
-    features = encoder.scale(encoder._filled(raw))
+    features = encoder.scale(raw)
     return replace(encoder, variances=features.var(axis=0)), features
 
 
@@ -147,6 +145,10 @@ def _read(table: pd.DataFrame | Floats, columns: tuple[Column, ...], allow_gaps:
         found = "NaN" if np.isnan(raw[row, feature]) else "infinity or too large a value"
         raise InputError(f"X has {found} in row {row} of the column {name!r}. {remedy}.")
     return np.ascontiguousarray(raw)
+
+
+def _filled(raw: Floats, fill: Floats) -> Floats:
+    return np.where(np.isnan(raw), fill, raw) if len(fill) else raw
 
 
 def _fill(raw: Floats, columns: tuple[Column, ...]) -> Floats:

@@ -44,7 +44,7 @@ def encode_labels(y: Any, count: int, unlabeled: Any) -> tuple[NDArray[Any], Int
     if isinstance(unlabeled, str) and unlabeled == "auto":
         for text in (name for name in classes.tolist() if name in _GAPS_AS_TEXT):
             message = f"The text {text!r} was read as a class. Pass unlabeled={text!r} if it marks "
-            warnings.warn(message + "unlabelled rows, or unlabeled=None if not.", DataWarning, 5)
+            warnings.warn(message + "unlabelled rows, or unlabeled=None if not.", DataWarning, 3)
     encoded = np.full(count, -1)
     encoded[known] = codes
     return classes, encoded

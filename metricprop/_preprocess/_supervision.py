@@ -25,12 +25,12 @@ def check_supervision(X: Any, y: Any, classes: NDArray[Any], data: Data) -> None
             f"{len(lonely)} of the classes have one labelled row, so little is learned about "
             f"them: {', '.join(map(repr, lonely[:10]))}.",
             DataWarning,
-            stacklevel=4,
+            stacklevel=3,
         )
     named = isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.name in X.columns
     if named and y.equals(X[y.name]):
         warnings.warn(
             f"The column {y.name!r} of X is the target itself. Drop it from X.",
             DataWarning,
-            stacklevel=4,
+            stacklevel=3,
         )

@@ -6,9 +6,10 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from metricprop import __version__, _registry
+from metricprop import _registry
 from metricprop._errors import InputError, suggest
 from metricprop._host import PART_KINDS
+from metricprop._version import __version__
 from metricprop.hookspecs import API_VERSION
 
 _SLOTS = {"penalty": "loss__penalty", "scheme": "graph__scheme"}

@@ -5,10 +5,8 @@ from typing import final
 import numpy as np
 from scipy import linalg, sparse
 
-from metricprop._checks import check_number
 from metricprop._errors import InputError
-from metricprop._typing import Floats
-from metricprop.interfaces import Basis, Data, Projection
+from metricprop.interfaces import Basis, Data, Floats, Projection, check_number
 
 _DIRECTIONS_VARIANCE = 0.5  # against 1 for the features
 

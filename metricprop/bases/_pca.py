@@ -4,8 +4,7 @@ from typing import final
 
 import numpy as np
 
-from metricprop._checks import check_count
-from metricprop.interfaces import Basis, Data, Projection
+from metricprop.interfaces import Basis, Data, Projection, check_count
 
 
 @final

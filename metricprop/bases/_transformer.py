@@ -7,8 +7,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from metricprop._errors import InputError
-from metricprop._typing import Floats
-from metricprop.interfaces import Basis, Data, Projection
+from metricprop.interfaces import Basis, Data, Floats, Projection
 
 
 @final

@@ -5,13 +5,19 @@ from typing import Self, final
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from metricprop._errors import InputError
 from metricprop._typing import Floats, Ints, Sparse
-from metricprop.interfaces import Backend, Extension, MetricField, Projection, Queries
-from metricprop.interfaces._field import Direction
+from metricprop.interfaces import (
+    Backend,
+    Direction,
+    Extension,
+    MetricField,
+    Projection,
+    Queries,
+    weighted_distances,
+)
 
 
 @final
@@ -22,6 +28,11 @@ class DiagonalField(MetricField):
     Attributes:
         weights: Points by coordinates, non-negative.
         extension: The rule for new points.
+
+    Examples:
+        >>> field = mp.fields.DiagonalField(points=np.zeros((1, 2)), weights=np.array([[1.0, 4.0]]))
+        >>> field.distances(np.eye(2))
+        array([[1., 4.]])
     """
 
     weights: Floats
@@ -34,10 +45,14 @@ class DiagonalField(MetricField):
         return np.asarray(self.weights @ (projection.matrix**2).T)
 
     def distances(self, others: Floats) -> Floats:
-        distances = np.empty((len(self.points), len(others)))
-        for row, point, weights in zip(distances, self.points, self.weights, strict=True):
-            cdist(point[None], others, "sqeuclidean", w=weights, out=row[None])
-        return distances
+        return weighted_distances(self.points, self.weights, others)
+
+    def pairwise(self, queries: Queries, direction: Direction) -> Floats:
+        if direction == "reference":
+            return queries.backend.weighted_distances(self.points, self.weights, queries.points).T
+        if direction == "query":
+            return queries.field().pairwise(self.as_queries(queries.backend), "reference").T
+        return super().pairwise(queries, direction)
 
     def take(self, rows: Ints) -> Self:
         scales = self.extension.scales

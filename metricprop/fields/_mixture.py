@@ -6,9 +6,8 @@ from typing import Self, final
 import numpy as np
 from scipy.special import digamma, gammaln, softmax
 
-from metricprop._typing import Floats, Ints, Sparse
-from metricprop.interfaces import Backend, MetricField
-from metricprop.interfaces._field import batches
+from metricprop._blocks import blocks
+from metricprop.interfaces import Backend, Floats, Ints, MetricField, Sparse
 
 
 @final
@@ -28,6 +27,12 @@ class MixtureField(MetricField):
         n_centres: How many of its nearest fitted points a new point is explained by.
         centres: For new points, the fitted points; otherwise None.
         chosen: For new points, which of `centres` explain each; None means all of them.
+
+    Examples:
+        >>> X = [[0, 1], [1, 0], [8, 9], [9, 8]]
+        >>> field = mp.recipe("ismets", loss__n_bases=2).fit(X, [0, 0, 1, 1]).field_
+        >>> field.mixture.shape, field.matrices().shape
+        ((4, 2), (4, 2, 2))
     """
 
     bases: Floats
@@ -49,7 +54,7 @@ class MixtureField(MetricField):
             return np.tensordot(self.mixture, self.bases, axes=1)
         inflated = (self.freedom + 1) / self.freedom
         matrices = np.tensordot(self.mixture * inflated, self.bases, axes=1)
-        for rows in self._batches():
+        for rows in self._blocks():
             solved, squares, shares = self._explain(rows)
             solved *= np.sqrt(shares * (self.freedom + 1) / (1 + squares))[..., None]
             flat = solved.reshape(len(rows), -1, solved.shape[-1])
@@ -58,7 +63,7 @@ class MixtureField(MetricField):
 
     def distances(self, others: Floats) -> Floats:
         distances = np.empty((len(self.points), len(others)))
-        for rows in batches(len(self.points), self.bases[0].size):
+        for rows in blocks(len(self.points), self.bases[0].size):
             for row, matrix in zip(rows, self.take(rows).matrices(), strict=True):
                 gaps = others - self.points[row]
                 distances[row] = np.einsum("jf,jf->j", gaps @ matrix, gaps)
@@ -75,14 +80,14 @@ class MixtureField(MetricField):
             chosen, _ = backend.index(self.points).nearest(points, k)
         mixture = np.empty((len(points), len(self.bases)))
         new = replace(self, points=points, mixture=mixture, centres=self.points, chosen=chosen)
-        for rows in new._batches():
+        for rows in new._blocks():
             mixture[rows] = new._explain(rows)[2].sum(axis=1)
         return replace(new, centres=None, chosen=None) if self.variant == "pooled" else new
 
-    def _batches(self) -> list[Ints]:
+    def _blocks(self) -> list[Ints]:
         assert self.centres is not None
         n_centres = len(self.centres) if self.chosen is None else self.chosen.shape[1]
-        return batches(len(self.points), n_centres * self.bases[:, 0].size)
+        return blocks(len(self.points), n_centres * self.bases[:, 0].size)
 
     def _explain(self, rows: Ints) -> tuple[Floats, Floats, Floats]:
         """Return W_k e, e' W_k e and the posterior share, by new point, centre and basis."""

@@ -1,16 +1,23 @@
 """What all graphs with edges share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from metricprop._checks import check_number
+from metricprop._checks import check_affinity, check_number
 from metricprop._errors import InputError
 from metricprop._typing import Floats, Ints, Sparse
-from metricprop.interfaces import Coupling, Data, Extension, Graph, MetricField, Scheme
+from metricprop.interfaces import (
+    Capabilities,
+    Coupling,
+    Data,
+    Extension,
+    Graph,
+    MetricField,
+    Scheme,
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,6 +28,13 @@ class Edges:
         affinity: Dense or sparse; symmetric and non-negative. Its diagonal is ignored.
         neighbors: Each row's directed neighbours; by default its strongest edges.
         extension: The rule for new rows.
+
+    Examples:
+        >>> data = mp.interfaces.Data(X=np.array([[0.0], [1.0]]), y=np.array([0, 1]))
+        >>> edges = mp.create("graph", "knn", bandwidth=1.0).edges(data, None)
+        >>> edges.affinity.toarray().round(2)
+        array([[0.  , 0.37],
+               [0.37, 0.  ]])
     """
 
     affinity: Floats | Sparse
@@ -35,11 +49,26 @@ class AffinityGraph(Graph):
         scheme: What it costs metrics to differ along edges.
         ridge: How strongly every weight is drawn to the prior.
         prior: The weight of every coordinate when nothing is known.
+
+    Examples:
+        >>> from scipy.spatial.distance import cdist
+        >>> class Cauchy(mp.graphs.AffinityGraph):
+        ...     def edges(self, data, field):
+        ...         return mp.graphs.Edges(affinity=1 / (1 + cdist(data.X, data.X) ** 2))
+        >>> model = mp.MetricPropagation(graph=Cauchy()).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> model.certificate_.ok
+        True
     """
 
     scheme: Scheme | str = "pairwise"
     ridge: float = 0.02
     prior: float = 1.0
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """Those of any graph, and the scheme."""
+        inherited = super().capabilities
+        return replace(inherited, uses={*inherited.uses, "scheme"})
 
     def validate(self) -> None:
         check_number(self, "ridge")
@@ -51,7 +80,7 @@ class AffinityGraph(Graph):
 
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
         edges = self.edges(data, field)
-        affinity = _checked(edges.affinity, len(data.X))
+        affinity = _symmetrized(edges.affinity, len(data.X))
         neighbors = edges.neighbors
         if neighbors is None:
             neighbors = _strongest(affinity, edges.extension.n_neighbors)
@@ -72,15 +101,8 @@ class AffinityGraph(Graph):
         )
 
 
-def _checked(given: Floats | Sparse, count: int) -> Sparse:
-    affinity = sparse.csr_array(given, dtype=np.float64, copy=True)
-    if affinity.shape != (count, count):
-        raise InputError(
-            f"The affinity has shape {affinity.shape}, but there are {count} rows. It needs a row "
-            "and a column for each; to cross-validate, use metricprop.model_selection."
-        )
-    if not np.isfinite(affinity.data).all() or (affinity.data < 0).any():
-        raise InputError("The affinity has negative or non-finite entries. Set them to 0.")
+def _symmetrized(given: Floats | Sparse, count: int) -> Sparse:
+    affinity = check_affinity(given, (count, count))
     affinity.sum_duplicates()
     affinity.data[affinity.indices == np.repeat(np.arange(count), np.diff(affinity.indptr))] = 0
     affinity.eliminate_zeros()

@@ -5,7 +5,7 @@ from typing import final
 from metricprop._errors import InputError
 from metricprop.graphs._gaussian import GaussianGraph
 
-_MAX_ROWS = 5_000
+_MAX_ROWS = 5_000  # 25 million edges, which take about 2 GB to build
 
 
 @final

@@ -9,11 +9,11 @@ from scipy import sparse
 from metricprop._checks import check_choice, check_number
 from metricprop._typing import Floats
 from metricprop.graphs._affinity import AffinityGraph, Edges
-from metricprop.interfaces import Data, Extension, MetricField
+from metricprop.interfaces import Capabilities, Data, Extension, MetricField
 
-_LOCAL_RANK = 7
-_FAINTEST = 30.0  # an outlier's edges would underflow, and cut it off
-_NEIGHBORS_OF_NEW_ROWS = 50
+_LOCAL_RANK = 7  # as in self-tuning spectral clustering (Zelnik-Manor and Perona, 2004)
+_MAX_EXPONENT = 30.0  # an outlier's edges would underflow, and cut it off
+_NEIGHBORS_OF_NEW_ROWS = 50  # on a dense graph, farther rows add cost and almost no weight
 
 
 class GaussianGraph(AffinityGraph):
@@ -25,6 +25,7 @@ class GaussianGraph(AffinityGraph):
     """
 
     bandwidth: Literal["local", "mean"] | float = "local"
+    capabilities = Capabilities(uses={"scheme", "metrics"}, refuses={"affinity"})
 
     def validate(self) -> None:
         super().validate()
@@ -49,7 +50,7 @@ class GaussianGraph(AffinityGraph):
             neighbors, distances = field.nearest(queries, k, "symmetric", exclude=np.arange(count))
             scales = self._scales(distances)
         strengths = np.exp(
-            -np.minimum(distances / (scales[:, None] * scales[neighbors]), _FAINTEST)
+            -np.minimum(distances / (scales[:, None] * scales[neighbors]), _MAX_EXPONENT)
         )
         directed = sparse.csr_array(
             (strengths.ravel(), neighbors.flatten(), k * np.arange(count + 1)), (count, count)

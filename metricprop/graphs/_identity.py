@@ -4,8 +4,7 @@ from typing import final
 
 from scipy import sparse
 
-from metricprop._checks import check_number
-from metricprop.interfaces import Coupling, Data, Graph, MetricField
+from metricprop.interfaces import Capabilities, Coupling, Data, Graph, MetricField, check_number
 from metricprop.problems import QuadraticRegularizer
 
 
@@ -15,6 +14,7 @@ class IdentityGraph(Graph):
 
     ridge: float = 0.5
     prior: float = 0.0
+    capabilities = Capabilities(refuses={"affinity"}, gives={"regularizer"})
 
     def validate(self) -> None:
         check_number(self, "ridge")

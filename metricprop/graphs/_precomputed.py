@@ -4,7 +4,7 @@ from typing import ClassVar, final
 
 from metricprop._errors import InputError
 from metricprop.graphs._affinity import AffinityGraph, Edges
-from metricprop.interfaces import Data, Extension, MetricField
+from metricprop.interfaces import Capabilities, Data, Extension, MetricField
 
 
 @final
@@ -12,6 +12,7 @@ class PrecomputedGraph(AffinityGraph):
     """The affinity that is passed to `fit`."""
 
     takes_affinity: ClassVar[bool] = True
+    capabilities = Capabilities(uses={"scheme", "affinity"}, needs={"affinity"})
 
     def edges(self, data: Data, field: MetricField | None) -> Edges:
         if data.affinity is None:

@@ -3,6 +3,8 @@
 from metricprop._checks import check_choice, check_count, check_number
 from metricprop._typing import Floats, Ints, Mask, Sparse
 from metricprop.interfaces._backend import Backend, Index
+from metricprop.interfaces._backend import weighted_distances as weighted_distances
+from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._field import Direction, MetricField, Queries
 from metricprop.interfaces._part import Part
 from metricprop.interfaces._parts import Basis, Graph, Loss, Predictor, Scheme, Solver
@@ -13,6 +15,7 @@ from metricprop.interfaces._records import Coupling, Data, Extension, Projection
 __all__ = [
     "Backend",
     "Basis",
+    "Capabilities",
     "Certificate",
     "Coupling",
     "Data",

@@ -1,15 +1,15 @@
-"""The heavy primitive: neighbour search under diagonal metrics, which also scans all pairs."""
+"""The heavy primitives: neighbour search, which also scans all pairs, and distances."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
+from metricprop._blocks import blocks
 from metricprop._typing import Floats, Ints
 from metricprop.interfaces._part import Part
-
-_RESULTS_AT_ONCE = 1 << 20
 
 
 class Index(ABC):
@@ -18,6 +18,11 @@ class Index(ABC):
     The squared distance from query q to point j is `sum((u_q + v_j) * (q - x_j) ** 2)`, where u
     holds the query's weights and v the point's. A missing one counts as 0; if both are missing,
     the distance is Euclidean.
+
+    Examples:
+        >>> index = mp.create("backend", "cpu").index(np.array([[0.0, 2.0], [1.0, 0.0]]))
+        >>> index.nearest(np.zeros((1, 2)), 1, weights=np.array([[1.0, 0.125]]))
+        (array([[0]]), array([[0.5]]))
     """
 
     @abstractmethod
@@ -44,8 +49,7 @@ class Index(ABC):
         waiting, k = np.arange(len(queries)), 32
         while len(waiting):
             crowded = []
-            step = max(1, _RESULTS_AT_ONCE // k)
-            for rows in np.split(waiting, range(step, len(waiting), step)):
+            for rows in map(waiting.take, blocks(len(waiting), 2 * k)):
                 found, distances = self.nearest(
                     queries[rows], k, weights=weights[rows], exclude=exclude[rows],
                     radius=radius[rows],
@@ -58,7 +62,19 @@ class Index(ABC):
 
 
 class Backend(Part):
-    """Where searches run. Graphs, solvers, certificates and predictors all search through it."""
+    """Where the heavy work of graphs, solvers, certificates and predictors runs.
+
+    Only `index` must be written; the distances are SciPy's unless they are overridden.
+
+    Attributes:
+        n_jobs: The most threads that it may use. A model lowers it to its own `n_jobs`.
+
+    Examples:
+        >>> backend = mp.create("backend", "cpu")
+        >>> positions, squares = backend.neighbors(np.array([[0.0], [1.0], [3.0]]), 1)
+        >>> positions.ravel(), squares.ravel()
+        (array([1, 0, 1]), array([1., 1., 4.]))
+    """
 
     kind: ClassVar[str] = "backend"
     n_jobs: int | None = None
@@ -73,3 +89,19 @@ class Backend(Part):
         """Return each point's nearest others (at most `k`) and their squared distances."""
         own = np.arange(len(points))
         return self.index(points).nearest(points, min(k, len(points) - 1), exclude=own)
+
+    def weighted_distances(self, points: Floats, weights: Floats, others: Floats) -> Floats:
+        """Return `sum(weights[i] * (points[i] - others[j]) ** 2)` for every i and j."""
+        return weighted_distances(points, weights, others)
+
+    def cityblock(self, points: Floats, others: Floats) -> Floats:
+        """Return `sum(abs(points[i] - others[j]))` for every i and j, as a new array."""
+        return np.asarray(cdist(points, others, "cityblock"))
+
+
+def weighted_distances(points: Floats, weights: Floats, others: Floats) -> Floats:
+    """Compute the back end's default by direct differences, which lose no digits to an offset."""
+    distances = np.empty((len(points), len(others)))
+    for out, point, own in zip(distances, points, weights, strict=True):
+        cdist(point[None], others, "sqeuclidean", w=own, out=out[None])
+    return distances

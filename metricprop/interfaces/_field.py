@@ -7,13 +7,12 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
+from metricprop._blocks import blocks
 from metricprop._typing import Floats, Ints, Sparse
 from metricprop.interfaces._backend import Backend
 from metricprop.interfaces._records import Projection
 
 Direction = Literal["query", "reference", "symmetric"]
-DIRECTIONS = ("query", "reference", "symmetric")
-_NUMBERS_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,7 +22,12 @@ class Queries:
     Attributes:
         points: Their coordinates.
         field: Returns the field of their own metrics. Call it only if they are needed.
-        backend: The neighbour search to use.
+        backend: Where to search and to measure distances.
+
+    Examples:
+        >>> field = mp.fields.DiagonalField(points=np.eye(2), weights=np.array([[1.0, 2], [3, 4]]))
+        >>> field.as_queries(mp.create("backend", "cpu")).take(np.array([1])).field().weights
+        array([[3., 4.]])
     """
 
     points: Floats
@@ -43,6 +47,12 @@ class MetricField(ABC):
 
     A subclass is a frozen dataclass of arrays, numbers and strings. Registered under the kind
     `field`, it can be saved in a model file.
+
+    Examples:
+        >>> field = mp.recipe("euclidean").fit([[0], [1], [8], [10]], [0, 0, 1, 1]).field_
+        >>> queries = field.take(np.array([3])).as_queries(mp.create("backend", "cpu"))
+        >>> field.nearest(queries, 2, "symmetric")[0]
+        array([[3, 2]])
     """
 
     kind: ClassVar[str] = "field"
@@ -77,7 +87,7 @@ class MetricField(ABC):
         return np.concatenate(
             [
                 ((basis @ self.take(rows).matrices()) * basis).sum(axis=2)
-                for rows in batches(len(self.points), max(basis.shape) * basis.shape[1])
+                for rows in blocks(len(self.points), max(basis.shape) * basis.shape[1])
             ]
         )
 
@@ -99,7 +109,7 @@ class MetricField(ABC):
         """
         found = np.empty((len(queries.points), k), np.intp)
         nearest = np.empty(found.shape)
-        for rows in batches(len(found), len(self.points)):
+        for rows in blocks(len(found), len(self.points)):
             distances = self.pairwise(queries.take(rows), direction)
             if exclude is not None:
                 skipping = np.flatnonzero(exclude[rows] >= 0)
@@ -110,9 +120,3 @@ class MetricField(ABC):
             found[rows] = point[order][np.searchsorted(row, rows - rows[0])[:, None] + np.arange(k)]
             nearest[rows] = np.take_along_axis(distances, found[rows], axis=1)
         return found, nearest
-
-
-def batches(count: int, width: int) -> list[Ints]:
-    """Split `range(count)` so that a batch of rows of this width stays small."""
-    step = max(1, _NUMBERS_AT_ONCE // max(1, width))
-    return [np.arange(start, min(start + step, count)) for start in range(0, count, step)]

@@ -3,9 +3,11 @@
 from abc import abstractmethod
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from metricprop._typing import Floats, Ints, Sparse
+from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._field import MetricField, Queries
 from metricprop.interfaces._part import Part
 from metricprop.interfaces._problem import Problem, Solution, SolveOptions
@@ -13,7 +15,16 @@ from metricprop.interfaces._records import Coupling, Data, Projection, Regulariz
 
 
 class Basis(Part):
-    """Chooses the coordinates in which metrics are learned."""
+    """Chooses the coordinates in which metrics are learned.
+
+    Examples:
+        >>> class FirstFeature(mp.interfaces.Basis):
+        ...     def project(self, data):
+        ...         return mp.interfaces.Projection.unit_scaled(np.eye(data.X.shape[1], 1), data)
+        >>> model = mp.recipe("isd-l1", basis=FirstFeature())
+        >>> model.fit([[0, 5], [1, 2], [8, 4], [9, 3]], [0, 0, 1, 1]).field_.points.shape
+        (4, 1)
+    """
 
     kind: ClassVar[str] = "basis"
 
@@ -27,10 +38,25 @@ class Graph(Part):
 
     Attributes:
         takes_affinity: Whether it reads `data.affinity`. If not, `fit` refuses to ignore one.
+
+    Examples:
+        >>> class Unridged(mp.interfaces.Graph):
+        ...     def build(self, data, field=None):
+        ...         return mp.create("graph", "knn", ridge=0.0).build(data, field)
+        >>> model = mp.recipe("isd-l1", graph=Unridged()).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> model.problem_.coupling.regularizer.ridge
+        0.0
     """
 
     kind: ClassVar[str] = "graph"
     takes_affinity: ClassVar[bool] = False
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """Unless it says otherwise, a graph may read the labels and a refinement's metrics."""
+        if self.takes_affinity:
+            return Capabilities(uses={"labels", "metrics", "affinity"})
+        return Capabilities(uses={"labels", "metrics"}, refuses={"affinity"})
 
     @abstractmethod
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
@@ -38,7 +64,18 @@ class Graph(Part):
 
 
 class Scheme(Part):
-    """Turns a graph's affinity into the cost of metrics that differ along its edges."""
+    """Turns a graph's affinity into the cost of metrics that differ along its edges.
+
+    Examples:
+        >>> from scipy.sparse.csgraph import laplacian
+        >>> class Plain(mp.interfaces.Scheme):
+        ...     def regularizer(self, affinity, *, ridge, prior):
+        ...         matrix = laplacian(affinity)
+        ...         return mp.problems.QuadraticRegularizer(matrix=matrix, ridge=ridge, prior=prior)
+        >>> model = mp.recipe("isd-l1", graph__scheme=Plain())
+        >>> model.fit([[0], [1], [8], [9]], [0, 0, 1, 1]).certificate_.ok
+        True
+    """
 
     kind: ClassVar[str] = "scheme"
 
@@ -48,9 +85,28 @@ class Scheme(Part):
 
 
 class Loss(Part):
-    """Turns labels and a coupling into a problem."""
+    """Turns labels and a coupling into a problem.
+
+    Examples:
+        >>> class Apart(mp.interfaces.Loss):
+        ...     def problem(self, data, coupling):
+        ...         return mp.problems.MarginProblem(
+        ...             data=data, coupling=coupling, rows=mp.problems.Rows.join(),
+        ...             penalty=mp.create("penalty", "hinge"), lam=1.0, separation=1.0,
+        ...         )
+        >>> model = mp.MetricPropagation(loss=Apart()).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> model.problem_.n_rows
+        8
+    """
 
     kind: ClassVar[str] = "loss"
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """Unless it says otherwise, a loss may read all supervision and all of the coupling."""
+        return Capabilities(
+            uses={"labels", "pairs", "triplets", "neighbors", "edges", "regularizer"}
+        )
 
     def unsupported(self, coupling: Coupling) -> str | None:
         """Say why this loss cannot use a graph's coupling, and which graph would do."""
@@ -65,7 +121,12 @@ class Solver(Part):
     """Solves problems of the forms that it knows.
 
     Attributes:
-        backend: The name of the back end on which a model with this solver does all its searches.
+        backend: The name of the back end that a model with this solver takes for `"auto"`.
+
+    Examples:
+        >>> problem = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
+        >>> mp.create("solver", "variational").unsupported(problem)
+        'it solves mixture problems only'
     """
 
     kind: ClassVar[str] = "solver"
@@ -81,7 +142,17 @@ class Solver(Part):
 
 
 class Predictor(Part):
-    """Gives class scores from a field of metrics."""
+    """Gives class scores from a field of metrics.
+
+    Examples:
+        >>> class Nearest(mp.interfaces.Predictor):
+        ...     def scores(self, field, y, queries, state):
+        ...         found, _ = field.take(np.flatnonzero(y >= 0)).nearest(queries, 1, "reference")
+        ...         return np.eye(y.max() + 1)[y[y >= 0][found[:, 0]]]
+        >>> model = mp.MetricPropagation(predictor=Nearest())
+        >>> model.fit([[0], [1], [8], [9]], [0, 0, 1, 1]).predict([[8.5]])
+        array([1])
+    """
 
     kind: ClassVar[str] = "predictor"
 
@@ -98,3 +169,14 @@ class Predictor(Part):
         `y` holds the class of each of the field's points, or -1, and `state` is what `prepare`
         returned. The prediction is the largest score, and the probabilities are their shares.
         """
+
+    def transduce(self, field: MetricField, data: Data) -> tuple[dict[str, NDArray[Any]], Floats]:
+        """Return what `prepare` does, and the scores of the unlabelled rows. A fit calls this.
+
+        Override it if the two share work.
+        """
+        state, unlabeled = self.prepare(field, data), np.flatnonzero(data.y < 0)
+        if not len(unlabeled):
+            return state, np.empty((0, data.y.max() + 1))
+        queries = field.take(unlabeled).as_queries(data.backend)
+        return state, self.scores(field, data.y, queries, state)

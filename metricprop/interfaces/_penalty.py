@@ -1,4 +1,4 @@
-"""The convex price of a constraint row's value."""
+"""The convex price of a constraint's value."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -9,15 +9,30 @@ import numpy as np
 
 from metricprop._errors import InputError
 from metricprop._typing import Floats
+from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._part import Part
 
-_FAR = 1e12
+_FAR = 1e12  # stands for infinity, and still leaves four digits of z
 
 
 class Penalty(Part):
-    """Any convex function phi of a row's value z. Most are simpler as a `PiecewisePenalty`."""
+    """Any convex function phi of a constraint's value z; see also `PiecewisePenalty`.
+
+    Examples:
+        >>> class Exponential(mp.interfaces.Penalty):
+        ...     def value(self, z):
+        ...         return np.exp(z)
+        ...     def derivative(self, z):
+        ...         return np.exp(z)
+        ...     def expression(self, z):
+        ...         import cvxpy
+        ...         return cvxpy.exp(z)
+        >>> Exponential().conjugate(np.array([1.0])).round(6)
+        array([-1.])
+    """
 
     kind: ClassVar[str] = "penalty"
+    capabilities = Capabilities(gives=frozenset())
 
     @abstractmethod
     def value(self, z: Floats) -> Floats:
@@ -38,7 +53,7 @@ class Penalty(Part):
         return float(low), float(high)
 
     def onset(self) -> float:
-        """Return the z up to which phi is 0, or minus infinity. Rows below it are never listed."""
+        """Return the z up to which phi is 0, or minus infinity. Below it nothing is listed."""
         return -np.inf
 
     def conjugate(self, slope: Floats) -> Floats:
@@ -62,6 +77,10 @@ class Piece:
     """The function `max over lo <= a <= hi of a * (z - knot) - curvature * a^2 / 2`.
 
     The defaults give the hinge. An infinite bound needs a curvature above 0.
+
+    Examples:
+        >>> mp.create("penalty", "hinge").pieces() == [mp.interfaces.Piece(lo=0, hi=1)]
+        True
     """
 
     lo: float = 0.0
@@ -98,7 +117,17 @@ class Piece:
 
 
 class PiecewisePenalty(Penalty):
-    """A sum of pieces: convex by construction, and solved by every margin solver as it stands."""
+    """A sum of pieces: convex by construction, and solved by every margin solver as it stands.
+
+    Examples:
+        >>> class Absolute(mp.interfaces.PiecewisePenalty):
+        ...     def pieces(self):
+        ...         return [mp.interfaces.Piece(lo=-1, hi=1)]
+        >>> Absolute().value(np.array([-2.0, 3.0]))
+        array([2., 3.])
+    """
+
+    capabilities = Capabilities(gives={"piecewise penalty"})
 
     @abstractmethod
     def pieces(self) -> Sequence[Piece]:

@@ -9,7 +9,13 @@ from metricprop.interfaces._field import MetricField
 
 
 class Status(StrEnum):
-    """Why a solver stopped, in the same words for all."""
+    """Why a solver stopped, in the same words for all.
+
+    Examples:
+        >>> model = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> model.solution_.status == mp.interfaces.Status.OPTIMAL == "optimal"
+        True
+    """
 
     OPTIMAL = "optimal"
     """It converged. On a model, the certificate agrees."""
@@ -30,6 +36,11 @@ class Solution:
         status: Why the solver stopped.
         n_iter: How many iterations it took.
         history: The objective each time the solver looked at it.
+
+    Examples:
+        >>> solution = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solution_
+        >>> solution.history[-1] == solution.objective
+        True
     """
 
     objective: float
@@ -45,6 +56,10 @@ class Certificate:
     Attributes:
         residuals: Named measures that are all 0 at an optimum.
         tol: The largest residual that passes.
+
+    Examples:
+        >>> print(mp.interfaces.Certificate(residuals={"gap": 3e-3}))
+        not certified at 1e-04 (gap 3.0e-03)
     """
 
     residuals: dict[str, float]
@@ -68,6 +83,12 @@ class SolveOptions:
         start: An answer to a similar problem, from which it may start.
         n_jobs: How many threads it may use.
         report: To be called now and then with the iteration, objective and largest residual.
+
+    Examples:
+        >>> model = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> options = mp.interfaces.SolveOptions(start=model.solution_)
+        >>> print(mp.create("solver", "native").solve(model.problem_, options).status)
+        optimal
     """
 
     start: Solution | None = None
@@ -76,7 +97,13 @@ class SolveOptions:
 
 
 class Problem(ABC):
-    """Something to solve. It owns its objective and its certificate."""
+    """Something to solve. It owns its objective and its certificate.
+
+    Examples:
+        >>> model = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> model.problem_.certify(model.solution_).ok
+        True
+    """
 
     @abstractmethod
     def objective(self, solution: Solution) -> float:
@@ -89,3 +116,7 @@ class Problem(ABC):
     @abstractmethod
     def field(self, solution: Solution) -> MetricField:
         """Return the metrics that a solution gives the rows."""
+
+    def start_from(self, previous: "Problem", solution: Solution) -> Solution:
+        """Restate the answer to an earlier problem on the same rows, as a start for this one."""
+        return solution

@@ -10,8 +10,8 @@ from metricprop import _registry
 from metricprop._typing import Floats, Ints, Mask, Sparse
 from metricprop.interfaces._backend import Backend
 
-_RANKS = slice(11, 31)  # rank 0 is the row itself
-_SAMPLE = 128
+_RANKS = slice(11, 31)  # just beyond the ten that a loss holds near; rank 0 is the row itself
+_SAMPLE = 128  # enough for a median to within about a tenth
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,7 +25,11 @@ class Data:
         pairs: Rows of (i, j, +1 for alike or -1 for unlike), if any.
         triplets: Rows of (anchor, near, far), if any.
         seed: The seed for any randomness.
-        backend: The neighbour search to use.
+        backend: Where to search and to measure distances.
+
+    Examples:
+        >>> mp.interfaces.Data(X=np.eye(3), y=np.array([0, -1, 1])).labeled
+        array([0, 2])
     """
 
     X: Floats
@@ -59,6 +63,11 @@ class Projection:
     Attributes:
         matrix: Features by coordinates, dense or sparse.
         offset: One number for each coordinate.
+
+    Examples:
+        >>> projection = mp.interfaces.Projection(matrix=2 * np.eye(2, 1), offset=np.ones(1))
+        >>> projection(np.array([[3.0, 7.0]]))
+        array([[7.]])
     """
 
     matrix: Floats | Sparse
@@ -91,7 +100,14 @@ class Projection:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Regularizer(ABC):
-    """A convex cost of the weights: a scheme's roughness plus `ridge * |W - prior|^2`."""
+    """A convex cost of the weights: a scheme's roughness plus `ridge * |W - prior|^2`.
+
+    Examples:
+        >>> data = mp.interfaces.Data(X=np.eye(2), y=np.array([0, 1]))
+        >>> regularizer = mp.create("graph", "identity", ridge=0.5).build(data).regularizer
+        >>> regularizer.value(np.ones((2, 2)))
+        2.0
+    """
 
     ridge: float
     prior: float
@@ -122,6 +138,15 @@ class Extension:
         scales: A length s for each fitted row. Row j counts `exp(-d^2 / (s * s_j))`, where the
             new row takes the s of its nearest. With None, both are its root mean square distance.
         precomputed: Whether new rows must bring their own affinity instead.
+
+    Examples:
+        >>> field = mp.fields.DiagonalField(
+        ...     points=np.array([[0.0], [1.0]]),
+        ...     weights=np.array([[2.0], [4.0]]),
+        ...     extension=mp.interfaces.Extension(n_neighbors=1),
+        ... )
+        >>> field.extend(np.array([[0.9]]), mp.create("backend", "cpu")).weights
+        array([[4.]])
     """
 
     n_neighbors: int = 10
@@ -140,6 +165,13 @@ class Coupling:
             for a graph without edges.
         stranded: Rows that no path joins to a supervised row; they are given the prior.
         extension: The rule for new rows.
+
+    Examples:
+        >>> X = np.array([[0.0], [1.0], [8.0], [9.0]])
+        >>> data = mp.interfaces.Data(X=X, y=np.array([0, 1, -1, -1]))
+        >>> coupling = mp.create("graph", "knn", n_neighbors=1).build(data)
+        >>> coupling.neighbors.ravel(), coupling.stranded
+        (array([1, 0, 3, 2]), array([2, 3]))
     """
 
     affinity: Sparse

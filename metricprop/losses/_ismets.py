@@ -5,13 +5,13 @@ from typing import Literal, final
 import numpy as np
 
 from metricprop._checks import check_choice, check_count, check_number
-from metricprop._errors import IncompatibleError
 from metricprop._typing import Floats, Ints
-from metricprop.interfaces import Coupling, Data, Loss
+from metricprop.interfaces import Capabilities, Coupling, Data, Loss
 from metricprop.problems import MixtureProblem
 
+# A weaker prior lets duplicates and discrete features drive a basis's precision sky high.
 _STRENGTHS = {"exact": 100.0, "printed": 300.0, "pooled": 300.0}
-_MAX_POOL = 200
+_MAX_POOL = 200  # enough gaps to show a neighbourhood's shape
 
 
 @final
@@ -30,6 +30,16 @@ class IsmetsLoss(Loss):
     variant: Literal["exact", "printed", "pooled"] = "exact"
     strength: float | None = None
 
+    @property
+    def capabilities(self) -> Capabilities:
+        centres = {"neighbors"} if self.variant == "exact" else set()
+        return Capabilities(
+            uses={"labels", *centres},
+            needs=centres,
+            refuses={"pairs", "triplets"},
+            gives={"mixture problem"},
+        )
+
     def validate(self) -> None:
         check_count(self, "n_bases")
         check_choice(self, "variant", *_STRENGTHS)
@@ -45,10 +55,6 @@ class IsmetsLoss(Loss):
         return None
 
     def problem(self, data: Data, coupling: Coupling) -> MixtureProblem:
-        if data.pairs is not None or data.triplets is not None:
-            raise IncompatibleError(
-                "The loss 'ismets' cannot use pairs or triplets. Use the loss 'pair' or 'triplet'."
-            )
         X, centres, variance = data.X, None, data.X.var(axis=0).mean()
         if self.variant == "pooled":
             centres, _ = data.backend.neighbors(X, max(1, min(_MAX_POOL, len(X) // 10)))

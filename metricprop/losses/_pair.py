@@ -6,7 +6,7 @@ import numpy as np
 
 from metricprop._checks import check_choice, check_count, check_number
 from metricprop.interfaces import Coupling, Data, Loss, Penalty
-from metricprop.losses._select import nearest_alike, side_rows
+from metricprop.losses._select import MARGIN_LOSS, given_constraints, nearest_alike
 from metricprop.problems import MarginProblem, Rows
 
 
@@ -27,6 +27,7 @@ class PairLoss(Loss):
     margin: float = 0.25
     n_same: int = 10
     free_margin: bool = False
+    capabilities = MARGIN_LOSS
 
     def validate(self) -> None:
         check_number(self, "lam", positive=True)
@@ -37,14 +38,14 @@ class PairLoss(Loss):
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
         alike = nearest_alike(data, self.n_same)
         owners, rank = np.nonzero(alike >= 0)
-        rows = Rows.join(
+        constraints = Rows.join(
             Rows.pairs(owners, alike[owners, rank], alike=True, margin=self.margin),
-            *side_rows(data, margin=self.margin),
+            *given_constraints(data, margin=self.margin),
         )
         return MarginProblem(
             data=data,
             coupling=coupling,
-            rows=rows,
+            rows=constraints,
             penalty=self.part("penalty"),
             lam=float(self.lam),
             separation=1.0 + self.margin,

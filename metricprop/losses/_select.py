@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from metricprop._typing import Ints
-from metricprop.interfaces import Data
+from metricprop.interfaces import Capabilities, Data, Ints
 from metricprop.problems import Rows
+
+MARGIN_LOSS = Capabilities(
+    uses={"labels", "pairs", "triplets", "penalty", "regularizer"}, gives={"margin problem"}
+)
 
 
 def nearest_alike(data: Data, k: int) -> Ints:
@@ -27,8 +30,8 @@ def nearest_unlike(data: Data, k: int) -> Ints:
     return found
 
 
-def side_rows(data: Data, *, margin: float, consistent: bool = False) -> list[Rows]:
-    """Return the rows for the user's own pairs, which both ends own, and triplets."""
+def given_constraints(data: Data, *, margin: float, consistent: bool = False) -> list[Rows]:
+    """Return the constraints for the user's own pairs, which both ends own, and triplets."""
     groups = []
     if data.pairs is not None:
         for sign in (1, -1):

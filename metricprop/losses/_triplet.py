@@ -8,10 +8,10 @@ from metricprop._checks import check_choice, check_count, check_number
 from metricprop._errors import InputError
 from metricprop._typing import Ints
 from metricprop.interfaces import Coupling, Data, Loss, Penalty
-from metricprop.losses._select import nearest_alike, nearest_unlike, side_rows
+from metricprop.losses._select import MARGIN_LOSS, given_constraints, nearest_alike, nearest_unlike
 from metricprop.problems import MarginProblem, Rows
 
-_MAX_TRIPLETS = 20_000_000
+_MAX_TRIPLETS = 20_000_000  # about a gigabyte of positions
 _PAIR_MARGIN = 0.5  # alike and unlike pairs then differ by 1, as in a triplet
 
 
@@ -34,6 +34,7 @@ class TripletLoss(Loss):
     consistent: bool = False
     selection: Literal["per-feature", "nearest"] = "per-feature"
     n_neighbors: int = 5
+    capabilities = MARGIN_LOSS
 
     def validate(self) -> None:
         check_number(self, "lam", positive=True)
@@ -42,13 +43,13 @@ class TripletLoss(Loss):
         check_count(self, "n_neighbors")
 
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
-        rows = Rows.join(
+        constraints = Rows.join(
             Rows.triplets(self._triplets(data), consistent=self.consistent),
-            *side_rows(data, margin=_PAIR_MARGIN, consistent=self.consistent),
+            *given_constraints(data, margin=_PAIR_MARGIN, consistent=self.consistent),
         )
         penalty = self.part("penalty")
         return MarginProblem(
-            data=data, coupling=coupling, rows=rows, penalty=penalty, lam=float(self.lam)
+            data=data, coupling=coupling, rows=constraints, penalty=penalty, lam=float(self.lam)
         )
 
     def _triplets(self, data: Data) -> Ints:

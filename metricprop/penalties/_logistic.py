@@ -5,8 +5,7 @@ from typing import Any, final
 import numpy as np
 from scipy.special import entr, expit
 
-from metricprop._typing import Floats
-from metricprop.interfaces import Penalty
+from metricprop.interfaces import Floats, Penalty
 
 
 @final

@@ -3,8 +3,7 @@
 from math import inf
 from typing import final
 
-from metricprop._checks import check_number
-from metricprop.interfaces import Piece, PiecewisePenalty
+from metricprop.interfaces import Piece, PiecewisePenalty, check_number
 
 
 @final
@@ -38,7 +37,7 @@ class HuberHinge(PiecewisePenalty):
 
 @final
 class Squared(PiecewisePenalty):
-    """z^2: every row is a target to hit, not a bound to keep."""
+    """z^2: every constraint is a target to hit, not a bound to keep."""
 
     def pieces(self) -> list[Piece]:
         return [Piece(lo=-inf, hi=inf, curvature=0.5)]

@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from metricprop._typing import Floats, Ints, Mask
-from metricprop.interfaces import Data, MetricField, Predictor, Queries
-from metricprop.interfaces._field import batches
+from metricprop._blocks import blocks
+from metricprop.interfaces import Data, Floats, Ints, Mask, MetricField, Predictor, Queries
 from metricprop.predictors._vote import tally
 
-_NEWTON_STEPS = 25
+_NEWTON_STEPS = 25  # a step at most doubles a line, and none is steeper than a few thousand
 _RIDGE = 1e-2  # a voter may separate its class perfectly
 
 
@@ -23,11 +22,11 @@ class CalibratedVote(Predictor):
         voters, y = field.take(data.labeled), data.y[data.labeled]
         lines = [
             _logistic_lines(
-                voters.take(rows).distances(voters.points),
+                voters.take(rows).pairwise(voters.as_queries(data.backend), "reference").T,
                 alike=y[rows, None] == y,
                 counted=rows[:, None] != np.arange(len(y)),
             )
-            for rows in batches(len(y), 8 * len(y))
+            for rows in blocks(len(y), 8 * len(y))
         ]
         return {"lines": np.concatenate(lines)}
 
@@ -37,8 +36,8 @@ class CalibratedVote(Predictor):
         labeled = np.flatnonzero(y >= 0)
         voters, (intercepts, slopes) = field.take(labeled), state["lines"].T
         scores = np.empty((len(queries.points), y.max() + 1))
-        for rows in batches(len(scores), len(labeled)):
-            distances = voters.distances(queries.points[rows]).T
+        for rows in blocks(len(scores), len(labeled)):
+            distances = voters.pairwise(queries.take(rows), "reference")
             votes = np.maximum(expit(intercepts + slopes * distances), 1e-300)
             order = np.argsort(distances, axis=1, kind="stable")
             scores[rows] = tally(

@@ -1,22 +1,22 @@
 """The default predictor."""
 
 from functools import lru_cache
-from typing import Any, final
+from typing import Any, final, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from metricprop._blocks import blocks
 from metricprop._checks import check_choice, check_count, check_number
 from metricprop._typing import Floats, Ints, Sparse
-from metricprop.interfaces import Data, Direction, MetricField, Predictor, Queries
-from metricprop.interfaces._field import DIRECTIONS, batches
+from metricprop.interfaces import Backend, Data, Direction, MetricField, Predictor, Queries
 from metricprop.predictors._knn import KnnPredictor
 from metricprop.predictors._vote import even_sample, leading, settle_ties
 
-_RIDGES = (0.02, 0.1, 0.3, 1.0)
-_SAMPLE = 200
-_LEAST_SCORE = 1e-4
+_RIDGES = (0.02, 0.1, 0.3, 1.0)  # from clean labels to noise as large as the kernel's peak
+_SAMPLE = 200  # so few that trying every ridge takes milliseconds
+_LEAST_SCORE = 1e-4  # a regression can undershoot 0, and no class is impossible
 _MAX_LABELED = 2_500  # the regression costs their cube, and so many vote nearly as well
 
 
@@ -45,27 +45,30 @@ class KernelPredictor(Predictor):
     def validate(self) -> None:
         check_count(self, "n_neighbors")
         check_count(self, "n_steps")
-        check_choice(self, "direction", *DIRECTIONS)
+        check_choice(self, "direction", *get_args(Direction))
         if self.ridge is not None:
             check_number(self, "ridge", positive=True)
 
     def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
-        labeled, points = data.labeled, field.points
+        return self.transduce(field, data)[0]
+
+    def transduce(self, field: MetricField, data: Data) -> tuple[dict[str, NDArray[Any]], Floats]:
+        labeled, points, backend = data.labeled, field.points, data.backend
         if len(labeled) > _MAX_LABELED:
-            return KnnPredictor(direction=self.direction).prepare(field, data)
-        anchors, step = points[labeled], self._step(field, field.as_queries(data.backend))
+            return KnnPredictor(direction=self.direction).transduce(field, data)
+        anchors, step = points[labeled], self._step(field, field.as_queries(backend))
         sample = even_sample(anchors, _SAMPLE)
-        unit = float(_distances(anchors[sample], anchors[sample]).mean()) or 1.0
+        unit = float(backend.cityblock(anchors[sample], anchors[sample]).mean()) or 1.0
 
         @lru_cache(1)  # most tables make one block
         def kernel(block: int) -> Floats:
-            return _kernel(points, anchors[blocks[block]], unit)
+            return _kernel(points, anchors[columns[block]], unit, backend)
 
-        blocks, first_step = batches(len(anchors), len(points)), step[labeled]
+        columns, first_step = blocks(len(anchors), len(points)), step[labeled]
         system = np.hstack(
             [
                 (kernel(block)[labeled] + first_step @ self._walk(step, kernel(block))) / 2
-                for block in range(len(blocks))
+                for block in range(len(columns))
             ]
         )
         targets = (data.y[labeled, None] == np.arange(data.y.max() + 1)).astype(float)
@@ -74,25 +77,24 @@ class KernelPredictor(Predictor):
         system[np.diag_indices_from(system)] += ridge
         coefficients = np.linalg.solve(system, targets - prior) / 2
         direct = np.zeros((len(points), len(prior)))
-        for block, columns in enumerate(blocks):
-            direct += kernel(block) @ coefficients[columns]
+        for block, own in enumerate(columns):
+            direct += kernel(block) @ coefficients[own]
         spread = self._walk(step, direct) + prior
-        return {"coefficients": coefficients, "spread": spread, "unit": np.array([unit])}
+        state = {"coefficients": coefficients, "spread": spread, "unit": np.array([unit])}
+        scores = (direct + step @ spread)[data.y < 0]
+        return state, _finished(scores, points[data.y < 0], field, data.y, backend)
 
     def scores(
         self, field: MetricField, y: Ints, queries: Queries, state: dict[str, NDArray[Any]]
     ) -> Floats:
         if "coefficients" not in state:
             return KnnPredictor(direction=self.direction).scores(field, y, queries, state)
-        anchors, labels = field.points[y >= 0], y[y >= 0]
+        anchors, backend = field.points[y >= 0], queries.backend
         scores: Floats = self._step(field, queries) @ state["spread"]
-        for rows in batches(len(scores), len(anchors)):
-            kernel = _kernel(queries.points[rows], anchors, state["unit"][0])
-            batch = np.maximum(scores[rows] + kernel @ state["coefficients"], _LEAST_SCORE)
-            tied = leading(batch).sum(axis=1) > 1
-            batch[tied] = settle_ties(batch[tied], labels[np.argsort(-kernel[tied], kind="stable")])
-            scores[rows] = batch
-        return scores
+        for rows in blocks(len(scores), len(anchors)):
+            kernel = _kernel(queries.points[rows], anchors, state["unit"][0], backend)
+            scores[rows] += kernel @ state["coefficients"]
+        return _finished(scores, queries.points, field, y, backend)
 
     def _step(self, field: MetricField, queries: Queries) -> Sparse:
         """Return the chance of stepping from each query to each fitted row."""
@@ -110,15 +112,21 @@ class KernelPredictor(Predictor):
         return values
 
 
-def _distances(points: Floats, anchors: Floats) -> Floats:
-    from metricprop.predictors._cityblock import cityblock  # numba loads on first use
-
-    return cityblock(points, anchors)
-
-
-def _kernel(points: Floats, anchors: Floats, unit: float) -> Floats:
-    exponents = _distances(points, anchors) / -unit
+def _kernel(points: Floats, anchors: Floats, unit: float, backend: Backend) -> Floats:
+    exponents = backend.cityblock(points, anchors) / -unit
     return np.asarray(np.exp(exponents, out=exponents))
+
+
+def _finished(
+    scores: Floats, points: Floats, field: MetricField, y: Ints, backend: Backend
+) -> Floats:
+    """Keep scores above 0, and let the nearest labelled row settle a tie."""
+    scores, anchors = np.maximum(scores, _LEAST_SCORE), field.points[y >= 0]
+    tied = np.flatnonzero(leading(scores).sum(axis=1) > 1)
+    for rows in map(tied.take, blocks(len(tied), len(anchors))):
+        order = np.argsort(backend.cityblock(points[rows], anchors), kind="stable")
+        scores[rows] = settle_ties(scores[rows], y[y >= 0][order])
+    return scores
 
 
 def _best_ridge(system: Floats, targets: Floats) -> float:

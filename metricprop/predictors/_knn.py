@@ -1,6 +1,6 @@
 """The vote of the nearest labelled rows."""
 
-from typing import Any, Literal, final
+from typing import Any, Literal, final, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from metricprop._checks import check_choice, check_count
 from metricprop._typing import Floats, Ints
 from metricprop.interfaces import Data, Direction, MetricField, Predictor, Queries
-from metricprop.interfaces._field import DIRECTIONS
 from metricprop.predictors._vote import even_sample, tally
 
-_SIZES = (5, 10, 20, 40)
-_SAMPLE = 1_000
+_SIZES = (5, 10, 20, 40)  # from the papers' vote up, by doubling
+_SAMPLE = 1_000  # enough left-out rows to tell errors apart by a hundredth
 
 
 @final
@@ -34,7 +33,7 @@ class KnnPredictor(Predictor):
         if self.n_neighbors is not None:
             check_count(self, "n_neighbors")
         check_choice(self, "weights", "uniform", "distance")
-        check_choice(self, "direction", *DIRECTIONS)
+        check_choice(self, "direction", *get_args(Direction))
 
     def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
         size = self.n_neighbors or self._best_size(field.points[data.labeled], data)

@@ -4,7 +4,7 @@ import numpy as np
 
 from metricprop._typing import Floats, Ints, Mask
 
-_NUDGE = 1e-9
+_NUDGE = 1e-9  # far above rounding, and far below any real difference of votes
 
 
 def tally(labels: Ints, votes: Floats, n_classes: int) -> Floats:

@@ -1,9 +1,19 @@
-"""The built-in forms of problem, for authors of losses, schemes and solvers."""
+"""The built-in forms of problem, for authors of losses, schemes and solvers.
 
-from metricprop.problems._margin import MarginProblem, MarginSolution
+The names that are not in `__all__` serve the built-in solvers, and are not public.
+"""
+
+from metricprop.problems._forms import PIECEWISE_QUADRATIC as PIECEWISE_QUADRATIC
+from metricprop.problems._forms import obstacle as obstacle
+from metricprop.problems._margin import MarginProblem
 from metricprop.problems._mixture import MixtureProblem, MixtureSolution
+from metricprop.problems._objective import MarginSolution
+from metricprop.problems._objective import valid_numbers as valid_numbers
 from metricprop.problems._program import QuadraticProgram
+from metricprop.problems._program import constraint_matrix as constraint_matrix
+from metricprop.problems._program import unpack as unpack
 from metricprop.problems._quadratic import QuadraticRegularizer
+from metricprop.problems._quadratic import diagonal_curvature as diagonal_curvature
 from metricprop.problems._rows import Rows
 
 __all__ = [

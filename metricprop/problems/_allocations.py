@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, softmax
 
+from metricprop._blocks import blocks
 from metricprop._typing import Floats, Ints, Mask
 
-_NUMBERS_PER_BLOCK = 1 << 18
+_NUMBERS_PER_BLOCK = 1 << 18  # 2 MB, which stays in the cache between the steps of a sweep
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,7 +36,7 @@ def spread_evenly(X: Floats, centres: Ints | None, pooled: bool, mixture: Floats
         scatter = np.stack([X.T * shares @ X + shares.sum() * total for shares in mixture.T])
         return Allocations(mixture=mixture, scatter=scatter * count / (count - 1), entropy=entropy)
     packed = np.zeros((mixture.shape[1], width * (width + 1) // 2))
-    for rows, products, present in _blocks(X, centres, pooled):
+    for rows, products, present in _outer_products(X, centres, pooled):
         packed += mixture[rows].T @ (products.sum(axis=1) / present.sum(axis=0)).T
     return Allocations(mixture=mixture, scatter=_unpacked(packed, width), entropy=entropy)
 
@@ -49,7 +50,7 @@ def allocate(
     upper = np.triu_indices(X.shape[1])
     forms = bases[:, *upper] * np.where(upper[0] == upper[1], -0.5, -1.0)
     mixture, packed, entropy = np.empty(logits.shape), np.zeros(forms.shape), 0.0
-    for rows, products, present in _blocks(X, centres, pooled):
+    for rows, products, present in _outer_products(X, centres, pooled):
         # Rows are the last axis throughout, so that every reduction is over whole vectors.
         flat = products.reshape(len(products), -1)
         scores = (forms @ flat).reshape(len(bases), *present.shape)
@@ -66,7 +67,7 @@ def allocate(
     return Allocations(mixture=mixture, scatter=_unpacked(packed, X.shape[1]), entropy=entropy)
 
 
-def _blocks(X: Floats, centres: Ints, pooled: bool) -> Iterator[tuple[slice, Floats, Mask]]:
+def _outer_products(X: Floats, centres: Ints, pooled: bool) -> Iterator[tuple[Ints, Floats, Mask]]:
     """Yield rows, the upper triangle of e e' by (entry, centre, row), and which centres exist.
 
     Pooled rows have one centre, which holds the sum over all their neighbours.
@@ -74,16 +75,14 @@ def _blocks(X: Floats, centres: Ints, pooled: bool) -> Iterator[tuple[slice, Flo
     count, width = X.shape
     upper, columns = np.triu_indices(width), np.ascontiguousarray(X.T)
     size = width * (width + centres.shape[1]) if pooled else len(upper[0]) * centres.shape[1]
-    step = max(8, _NUMBERS_PER_BLOCK // size)
-    for start in range(0, count, step):
-        rows = slice(start, start + step)
+    for rows in blocks(count, size, max(8 * size, _NUMBERS_PER_BLOCK)):
         if pooled:
             gaps = X[rows, None] - X[centres[rows]]
             products = (gaps.transpose(0, 2, 1) @ gaps)[:, *upper].T[:, None]
             yield rows, products, np.ones(products.shape[1:], bool)
             continue
         present = centres[rows].T >= 0
-        gaps = (columns[:, None, rows] - columns.take(centres[rows].T, axis=1)) * present
+        gaps = (columns.take(rows[None], axis=1) - columns.take(centres[rows].T, axis=1)) * present
         products, done = np.empty((len(upper[0]), *present.shape)), 0
         for f in range(width):
             np.multiply(gaps[f], gaps[f:], out=products[done : done + width - f])
@@ -99,14 +98,13 @@ def _unpacked(packed: Floats, width: int) -> Floats:
 
 def _all_centres(X: Floats, bases: Floats) -> Floats:
     """Return `log sum_i exp(-e' basis e / 2)` over all other rows i, by row and basis."""
-    sums, step = np.empty((len(X), len(bases))), max(1, _NUMBERS_PER_BLOCK // len(X))
+    sums = np.empty((len(X), len(bases)))
     for k, factor in enumerate(np.linalg.cholesky(bases)):
         points = (X - X.mean(axis=0)) @ factor
         halves = np.einsum("if,if->i", points, points) / 2
-        for start in range(0, len(X), step):
-            rows = np.arange(start, min(start + step, len(X)))
+        for rows in blocks(len(X), len(X), _NUMBERS_PER_BLOCK):
             scores = points[rows] @ points.T - halves
-            scores[rows - start, rows] = -np.inf
+            scores[rows - rows[0], rows] = -np.inf
             tops = scores.max(axis=1)  # by hand, as scipy's logsumexp is several times slower
             scores -= tops[:, None]
             sums[rows, k] = np.log(np.exp(scores, out=scores).sum(axis=1)) + tops - halves[rows]

@@ -1,39 +1,38 @@
-"""The KKT conditions of the margin problem, over all its rows."""
+"""The KKT conditions of the margin problem, over all its constraints."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
-from metricprop._typing import Floats, Ints
-from metricprop.interfaces import Certificate
+from metricprop.interfaces import Certificate, Floats, Ints
+from metricprop.problems._objective import MarginSolution, MarginTerms, valid_numbers
 
-if TYPE_CHECKING:
-    from metricprop.problems._margin import MarginProblem, MarginSolution
+Costs = Callable[[Floats, Floats], tuple[float, float]]
+"""Takes weights and margins, and returns all constraints' penalties and the objective."""
 
 
-def certify(problem: MarginProblem, solution: MarginSolution) -> Certificate:
+def certify(problem: MarginTerms, solution: MarginSolution, costs: Costs) -> Certificate:
     """Measure the residuals from the weights, margins and duals alone."""
     weights, margins, lam = solution.weights, solution.margins, problem.lam
     if not all(np.isfinite(array).all() for array in (weights, margins, solution.duals)):
         return Certificate(residuals={"primal": np.inf})
-    if not _are_rows(problem, solution.rows):
+    numbers = np.sort(solution.rows)
+    if not valid_numbers(problem, numbers).all() or (numbers[1:] == numbers[:-1]).any():
         return Certificate(residuals={"dual": np.inf})
-    penalties, objective = problem._costs(weights, margins)
+    penalties, objective = costs(weights, margins)
     scale = max(1.0, abs(objective))
     fixed = margins if problem.free is None else margins[~problem.free]
     primal = max(0.0, -weights.min(), np.abs(fixed).max(initial=0.0))
 
-    rows = problem.take(solution.rows)
-    slopes, dual = _feasible_slopes(problem, rows.near[:, 0], solution.duals / lam)
+    listed = problem.take(solution.rows)
+    slopes, dual = _feasible_slopes(problem, listed.near[:, 0], solution.duals / lam)
     conjugates = problem.penalty.conjugate(np.append(slopes, 0.0))
-    values = problem.values(rows, weights, margins)
-    unlisted = problem.n_rows - len(rows)
+    values = problem.values(listed, weights, margins)
+    unlisted = problem.n_rows - len(listed)
     fenchel = (conjugates[:-1] - slopes * values).sum() + (unlisted and unlisted * conjugates[-1])
     complementarity = abs(penalties + lam * float(fenchel)) / scale
 
-    force = rows.force(problem.data.X, lam * slopes)
+    force = listed.force(problem.data.X, lam * slopes)
     residuals = problem.coupling.regularizer.residuals(weights, force, scale)
     if "gap" in residuals:
         residuals["gap"] += complementarity
@@ -41,18 +40,7 @@ def certify(problem: MarginProblem, solution: MarginSolution) -> Certificate:
     return Certificate(residuals={name: float(value) for name, value in found.items()})
 
 
-def _are_rows(problem: MarginProblem, numbers: Ints) -> bool:
-    """Whether each number names a row of the problem, and a different one."""
-    y, ordered = problem.data.y, np.sort(numbers)
-    if (ordered[:1] < 0).any() or (ordered[1:] == ordered[:-1]).any():
-        return False
-    owners, others = np.divmod(ordered[ordered >= len(problem.rows)] - len(problem.rows), len(y))
-    if len(owners) and (problem.separation is None or owners[-1] >= len(y)):
-        return False
-    return bool(((y[owners] != y[others]) & (y[owners] >= 0) & (y[others] >= 0)).all())
-
-
-def _feasible_slopes(problem: MarginProblem, owners: Ints, slopes: Floats) -> tuple[Floats, float]:
+def _feasible_slopes(problem: MarginTerms, owners: Ints, slopes: Floats) -> tuple[Floats, float]:
     """Move the duals into their domain, where the gap is a bound, and say how far that was."""
     low, high = problem.penalty.slopes()
     inside = np.clip(slopes, low, high)

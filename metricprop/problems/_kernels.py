@@ -1,36 +1,32 @@
-"""Products with the matrix of constraint rows, which is never formed."""
+"""Products with the matrix of constraints, which is never formed.
 
-from typing import Any
+In both, `D(i, j) = sum_f weights[i, f] * (X[i, f] - X[j, f]) ** 2`.
+"""
 
 import numpy as np
 
 from metricprop._jit import kernel
-from metricprop._typing import Floats
-
-Array = Any
+from metricprop._typing import Floats, Ints
 
 
 @kernel
-def row_values(X: Array, weights: Array, near: Array, far: Array, offset: Array) -> Floats:
+def constraint_values(X: Floats, weights: Floats, near: Ints, far: Ints, offset: Floats) -> Floats:
+    """Return `z = offset + D(near) - D(far)`."""
     values = np.empty(len(offset))
     for r in range(len(offset)):
         total = 0.0
-        i, j = near[r, 0], near[r, 1]
-        if i != j:
-            for f in range(X.shape[1]):
+        for side in range(2):
+            i, j = (far[r, 0], far[r, 1]) if side else (near[r, 0], near[r, 1])
+            for f in range(X.shape[1] if i != j else 0):
                 gap = X[i, f] - X[j, f]
-                total += weights[i, f] * gap * gap
-        i, j = far[r, 0], far[r, 1]
-        if i != j:
-            for f in range(X.shape[1]):
-                gap = X[i, f] - X[j, f]
-                total -= weights[i, f] * gap * gap
+                total += (1 - 2 * side) * weights[i, f] * gap * gap
         values[r] = total + offset[r]
     return values
 
 
 @kernel
-def row_force(X: Array, near: Array, far: Array, duals: Array, force: Array) -> None:
+def add_gradient(X: Floats, near: Ints, far: Ints, duals: Floats, gradient: Floats) -> None:
+    """Add the gradient of `sum(duals * z)` in the weights."""
     for r in range(len(duals)):
         for side in range(2):
             i, j = (far[r, 0], far[r, 1]) if side else (near[r, 0], near[r, 1])
@@ -38,4 +34,4 @@ def row_force(X: Array, near: Array, far: Array, duals: Array, force: Array) -> 
             if dual != 0 and i != j:
                 for f in range(X.shape[1]):
                     gap = X[i, f] - X[j, f]
-                    force[i, f] += dual * gap * gap
+                    gradient[i, f] += dual * gap * gap

@@ -9,20 +9,25 @@ from scipy.special import digamma, gammaln
 from sklearn.cluster import kmeans_plusplus
 
 from metricprop._errors import SolverError
-from metricprop._typing import Floats, Ints
 from metricprop.fields import MixtureField
-from metricprop.interfaces import Certificate, Data, Problem, Solution, Status
+from metricprop.interfaces import Certificate, Data, Floats, Ints, Problem, Solution, Status
 from metricprop.problems._allocations import Allocations, allocate, spread_evenly
 from metricprop.problems._label_model import LabelModel
 from metricprop.problems._wishart import Wisharts
 
-_LLOYD_STEPS = 10
+_LLOYD_STEPS = 10  # the clusters are only a start
 
 
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MixtureSolution(Solution):
-    """The factors of the variational posterior. The objective is minus the ELBO."""
+    """The factors of the variational posterior. The objective is minus the ELBO.
+
+    Examples:
+        >>> solution = mp.recipe("ismets").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solution_
+        >>> solution.mixture.sum(axis=1).round(6)
+        array([1., 1., 1., 1.])
+    """
 
     _allocations: Allocations
     _bases: Wisharts
@@ -47,6 +52,12 @@ class MixtureProblem(Problem):
         n_bases: How many bases there may be.
         prior_freedom: The degrees of freedom of the bases' Wishart prior.
         prior_scale: Its inverse scale, as a multiple of the identity.
+
+    Examples:
+        >>> problem = mp.recipe("ismets").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
+        >>> start = problem.start()
+        >>> problem.sweep(start).objective < start.objective
+        True
     """
 
     data: Data

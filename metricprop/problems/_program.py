@@ -7,43 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._errors import IncompatibleError
-from metricprop._registry import describe
-from metricprop._typing import Floats, Ints, Sparse
-from metricprop.interfaces import Piece, PiecewisePenalty, Problem, Status
-from metricprop.problems._margin import MarginProblem, MarginSolution
+from metricprop.interfaces import Floats, Ints, Piece, PiecewisePenalty, Problem, Sparse, Status
+from metricprop.problems._forms import PIECEWISE_QUADRATIC, obstacle
+from metricprop.problems._margin import MarginProblem
+from metricprop.problems._objective import MarginSolution
 from metricprop.problems._quadratic import QuadraticRegularizer
 
-_MAX_ENTRIES = 30_000_000
 
-
-def not_piecewise_quadratic(problem: Problem) -> str | None:
-    """Say why a problem is not a margin problem made of pieces and a quadratic."""
-    if not isinstance(problem, MarginProblem):
-        return "it solves margin problems only"
-    if not isinstance(problem.penalty, PiecewisePenalty):
-        return f"the {describe(problem.penalty)} is not piecewise quadratic"
-    if not isinstance(problem.coupling.regularizer, QuadraticRegularizer):
-        return "the graph's scheme is not quadratic"
-    return None
-
-
-def too_large_to_list(problem: MarginProblem) -> str | None:
-    """Say why a problem's rows cannot all be written out."""
-    width = problem.data.X.shape[1]
-    if problem.n_rows * (width + 2) <= _MAX_ENTRIES:
-        return None
-    return (
-        f"it must write out all {problem.n_rows:,} constraint rows of {width} coordinates, which "
-        f"is past its limit of {_MAX_ENTRIES:,} numbers"
-    )
-
-
-def row_matrix(problem: MarginProblem, numbers: Ints) -> tuple[Sparse, Floats]:
+def constraint_matrix(problem: MarginProblem, numbers: Ints) -> tuple[Sparse, Floats]:
     """Return the A and b for which z = A x + b, x being the weights and then the free margins."""
-    rows, count = problem.take(numbers), len(problem.data.X)
+    listed, count = problem.take(numbers), len(problem.data.X)
     free = np.flatnonzero([] if problem.free is None else problem.free)
-    owners = sparse.eye_array(count, format="csr")[rows.near[:, 0]][:, free]
-    return sparse.hstack([rows.matrix(problem.data.X), owners], format="csr"), rows.offset
+    owners = sparse.eye_array(count, format="csr")[listed.near[:, 0]][:, free]
+    return sparse.hstack([listed.matrix(problem.data.X), owners], format="csr"), listed.offset
 
 
 def unpack(problem: MarginProblem, x: Floats) -> tuple[Floats, Floats]:
@@ -61,6 +37,11 @@ class QuadraticProgram:
 
     x holds the weights, then the free margins, then the penalty's slacks. `P` is whole and
     symmetric; both matrices are `csc_matrix`. Bounds may be infinite or equal.
+
+    Examples:
+        >>> problem = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
+        >>> mp.problems.QuadraticProgram.of(problem).A.shape  # 4 weights, and 12 slacks
+        (12, 16)
     """
 
     problem: MarginProblem
@@ -75,12 +56,7 @@ class QuadraticProgram:
     @staticmethod
     def unsupported(problem: Problem) -> str | None:
         """Say why a problem has no such form, in words fit for `Solver.unsupported`."""
-        reason = not_piecewise_quadratic(problem)
-        return (
-            too_large_to_list(problem)
-            if isinstance(problem, MarginProblem) and not reason
-            else reason
-        )
+        return obstacle(problem, PIECEWISE_QUADRATIC, listed=True)
 
     @classmethod
     def of(cls, problem: MarginProblem) -> Self:
@@ -90,7 +66,7 @@ class QuadraticProgram:
         cost, penalty, X = problem.coupling.regularizer, problem.penalty, problem.data.X
         assert isinstance(cost, QuadraticRegularizer)
         assert isinstance(penalty, PiecewisePenalty)
-        matrix, offset = row_matrix(problem, problem.numbers())
+        matrix, offset = constraint_matrix(problem, problem.numbers())
         count, n_free, pieces = len(offset), matrix.shape[1] - X.size, penalty.pieces()
 
         slacks = [_slacks(piece) for piece in pieces]

@@ -1,14 +1,12 @@
 """The built-in regulariser."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, final
 
 import numpy as np
 from scipy import sparse
 
-from metricprop._typing import Floats, Sparse
-from metricprop.interfaces import Regularizer
+from metricprop.interfaces import Floats, Regularizer, Sparse
 
 _LEAST_CURVATURE = 1e-3  # an outlier has almost no edges
 _REACH = 20.0  # how many times the largest weight a drift is assumed to travel
@@ -21,6 +19,12 @@ class QuadraticRegularizer(Regularizer):
 
     Attributes:
         matrix: Q, rows by rows: sparse, symmetric and positive semidefinite.
+
+    Examples:
+        >>> Q = np.array([[1.0, -1.0], [-1.0, 1.0]])
+        >>> cost = mp.problems.QuadraticRegularizer(matrix=Q, ridge=0.0, prior=1.0)
+        >>> cost.value(np.array([[1.0], [4.0]]))
+        9.0
     """
 
     matrix: Sparse
@@ -28,10 +32,6 @@ class QuadraticRegularizer(Regularizer):
     def __post_init__(self) -> None:
         if not isinstance(self.matrix, sparse.csr_array) or self.matrix.dtype != np.float64:
             object.__setattr__(self, "matrix", sparse.csr_array(self.matrix, dtype=np.float64))
-
-    @cached_property
-    def _curvature(self) -> Floats:
-        return np.asarray(np.maximum(self.matrix.diagonal() + self.ridge, _LEAST_CURVATURE))
 
     def value(self, weights: Floats) -> float:
         offsets = weights - self.prior
@@ -46,7 +46,7 @@ class QuadraticRegularizer(Regularizer):
 
     def residuals(self, weights: Floats, force: Floats, scale: float) -> dict[str, float]:
         half_gradient = self.matrix @ weights + self.ridge * (weights - self.prior) + force / 2
-        curvature = self._curvature[:, None]
+        curvature = diagonal_curvature(self)[:, None]
         step = np.minimum(weights, half_gradient / curvature)
         residuals = {"stationarity": float(np.sqrt(_dot(curvature * step, step) / scale))}
         if self.ridge == 0:
@@ -59,6 +59,11 @@ class QuadraticRegularizer(Regularizer):
         step = np.minimum(weights, half_gradient / self.ridge)
         gain = 2 * _dot(half_gradient, step) - self.ridge * _dot(step, step)
         return {**residuals, "gap": gain / scale}
+
+
+def diagonal_curvature(cost: QuadraticRegularizer) -> Floats:
+    """Return half the cost's second derivative in each row's weights, kept away from 0."""
+    return np.asarray(np.maximum(cost.matrix.diagonal() + cost.ridge, _LEAST_CURVATURE))
 
 
 def _dot(left: Floats, right: Floats) -> float:

@@ -1,4 +1,4 @@
-"""Constraint rows, held as positions of data rows."""
+"""Constraints, held as positions of rows."""
 
 from dataclasses import dataclass
 from typing import Self, final
@@ -13,15 +13,20 @@ from metricprop._typing import Floats, Ints, Sparse
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Rows:
-    """Constraint rows with the values `z = offset + D(near) - D(far)`.
+    """Constraints with the values `z = offset + D(near) - D(far)`.
 
-    D(i, j) is the squared distance from data row i to row j under i's own weights, so i is an
-    *owner* of the constraint row. (i, i) stands for no distance at all.
+    D(i, j) is the squared distance from row i to row j under i's own weights, so i is an
+    *owner* of the constraint. (i, i) stands for no distance at all.
 
     Attributes:
-        near: The (i, j) that each row wants close.
-        far: The (i, j) that each row wants distant.
-        offset: One number for each row.
+        near: The (i, j) that each constraint wants close.
+        far: The (i, j) that each constraint wants distant.
+        offset: One number for each constraint.
+
+    Examples:
+        >>> near = mp.problems.Rows.pairs(np.array([0]), np.array([1]), alike=True)
+        >>> near.values(np.array([[0.0], [2.0]]), np.ones((2, 1)))  # 2^2 is 3 beyond 1
+        array([3.])
     """
 
     near: Ints
@@ -56,7 +61,7 @@ class Rows:
 
     @classmethod
     def join(cls, *groups: "Rows") -> Self:
-        """Return the rows of all the groups, in order; with no groups, no rows."""
+        """Return the constraints of all the groups, in order; with no groups, none."""
         none = np.empty((0, 2), np.intp)
         return cls(
             near=np.concatenate([none, *(rows.near for rows in groups)]),
@@ -65,22 +70,22 @@ class Rows:
         )
 
     def take(self, rows: Ints) -> "Rows":
-        """Return some of the rows."""
+        """Return some of the constraints."""
         near, far = self.near.take(rows, axis=0), self.far.take(rows, axis=0)
         return Rows(near=near, far=far, offset=self.offset[rows])
 
     def values(self, X: Floats, weights: Floats) -> Floats:
-        """Return every row's z."""
-        from metricprop.problems._kernels import row_values
+        """Return every constraint's z."""
+        from metricprop.problems._kernels import constraint_values
 
-        return row_values(_plain(X), _plain(weights), self.near, self.far, self.offset)
+        return constraint_values(_plain(X), _plain(weights), self.near, self.far, self.offset)
 
     def force(self, X: Floats, duals: Floats) -> Floats:
         """Return the gradient of `sum(duals * z)` in the weights."""
-        from metricprop.problems._kernels import row_force
+        from metricprop.problems._kernels import add_gradient
 
         force = np.zeros(X.shape)
-        row_force(_plain(X), self.near, self.far, _plain(duals), force)
+        add_gradient(_plain(X), self.near, self.far, _plain(duals), force)
         return force
 
     def matrix(self, X: Floats) -> Sparse:

@@ -5,9 +5,7 @@ from typing import final
 import numpy as np
 from scipy import sparse
 
-from metricprop._checks import check_count
-from metricprop._typing import Sparse
-from metricprop.interfaces import Regularizer, Scheme
+from metricprop.interfaces import Regularizer, Scheme, Sparse, check_count
 from metricprop.problems import QuadraticRegularizer
 
 

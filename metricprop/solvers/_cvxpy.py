@@ -6,11 +6,17 @@ from typing import Any, final
 
 import numpy as np
 
-from metricprop._checks import check_count, check_number
 from metricprop._errors import SolverError
-from metricprop.interfaces import Problem, SolveOptions, Solver, Status
-from metricprop.problems import MarginProblem, MarginSolution, QuadraticProgram
-from metricprop.problems._program import row_matrix, too_large_to_list, unpack
+from metricprop.interfaces import Capabilities, Problem, SolveOptions, Status
+from metricprop.problems import (
+    MarginProblem,
+    MarginSolution,
+    QuadraticProgram,
+    constraint_matrix,
+    obstacle,
+    unpack,
+)
+from metricprop.solvers._stopping import UntilCertified
 
 Settings = dict[str, Any]
 
@@ -22,7 +28,7 @@ _ATTEMPTS: tuple[Settings, ...] = (
 
 
 @final
-class CvxpySolver(Solver):
+class CvxpySolver(UntilCertified):
     """Clarabel through cvxpy: slow, but it takes any convex penalty and scheme.
 
     Attributes:
@@ -30,17 +36,11 @@ class CvxpySolver(Solver):
         max_iter: The most interior-point iterations, in each of up to two attempts.
     """
 
-    tol: float = 1e-4
     max_iter: int = 500
-
-    def validate(self) -> None:
-        check_number(self, "tol", positive=True)
-        check_count(self, "max_iter")
+    capabilities = Capabilities(needs={"margin problem"})
 
     def unsupported(self, problem: Problem) -> str | None:
-        if not isinstance(problem, MarginProblem):
-            return "it solves margin problems only"
-        return too_large_to_list(problem)
+        return obstacle(problem, self.capabilities, listed=True)
 
     def solve(self, problem: MarginProblem, options: SolveOptions) -> MarginSolution:
         general = QuadraticProgram.unsupported(problem) is not None
@@ -48,7 +48,7 @@ class CvxpySolver(Solver):
         answers: list[tuple[float, MarginSolution]] = []
         for settings in _ATTEMPTS:
             try:
-                solution = attempt(problem, settings)
+                solution = attempt(problem, settings | {"max_threads": options.n_jobs})
             except SolverError:
                 if settings is _ATTEMPTS[-1] and not answers:
                     raise
@@ -76,15 +76,15 @@ class CvxpySolver(Solver):
             cp.quad_form(x, qp.P, assume_PSD=True) / 2 + qp.q @ x, constraints, settings
         )
         y = np.zeros(len(equal))
-        for rows, sign, constraint in sides:
-            y[rows] += sign * constraint.dual_value
+        for chosen, sign, constraint in sides:
+            y[chosen] += sign * constraint.dual_value
         return qp.solution(np.asarray(x.value), y, status=status, n_iter=n_iter)
 
     def _solve_general(self, problem: MarginProblem, settings: Settings) -> MarginSolution:
         import cvxpy as cp
 
         X, numbers = problem.data.X, problem.numbers()
-        matrix, offset = row_matrix(problem, numbers)
+        matrix, offset = constraint_matrix(problem, numbers)
         x = cp.Variable(matrix.shape[1])
         cost = problem.coupling.regularizer.expression(cp.reshape(x[: X.size], X.shape, order="C"))
         cost -= (np.arange(x.size) >= X.size).astype(float) @ x

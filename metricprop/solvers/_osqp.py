@@ -8,12 +8,12 @@ from typing import Any, final
 import numpy as np
 from scipy import sparse
 
-from metricprop._checks import check_count, check_number
 from metricprop._errors import SolverError
-from metricprop.interfaces import Problem, SolveOptions, Solver, Status
-from metricprop.problems import MarginProblem, MarginSolution, QuadraticProgram
+from metricprop.interfaces import Problem, SolveOptions, Status
+from metricprop.problems import PIECEWISE_QUADRATIC, MarginProblem, MarginSolution, QuadraticProgram
+from metricprop.solvers._stopping import UntilCertified
 
-_ACCURACIES = 10.0 ** -np.arange(0, 8)
+_ACCURACIES = 10.0 ** -np.arange(0, 8)  # as shares of tol; OSQP's residuals are not ours
 # Without a ridge, OSQP's step rho can swing for ever. So it adapts ever more slowly, and at last
 # stays fixed, for which ADMM converges. Each stage lasts until this share of `max_iter` is spent.
 _STAGES: tuple[tuple[float, dict[str, object]], ...] = (
@@ -26,7 +26,7 @@ _STAGES: tuple[tuple[float, dict[str, object]], ...] = (
 
 
 @final
-class OsqpSolver(Solver):
+class OsqpSolver(UntilCertified):
     """OSQP, restarted with tighter settings until the answer is certified.
 
     Attributes:
@@ -34,12 +34,8 @@ class OsqpSolver(Solver):
         max_iter: The most ADMM iterations, over all restarts.
     """
 
-    tol: float = 1e-4
     max_iter: int = 500_000
-
-    def validate(self) -> None:
-        check_number(self, "tol", positive=True)
-        check_count(self, "max_iter")
+    capabilities = PIECEWISE_QUADRATIC
 
     def unsupported(self, problem: Problem) -> str | None:
         return QuadraticProgram.unsupported(problem)

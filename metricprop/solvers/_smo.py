@@ -1,38 +1,43 @@
-"""Sequential minimal optimisation for one row of ISD-L2."""
-
-from typing import Any
+"""One row's step of ISD-L2, by sequential minimal optimisation (Platt, 1998)."""
 
 import numpy as np
 
 from metricprop._jit import kernel
+from metricprop._typing import Floats
+from metricprop.solvers._prox import Quadratic
+from metricprop.solvers._working_set import WorkingSet
 
-Array = Any
+_TOLERANCE = 1e-5  # a tenth of the certificate's
+_MAX_STEPS_PER_COORDINATE = 2_000  # a guard: a large lam makes the dual nearly singular
 
-_TOLERANCE = 1e-5
-_MAX_STEPS_PER_ROW = 2_000
+
+def smo_step(i: int, working: WorkingSet, cost: Quadratic) -> None:
+    """Give row i the weights and the margin of Eqs. 10 and 11 of Zhan et al. (2009)."""
+    X, weights, (starts, near, far, offset, pieces, duals) = (
+        working.problem.data.X, working.weights, working.constraints
+    )  # fmt: skip
+    edges, own = slice(*cost.indptr[i : i + 2]), slice(*starts[i : i + 2])
+    half_gradient = cost.entries[edges] @ weights[cost.indices[edges]]
+    u = weights[i] - (half_gradient + cost.ridge * (weights[i] - cost.prior)) / cost.curvature[i]
+    A = (X[i] - X[near[own, 1]]) ** 2 - (X[i] - X[far[own, 1]]) ** 2
+    t, curvature = 0.5 / cost.curvature[i], pieces[0, 2]
+    working.margins[i] = smo(A, offset[own], u, t, curvature, duals[own, 0])
+    weights[i] = np.maximum(u, 0.0)
 
 
 @kernel
-def smo(
-    X: Array, near: Array, far: Array, offset: Array, u: Array, give: float, curvature: float,
-    duals: Array,
-) -> float:  # fmt: skip
-    """Solve Eq. 10, whose duals are non-negative and sum to 1, and return the free margin.
+def smo(A: Floats, offset: Floats, u: Floats, t: float, curvature: float, duals: Floats) -> float:
+    """Maximise `a'(A u + offset) - t |A' a|^2 / 2 - curvature |a|^2 / 2` over the simplex.
 
-    `duals` starts at 0, and `u` at the neighbours' mean; it ends as the unclipped weights.
-    Pairs are taken from the rows admitted so far, and the worst outsider is admitted in turn.
+    `duals` starts at 0 and ends as a, `u` ends as `u - t A' a`, and the free margin is returned.
+    Pairs are taken from the duals admitted so far, and the worst outsider is admitted in turn.
     """
-    count, width = len(offset), len(u)
-    A, admitted, size = np.empty((count, width)), np.empty(count, np.intp), 0
-    for r in range(count):
-        i, j, k = near[r, 0], near[r, 1], far[r, 1]
-        for f in range(width):
-            A[r, f] = (X[i, f] - X[j, f]) ** 2 - (X[i, f] - X[k, f]) ** 2
-    admitted[0], size, duals[0] = 0, 1, 1.0
+    count, width = A.shape
+    admitted, size, duals[0] = np.zeros(count, np.intp), 1, 1.0
     for f in range(width):
-        u[f] -= give * A[0, f]
+        u[f] -= t * A[0, f]
     everyone, steps, highest = True, 0, 0.0
-    for _ in range(_MAX_STEPS_PER_ROW * (width + 20)):
+    for _ in range(_MAX_STEPS_PER_COORDINATE * (width + 20)):
         up, down, highest, lowest = 0, 0, -np.inf, np.inf
         for place in range(count if everyone else size):
             r = place if everyone else admitted[place]
@@ -56,12 +61,12 @@ def smo(
                     size += 1
         rate = 2 * curvature
         for f in range(width):
-            rate += give * (A[up, f] - A[down, f]) ** 2
+            rate += t * (A[up, f] - A[down, f]) ** 2
         change = min((highest - lowest) / rate, duals[down])
         duals[up] += change
         duals[down] -= change
         for f in range(width):
-            u[f] -= give * change * (A[up, f] - A[down, f])
+            u[f] -= t * change * (A[up, f] - A[down, f])
         steps += 1
         everyone = steps % 50 == 0
     return -highest

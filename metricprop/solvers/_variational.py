@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import final
 
-from metricprop._checks import check_count, check_number
-from metricprop.interfaces import Problem, SolveOptions, Solver
+from metricprop.interfaces import Capabilities, Problem, Solution
 from metricprop.problems import MixtureProblem, MixtureSolution
-from metricprop.solvers._fixed_sweeps import run_sweeps
+from metricprop.solvers._stopping import FixedSweeps
 
 
 @final
-class VariationalSolver(Solver):
+class VariationalSolver(FixedSweeps):
     """Mean-field sweeps for the mixture problem.
 
     Attributes:
@@ -18,24 +17,15 @@ class VariationalSolver(Solver):
         max_iter: The number of sweeps.
     """
 
-    tol: float | None = None
     max_iter: int = 20
-
-    def validate(self) -> None:
-        check_count(self, "max_iter")
-        if self.tol is not None:
-            check_number(self, "tol", positive=True)
+    capabilities = Capabilities(needs={"mixture problem"})
 
     def unsupported(self, problem: Problem) -> str | None:
         return None if isinstance(problem, MixtureProblem) else "it solves mixture problems only"
 
-    def solve(self, problem: MixtureProblem, options: SolveOptions) -> MixtureSolution:
-        def sweeps() -> Iterator[MixtureSolution]:
-            start, shape = options.start, (len(problem.data.X), problem.n_bases)
-            warm = isinstance(start, MixtureSolution) and start.mixture.shape == shape
-            solution = problem.start(start.mixture if warm else None)  # type: ignore[union-attr]
-            while True:
-                solution = problem.sweep(solution)
-                yield solution
-
-        return run_sweeps(sweeps(), problem, options, self.tol, self.max_iter)
+    def _sweeps(self, problem: MixtureProblem, start: Solution | None) -> Iterator[Solution]:
+        mixture = start.mixture if isinstance(start, MixtureSolution) else None
+        fits = mixture is not None and mixture.shape == (len(problem.data.X), problem.n_bases)
+        solution = problem.start(mixture if fits else None)
+        while True:
+            yield (solution := problem.sweep(solution))

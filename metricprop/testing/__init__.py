@@ -11,6 +11,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from metricprop.testing._runner import BrokenLawError, check, suite
+from metricprop.testing._runner import verdicts as verdicts
 from metricprop.testing._strategies import affinities, datasets, problems
 
 __all__ = ["BrokenLawError", "affinities", "check", "datasets", "problems", "suite"]

@@ -29,6 +29,16 @@ class BrokenLawError(AssertionError):
     Attributes:
         law: The law's name.
         example: The values on which it broke, by name.
+
+    Examples:
+        >>> class Negative(mp.interfaces.Predictor):
+        ...     def scores(self, field, y, queries, state):
+        ...         return -np.ones((len(queries.points), y.max() + 1))
+        >>> try:
+        ...     mp.testing.check(Negative())
+        ... except mp.testing.BrokenLawError as error:
+        ...     print(error.law)
+        finite_scores
     """
 
     law: str
@@ -41,6 +51,11 @@ def suite(
     """Return a pytest test with a case for each law of each part: `test_laws = suite(Mine())`.
 
     The other parameters are those of `check`. A law that never applies is skipped.
+
+    Examples:
+        >>> test_laws = mp.testing.suite(mp.create("penalty", "hinge"))  # at the top of a test file
+        >>> callable(test_laws)
+        True
     """
     import pytest
 
@@ -71,6 +86,9 @@ def check(
         loss: The loss to try it with. By default a solver meets every built-in one that it takes.
         graph: The same for the graph.
         max_examples: How many examples each law gets. They are seeded, so a run repeats.
+
+    Examples:
+        >>> mp.testing.check(mp.create("penalty", "hinge"), max_examples=2)
     """
     __tracebackhide__ = True
     subject = Subject(part, loss, graph)

@@ -12,8 +12,7 @@ from sklearn.base import clone
 
 from metricprop._errors import InputError
 from metricprop._registry import create
-from metricprop._typing import Floats, Ints, Sparse
-from metricprop.interfaces import Data, Graph, Loss, Problem
+from metricprop.interfaces import Data, Floats, Graph, Ints, Loss, Problem, Sparse
 
 # In two halves: hypothesis mixes numbers from 100 up that it finds in the program's source into
 # its draws, so that any edit would change the examples.
@@ -34,6 +33,13 @@ def datasets(
         max_rows: The most rows; there are at least 2.
         ties: Whether there may be duplicate rows and equal distances.
         wide_scales: Whether the columns' units may run from 0.001 to 1000.
+
+    Examples:
+        >>> from hypothesis import given
+        >>> @given(mp.testing.datasets(max_rows=8))
+        ... def test_two_labels(data):
+        ...     assert len(data.labeled) >= 2
+        >>> test_two_labels()
     """
     count, width = draw(st.integers(2, max_rows)), draw(st.integers(1, 4))
     rng, n_classes = np.random.default_rng(draw(seeds)), draw(st.integers(2, 3))
@@ -67,6 +73,13 @@ def affinities(draw: st.DrawFn, n_rows: int, *, wide_scales: bool = True) -> Spa
     Parameters:
         n_rows: The number of rows.
         wide_scales: Whether the edges' strengths may span six orders of magnitude.
+
+    Examples:
+        >>> from hypothesis import given
+        >>> @given(mp.testing.affinities(4))
+        ... def test_symmetric(affinity):
+        ...     assert (affinity != affinity.T).nnz == 0
+        >>> test_symmetric()
     """
     rng, shape = np.random.default_rng(draw(seeds)), (n_rows, n_rows)
     edges = rng.uniform(0.1, 1, shape).round(8)
@@ -95,6 +108,13 @@ def problems(
             triplets), with any built-in penalty and `lam` from 0.1 to 100.
         graph: By default any built-in graph and scheme, with or without a ridge.
         wide_scales: As in `datasets`.
+
+    Examples:
+        >>> from hypothesis import given
+        >>> @given(mp.testing.problems())
+        ... def test_every_constraint_has_a_number(problem):
+        ...     assert len(problem.numbers()) == problem.n_rows
+        >>> test_every_constraint_has_a_number()
     """
     loss = loss or draw(st.sampled_from(margin_losses()).flatmap(with_any_lam))
     graph = graph or draw(st.sampled_from(graphs()))
@@ -108,7 +128,7 @@ def problems(
 def data_for(draw: st.DrawFn, graph: Graph, *, ties: bool = True, wide_scales: bool = True) -> Data:
     """Draw data with the affinity that a graph needs, and at times pairs and triplets."""
     data = draw(datasets(ties=ties, wide_scales=wide_scales))
-    if graph.takes_affinity:
+    if "affinity" in graph.capabilities.uses:
         data = replace(data, affinity=draw(affinities(len(data.X), wide_scales=wide_scales)))
     if len(data.X) >= 3 and draw(_now_and_then):
         i, j, k = np.random.default_rng(draw(seeds)).permutation(len(data.X))[:3]

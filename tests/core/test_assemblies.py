@@ -8,7 +8,6 @@ from scipy.spatial.distance import cdist
 from tables import blobs
 
 import metricprop as mp
-from metricprop import _fit
 
 KINDS = ("loss", "penalty", "graph", "scheme", "solver", "predictor", "basis")
 X, Y, TRUTH = blobs(24, spread=0.4)
@@ -47,8 +46,8 @@ def test_fits_or_is_refused_with_the_reason(names, monkeypatch):
         if inner in parts[outer].get_params():
             parts[outer].set_params(**{inner: part})
     edges = {"affinity": AFFINITY} if parts["graph"].takes_affinity else {}
-    solved, solve = [], _fit.solve
-    monkeypatch.setattr(_fit, "solve", lambda *given: solved.append(1) or solve(*given))
+    solved, solve = [], parts["solver"].solve
+    monkeypatch.setattr(parts["solver"], "solve", lambda *given: solved.append(1) or solve(*given))
     model, refusal = mp.MetricPropagation(**parts), None
     try:
         model.fit(X, Y, **edges)

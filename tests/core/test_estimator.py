@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import blobs
 
 import metricprop as mp
+from metricprop._estimator import fitted
 from metricprop.interfaces import Data
 
 X, Y, TRUTH = blobs(60)
@@ -139,7 +140,7 @@ def test_the_default_beats_euclid_on_digits_with_few_labels():
 def test_the_vote_widens_with_the_noise(spread, size):
     X, y, _ = blobs(400, n_classes=20, spread=spread, hidden=0)
     model = mp.MetricPropagation(predictor="knn").fit(X, y)
-    assert model._fitted.state["n_voters"] == size
+    assert fitted(model)[1].state["n_voters"] == size
 
 
 def test_the_discriminant_basis_leads_with_fisher_s_direction():

@@ -5,8 +5,11 @@ from tables import blobs
 
 import metricprop as mp
 from metricprop.interfaces import SolveOptions
-from metricprop.solvers._native._sweeps import Relaxation, sweeper
-from metricprop.solvers._native._working_set import WorkingSet
+from metricprop.problems import Rows
+from metricprop.solvers._dual_ascent import DualSweeps, ascend
+from metricprop.solvers._relaxation import Relaxation, color_rows
+from metricprop.solvers._smo import smo
+from metricprop.solvers._working_set import WorkingSet
 
 
 def test_threads_change_no_bit():
@@ -31,39 +34,79 @@ def test_one_step_is_the_owner_s_exact_minimum(penalty, width):
     """The twin of the proximal kernel is a generic minimiser over that row's weights."""
     X, y, _ = blobs(30, width, spread=2)
     problem = mp.recipe("isd-l1", loss__penalty=penalty, loss__lam=3).fit(X, y).problem_
-    held, cost = WorkingSet(problem, None), problem.coupling.regularizer
-    held.hold(problem.numbers())
-    matrix, weights = held.rows.matrix(problem.data.X), held.weights.copy()
+    working, cost = WorkingSet(problem, None), problem.coupling.regularizer
+    working.hold(problem.numbers())
+    matrix, weights = working.held.matrix(problem.data.X), working.weights.copy()
 
     def objective(own):
         weights[0] = own
-        z = matrix @ weights.ravel() + held.rows.offset
+        z = matrix @ weights.ravel() + working.held.offset
         return 3 * problem.penalty.value(z).sum() + cost.value(weights)
 
     best = minimize(objective, weights[0], bounds=[(0, None)] * width, tol=1e-14)
-    Relaxation(held, cost, np.arange(30)).apply(1.0, 0, 1)
-    np.testing.assert_allclose(held.weights[0], best.x, atol=2e-3)
-    assert objective(held.weights[0]) <= best.fun + 1e-9
+    Relaxation(working).move(np.array([0]), 1.0)
+    np.testing.assert_allclose(working.weights[0], best.x, atol=2e-3)
+    assert objective(working.weights[0]) <= best.fun + 1e-9
 
 
 def test_dual_ascent_keeps_the_weights_a_closed_form_of_the_duals():
     X, y, _ = blobs(30, spread=2)
     problem = mp.recipe("fssm").fit(X, y).problem_
-    held = WorkingSet(problem, None)
-    held.hold(problem.numbers())
-    with sweeper(held, 1) as sweep:
-        sweep()
-    expected = np.maximum(0, -held.rows.matrix(problem.data.X).T @ held.duals[:, 0])
+    working = WorkingSet(problem, None)
+    working.hold(problem.numbers())
+    DualSweeps(working)()
+    expected = np.maximum(
+        0, -working.held.matrix(problem.data.X).T @ working.constraints.duals[:, 0]
+    )
     assert expected.any()
-    np.testing.assert_allclose(held.weights.ravel(), expected, atol=1e-12)
+    np.testing.assert_allclose(working.weights.ravel(), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("consistent", [False, True])
+def test_dual_ascent_matches_its_twin(consistent):
+    X, y, _ = blobs(14, spread=2)
+    model = mp.recipe("fsm", loss__consistent=consistent, loss__penalty="huber-hinge")
+    working = WorkingSet(problem := model.fit(X, y).problem_, None)
+    working.hold(problem.numbers())
+    A, order = working.held.matrix(problem.data.X).toarray(), np.arange(problem.n_rows)[::-1].copy()
+    u, duals = np.full(X.size, 0.1), np.zeros(len(A))
+    for r in [*order, *order]:
+        slope = A[r] @ np.maximum(u, 0) + 1 - 0.5 * duals[r]
+        change = np.clip(duals[r] + slope / (2 * A[r] @ A[r] + 0.5), 0, 1) - duals[r]
+        duals[r], u = duals[r] + change, u - 2 * change * A[r]
+    U = np.full(working.primal.points.shape, 0.1)
+    for _ in range(2):
+        ascend(order, working.primal.points, U, 2.0, working.constraints)
+    np.testing.assert_allclose(working.constraints.duals[:, 0], duals, atol=1e-12)
+    np.testing.assert_allclose(U[:, :3].ravel(), u, atol=1e-12)
+
+
+def test_colouring_matches_its_twin():
+    X, y, _ = blobs(80)
+    graph = mp.recipe("isd-l1").fit(X, y).problem_.coupling.affinity
+    edges, expected, colors = graph.toarray() > 0, np.zeros(80, np.intp), np.zeros(80, np.intp)
+    for i in range(80):
+        expected[i] = np.setdiff1d(np.arange(80), expected[:i][edges[i, :i]])[0]
+    color_rows(graph.indptr.astype(np.intp), graph.indices.astype(np.intp), colors, np.full(81, -1))
+    np.testing.assert_array_equal(colors, expected)
+    assert not (edges & (colors[:, None] == colors)).any()
+
+
+def test_the_products_with_the_constraints_match_their_twins():
+    rng = np.random.default_rng(0)
+    X, weights, duals, offset = rng.normal(size=(9, 5)), rng.random((9, 5)), *rng.random((2, 60))
+    near, far = rng.integers(0, 9, (2, 60, 2))
+    A = np.zeros((60, 9, 5))
+    for sign, (i, j) in ((1, near.T), (-1, far.T)):
+        A[np.arange(60), i] += sign * (X[i] - X[j]) ** 2
+    constraints = Rows(near=near, far=far, offset=offset)
+    np.testing.assert_allclose(constraints.values(X, weights), np.tensordot(A, weights) + offset)
+    np.testing.assert_allclose(constraints.force(X, duals), np.tensordot(duals, A, 1), atol=1e-12)
 
 
 def test_smo_solves_equation_10():
-    from metricprop.solvers._smo import smo
-
     rng = np.random.default_rng(0)
     X, offset, centre = rng.random((13, 3)), rng.normal(size=6) / 9, rng.random(3)
-    near, far = (np.column_stack([np.zeros(6, int), np.arange(6) + first]) for first in (1, 7))
     A = (X[0] - X[1:7]) ** 2 - (X[0] - X[7:]) ** 2
 
     def primal(x):
@@ -71,7 +114,7 @@ def test_smo_solves_equation_10():
         return np.square(x[:3] - centre).sum() + 10 * excess @ excess - x[3]
 
     u, duals = centre.copy(), np.zeros(6)
-    margin = smo(X, near, far, offset, u, 0.5, 0.05, duals)
+    margin = smo(A, offset, u, 0.5, 0.05, duals)
     assert duals.sum() == pytest.approx(1)
     np.testing.assert_allclose([*u, margin], minimize(primal, np.zeros(4), tol=1e-12).x, atol=1e-4)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import metricprop as mp
-from metricprop.predictors._cityblock import cityblock
+from metricprop.interfaces import Backend
 
 
 def twin(points, queries, theirs, ours, skipped, radius, k):
@@ -73,8 +73,12 @@ def test_within_lists_every_pair_of_a_crowded_radius():
     np.testing.assert_array_equal(listed, expected)
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 9, 3), (20, 16, 33)])
-def test_cityblock_matches_scipy(shape):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 9, 3), (20, 16, 33), (701, 500, 40)])
+def test_distances_match_their_twins(shape):
+    rng, backend = np.random.default_rng(0), mp.create("backend", "cpu", n_jobs=2)
     points, others = rng.normal(size=(shape[0], shape[2])), rng.normal(size=shape[1:])
-    np.testing.assert_allclose(cityblock(points, others), cdist(points, others, "cityblock"))
+    gaps, weights = points[:, None] - others, rng.random(points.shape)
+    np.testing.assert_allclose(backend.cityblock(points, others), abs(gaps).sum(axis=2))
+    np.testing.assert_allclose(Backend.cityblock(backend, points, others), abs(gaps).sum(axis=2))
+    expected = (weights[:, None] * gaps**2).sum(axis=2)
+    np.testing.assert_allclose(backend.weighted_distances(points, weights, others), expected)

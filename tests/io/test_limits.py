@@ -13,11 +13,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import metricprop as mp
-from metricprop._io import _limits, read_table
+from metricprop import _limits
+from metricprop._io import read_table
 
 CAPPED = """
 import pathlib, resource, sys
-import metricprop as mp, metricprop._io._model, metricprop._io._parquet, metricprop._io._xlsx
+import metricprop as mp, metricprop._estimator, metricprop._io._parquet, metricprop._io._xlsx
 from metricprop._io import read_table
 
 used = int(pathlib.Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
@@ -76,7 +77,8 @@ def refusals(tmp_path_factory):
     with zipfile.ZipFile(folder / "text.model", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("model.json", b" " * (_limits.MANIFEST_BYTES + 1))
     with zipfile.ZipFile(folder / "shape.model", "w") as archive:
-        state = '{"fitted": {"type": "array", "value": "a.npy"}}'
+        fitted = '{"backend": "cpu", "y": {"type": "array", "value": "a.npy"}}'
+        state = f'{{"fitted": {{"type": "fitted", "value": {fitted}}}}}'
         archive.writestr(
             "model.json", f'{{"format": "metricprop-model", "version": 1, "state": {state}}}'
         )

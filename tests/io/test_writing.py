@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metricprop import DataWarning, InputError, MetricPropError
-from metricprop._io import atomic_write, read_table
+from metricprop._atomic import atomic_write
+from metricprop._io import read_table
 from metricprop._io._options import ReadOptions
 from metricprop._io._read import open_table
 from metricprop._io._write import write_delimited, write_table
@@ -134,7 +135,7 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(old):
 
 def test_a_process_killed_while_writing_leaves_the_old_file(old):
     script = (
-        "import sys\nfrom metricprop._io import atomic_write\n"
+        "import sys\nfrom metricprop._atomic import atomic_write\n"
         "with atomic_write(sys.argv[1]) as stream:\n"
         "    stream.write(b'new'); stream.flush(); print(flush=True); input()"
     )

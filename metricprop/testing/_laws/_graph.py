@@ -7,10 +7,9 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy import sparse
 
-from metricprop._typing import Floats, Sparse
 from metricprop.fields import DiagonalField
 from metricprop.graphs import AffinityGraph
-from metricprop.interfaces import Data, Graph, Regularizer, Scheme
+from metricprop.interfaces import Data, Floats, Graph, Regularizer, Scheme, Sparse
 from metricprop.problems import QuadraticRegularizer
 from metricprop.testing import _strategies
 from metricprop.testing._oracle import minimize
@@ -20,7 +19,7 @@ _TOL = 1e-4
 
 
 def symmetric(graph: Graph, trial: Trial) -> None:
-    """The affinity has a row and a column for each data row, and equals its transpose."""
+    """The affinity has a row and a column for each row, and equals its transpose."""
     data, affinity = _affinity(graph, trial)
     require(affinity.shape == (len(data.X),) * 2, f"the affinity's shape is {affinity.shape}")
     affinity = np.nan_to_num(affinity)

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies as st
 
-from metricprop._typing import Floats
-from metricprop.interfaces import Coupling, Data, Loss, Status
+from metricprop.interfaces import Coupling, Data, Floats, Loss, Status
 from metricprop.problems import MarginProblem, MarginSolution
 from metricprop.testing import _strategies
 from metricprop.testing._laws import _penalty

@@ -4,8 +4,7 @@ import cvxpy as cp
 import numpy as np
 from hypothesis import strategies as st
 
-from metricprop._typing import Floats
-from metricprop.interfaces import Penalty
+from metricprop.interfaces import Floats, Penalty
 from metricprop.testing._trial import Trial, require, require_close
 
 

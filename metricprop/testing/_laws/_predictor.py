@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies as st
 
-from metricprop._typing import Floats
 from metricprop.fields import DiagonalField
-from metricprop.interfaces import Data, MetricField, Predictor, Queries
+from metricprop.interfaces import Data, Floats, MetricField, Predictor, Queries
 from metricprop.testing import _strategies
 from metricprop.testing._trial import Trial, require, require_close
 

@@ -14,9 +14,7 @@ from scipy import sparse
 
 from metricprop import _registry
 from metricprop._errors import InputError, PluginError
-from metricprop._estimator import Fitted
-from metricprop._preprocess import Encoder
-from metricprop._preprocess._columns import Column
+from metricprop._preprocess import Column, Encoder
 from metricprop.interfaces import (
     Certificate,
     Extension,
@@ -28,7 +26,6 @@ from metricprop.interfaces import (
 )
 
 _RECORDS: dict[str, type] = {
-    "fitted": Fitted,
     "encoder": Encoder,
     "column": Column,
     "projection": Projection,

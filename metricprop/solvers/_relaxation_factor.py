@@ -2,11 +2,11 @@
 
 from math import log
 
-_FIRST_AGE = 8.0
-_WARM_UP = 30
+_FIRST_AGE = 8.0  # a factor of 1.45, below the best on any graph that needs many sweeps
+_WARM_UP = 30  # until then the movement falls because constraints settle, whatever the factor
 
 
-class Damping:
+class RelaxationFactor:
     """Holds the factor near critical damping.
 
     A factor near 2 acts as momentum, and no error can then fade faster than `(factor - 1)^sweeps`.
@@ -20,12 +20,13 @@ class Damping:
         self._log_movement, self._fastest_fall = 0.0, 0.0
 
     @property
-    def factor(self) -> float:
+    def value(self) -> float:
+        """Nesterov's momentum `t / (t + 3)` at the age t, as a factor."""
         return min(max(2 / (1 + 3 / self._age), 1.0), self._most)
 
     def observe(self, movement: float) -> None:
         """Take in the squared distance that the weights moved in a sweep."""
-        self._fastest_fall -= 2 * log(max(self.factor - 1, 0.1))
+        self._fastest_fall -= 2 * log(max(self.value - 1, 0.1))
         self._sweeps += 1
         self._age += self._rising
         if self._fastest_fall > 2:

@@ -2,8 +2,7 @@
 
 from typing import final
 
-from metricprop._typing import Floats, Ints
-from metricprop.interfaces import Backend, Index
+from metricprop.interfaces import Backend, Floats, Index, Ints
 
 
 @final
@@ -13,6 +12,11 @@ class CpuBackend(Backend):
     def index(
         self, points: Floats, *, weights: Floats | None = None, groups: Ints | None = None
     ) -> Index:
-        from metricprop._search._index import TiledIndex  # numba loads on first use
+        from metricprop.backends._cpu._index import TiledIndex  # numba loads on first use
 
         return TiledIndex(points, weights, groups, self.n_jobs)
+
+    def cityblock(self, points: Floats, others: Floats) -> Floats:
+        from metricprop.backends._cpu._cityblock import cityblock
+
+        return cityblock(points, others, self.n_jobs)

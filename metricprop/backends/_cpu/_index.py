@@ -1,23 +1,18 @@
 """Lays points out in tiles of near neighbours, for the search kernel."""
 
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from metricprop._search._kernel import HEAVIEST, LIGHTEST, search
 from metricprop._simd import SINGLES, padded
-from metricprop._threads import count_threads, team
-from metricprop._typing import Floats, Ints
-from metricprop.interfaces import Index
-
-_Singles = NDArray[np.float32]
+from metricprop._threads import count_threads, thread_pool
+from metricprop.backends._cpu._search import HEAVIEST, LIGHTEST, Batch, Search, Tiles, nearest
+from metricprop.interfaces import Floats, Index, Ints
 
 _QUERIES_AT_ONCE = 32  # they share each tile while it is in the cache
-_WORK_WORTH_THREADS = 1 << 23
-_NUMBERS_IN_CACHE = 1 << 19
-_NO_GROUP, _MIXED = np.iinfo(np.intp).min, np.iinfo(np.intp).max
+_TERMS_WORTH_THREADS = 1 << 23  # with fewer, a search ends before a thread starts
+_NUMBERS_IN_CACHE = 1 << 19  # 2 MB of float32
+_NO_GROUP, _MIXED = np.iinfo(np.intp).min, np.iinfo(np.intp).max  # no caller's group is either
 
 
 class TiledIndex(Index):
@@ -29,7 +24,7 @@ class TiledIndex(Index):
         (self._count, self._width), self._n_jobs = points.shape, n_jobs
         self._weighted = weights is not None
         if len(points):
-            self._layout = _lay_out(np.asarray(points, np.float64), weights, groups)
+            self._tiles = _lay_out(np.asarray(points, np.float64), weights, groups)
 
     def nearest(
         self,
@@ -48,46 +43,35 @@ class TiledIndex(Index):
         found, distances = np.full((count, k), -1, np.intp), np.empty((count, k))
         # Past the cache's size, it pays for queries that need the same tiles to go together.
         large = min(count, self._count) * width > _NUMBERS_IN_CACHE
-        arguments = (
-            _spatial_order(queries, None) if large else np.arange(count),
-            padded(queries, width),
-            padded(weights, width),
-            np.full(count, _NO_GROUP if exclude is None else exclude, np.intp),
-            np.full(count, np.inf if radius is None else radius, np.float64),
-            found,
-            distances,
+        order = _spatial_order(queries, None) if large else np.arange(count)
+        search = Search(
+            points=padded(queries, width),
+            weights=padded(weights, width),
+            exclude=np.full(count, _NO_GROUP if exclude is None else exclude, np.intp),
+            radius=np.full(count, np.inf if radius is None else radius, np.float64),
+            found=found,
+            distances=distances,
         )
-        n_boxes = -(-self._count // SINGLES**2) * SINGLES
 
         def search_range(start: int, stop: int) -> None:
-            single = np.empty((2 * _QUERIES_AT_ONCE, width), np.float32)
-            bounds = np.empty((_QUERIES_AT_ONCE, n_boxes), np.float32)
-            double = np.empty((2, _QUERIES_AT_ONCE))
-            search(start, stop, *self._layout, *arguments, single, bounds, double)
+            batch = Batch(
+                scaled=np.empty((_QUERIES_AT_ONCE, 2, width), np.float32),
+                bounds=np.empty((_QUERIES_AT_ONCE, self._tiles.boxes.shape[2]), np.float32),
+                limits=np.empty((_QUERIES_AT_ONCE, 2)),
+            )
+            nearest(order[start:stop], search, self._tiles, batch)
 
         if k and self._count:
-            threaded = count * self._count * width > _WORK_WORTH_THREADS
-            with team(count_threads(self._n_jobs) if threaded else 1) as share:
-                share(search_range, 0, count, 8 * _QUERIES_AT_ONCE if threaded else count + 1)
+            threaded = count * self._count * width > _TERMS_WORTH_THREADS
+            with thread_pool(count_threads(self._n_jobs) if threaded else 1) as parallel_for:
+                parallel_for(
+                    search_range, 0, count, 8 * _QUERIES_AT_ONCE if threaded else count + 1
+                )
         distances[found < 0] = np.inf
         return found, distances
 
 
-class _Layout(NamedTuple):
-    """The kernel's arguments that describe the points, which are in the tiles' order."""
-
-    points: Floats
-    weights: Floats
-    groups: Ints
-    order: Ints
-    tiles: _Singles
-    tile_weights: _Singles
-    boxes: _Singles
-    tile_groups: Ints
-    frame: Floats
-
-
-def _lay_out(points: Floats, weights: Floats | None, groups: Ints | None) -> _Layout:
+def _lay_out(points: Floats, weights: Floats | None, groups: Ints | None) -> Tiles:
     count, width = points.shape
     low, high = points.min(axis=0) / 2, points.max(axis=0) / 2
     centre, half_range = high + low, np.where(high - low > 1e-150, high - low, 1.0)
@@ -107,14 +91,14 @@ def _lay_out(points: Floats, weights: Floats | None, groups: Ints | None) -> _La
     lows[:], highs[:] = tiles.min(axis=2).T, tiles.max(axis=2).T
     lightest[:] = tile_weights.min(axis=2).T if len(weights) else 0.0
     by_tile = groups.reshape(-1, SINGLES)
-    return _Layout(
+    return Tiles(
         points=padded(points, width),
         weights=padded(weights, width),
         groups=groups,
-        order=order,
-        tiles=tiles.reshape(-1, SINGLES),
-        tile_weights=tile_weights.reshape(-1, SINGLES),
-        boxes=boxes.reshape(3 * width, -1),
+        positions=order,
+        coordinates=tiles,
+        tile_weights=tile_weights,
+        boxes=boxes,
         tile_groups=np.where((by_tile == by_tile[:, :1]).all(axis=1), by_tile[:, 0], _MIXED),
         frame=np.array([centre, half_range, scaled.max(axis=0, initial=0.0)]),
     )

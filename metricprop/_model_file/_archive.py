@@ -9,11 +9,11 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metricprop._io import _limits
+from metricprop import _limits
 
 MANIFEST = "model.json"
-_PLAIN_KINDS = "biufUSMm"
-_HEADER_BYTES = 128
+_PLAIN_KINDS = "biufUSMm"  # NumPy's kinds that hold no Python objects
+_HEADER_BYTES = 128  # of an NPY member
 _REMEDY = "Fit it on fewer rows or features."
 
 

@@ -1,0 +1,6 @@
+"""The fitting engine. It knows nothing of classes, data frames or files."""
+
+from metricprop._engine._fit import fit
+from metricprop._engine._records import Assembly, FitOptions, FitResult
+
+__all__ = ["Assembly", "FitOptions", "FitResult", "fit"]

@@ -1,0 +1,137 @@
+"""Refuses parts that do not fit together, and names whatever they would ignore."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from metricprop import _registry
+from metricprop._engine._records import Assembly
+from metricprop._engine._settings import equal
+from metricprop._errors import DataWarning, IncompatibleError, MetricPropError
+from metricprop._registry import describe
+from metricprop.interfaces import Coupling, Data, Part, Problem
+
+_READERS = {"affinity": "graph", "pairs": "loss", "triplets": "loss"}
+_GIVERS = {
+    "neighbors": "graph",
+    "edges": "graph",
+    "regularizer": "graph",
+    "quadratic scheme": "scheme",
+    "margin problem": "loss",
+    "mixture problem": "loss",
+    "piecewise penalty": "penalty",
+}
+# The settings of a graph that shape only one of the things that it gives.
+_SHAPED_BY = {"regularizer": ("scheme", "ridge", "prior"), "edges": ("bandwidth",)}
+
+
+def check_assembly(assembly: Assembly, data: Data, n_refinements: int) -> None:
+    """Hold the parts' declarations against each other and the inputs, before any work."""
+    for name, slot in _READERS.items():
+        _check_input(name, getattr(assembly, slot), given=getattr(data, name) is not None)
+    if reason := _unmet(assembly, assembly.loss):
+        graphs = _substitutes(assembly, "graph", assembly.loss)
+        raise _refusal(assembly, "loss", reason + _use("graph", graphs))
+    if reason := _unmet(assembly, assembly.solver):
+        raise _refusal(
+            assembly, "solver", reason + _use("solver", _substitutes(assembly, "solver"))
+        )
+    for message in _ignored(assembly, data, n_refinements):
+        warnings.warn(message, DataWarning, stacklevel=5)
+
+
+def check_coupling(assembly: Assembly, coupling: Coupling) -> None:
+    """Ask the loss about what no declaration can say, such as a row without neighbours."""
+    if reason := assembly.loss.unsupported(coupling):
+        raise _refusal(assembly, "loss", f"{reason}.")
+
+
+def check_problem(assembly: Assembly, problem: Problem) -> None:
+    """Ask the solver about what no declaration can say, such as the problem's size."""
+    if reason := assembly.solver.unsupported(problem):
+        able = _registry.parts("solver", lambda solver: not solver.unsupported(problem))
+        raise _refusal(assembly, "solver", f"{reason}.{_use('solver', able)}")
+
+
+def _check_input(name: str, part: Part, *, given: bool) -> None:
+    if given and name in part.capabilities.refuses:
+        readers = _registry.parts(part.kind, lambda other: name in other.capabilities.uses)
+        raise IncompatibleError(
+            f"The {describe(part)} cannot use the {name}.{_use(part.kind, readers)}"
+        )
+    if not given and name in part.capabilities.needs:
+        raise IncompatibleError(f"The {describe(part)} needs your own {name}: pass {name}= to fit.")
+
+
+def _unmet(assembly: Assembly, part: Part) -> str | None:
+    """Say what a part needs that another is known not to give."""
+    parts: dict[str, Part] = {"graph": assembly.graph, "loss": assembly.loss}
+    for outer, inner in (("graph", "scheme"), ("loss", "penalty")):
+        if inner in parts[outer].capabilities.uses:
+            parts[inner] = parts[outer].part(inner)
+    for word, kind in _GIVERS.items():
+        gives = parts[kind].capabilities.gives if kind in parts else None
+        if word in part.capabilities.needs and gives is not None and word not in gives:
+            return f"it needs the {word} that the {describe(parts[kind])} does not give."
+    return None
+
+
+def _substitutes(
+    assembly: Assembly, slot: str, served: Part | None = None
+) -> Iterator[tuple[str, Part]]:
+    """Yield the parts for a slot that would meet the needs of `served`, or have their own met."""
+    return _registry.parts(
+        slot, lambda part: not _unmet(replace(assembly, **{slot: part}), served or part)
+    )
+
+
+def _use(slot: str, parts: Iterable[tuple[str, Part]]) -> str:
+    return next((f" Use {slot}={name!r}." for name, _ in parts), "")
+
+
+def _refusal(assembly: Assembly, slot: str, reason: str) -> IncompatibleError:
+    loss, graph, solver = map(describe, (assembly.loss, assembly.graph, assembly.solver))
+    if slot == "loss":
+        return IncompatibleError(f"The {loss} cannot use the {graph}: {reason}")
+    return IncompatibleError(f"The {solver} cannot solve the {loss} over the {graph}: {reason}")
+
+
+def _ignored(assembly: Assembly, data: Data, n_refinements: int) -> Iterator[str]:
+    """Word each input and setting that would have no effect."""
+    graph, loss = assembly.graph, assembly.loss
+    for name, slot in _READERS.items():
+        part = getattr(assembly, slot)
+        if getattr(data, name) is not None and name not in part.capabilities.uses:
+            yield f"The {describe(part)} ignores the {name}."
+
+    uses = loss.capabilities.uses
+    unread: Iterable[str] = graph.get_params(deep=False)
+    if reads_graph := uses & {"neighbors", "edges", "regularizer"}:
+        # The regulariser is made from the edges.
+        unread = () if "regularizer" in uses else _SHAPED_BY["regularizer"]
+        unread = (*unread, *(() if uses & {*_SHAPED_BY} else _SHAPED_BY["edges"]))
+    if names := _chosen(graph, unread, loss):
+        yield f"The {describe(loss)} ignores {names}."
+    if n_refinements and not (reads_graph and "metrics" in graph.capabilities.uses):
+        yield f"The {describe(graph if reads_graph else loss)} ignores n_refinements."
+    predictor = assembly.predictor
+    if not len(data.labeled) and (names := _chosen(predictor, predictor.get_params(False), loss)):
+        yield f"Without labels nothing is predicted, so the fit ignores {names}."
+
+
+def _chosen(part: Part, names: Iterable[str], loss: Part) -> str:
+    """List those parameters that the user set: they are no default, nor from the loss's recipe."""
+    if not (names := [name for name in names if name in part.get_params(deep=False)]):
+        return ""
+    presets = []
+    with suppress(MetricPropError, TypeError):  # a broken recipe, or a part without defaults
+        presets.append({f"{part.kind}__{k}": v for k, v in type(part)().get_params().items()})
+        recipes = (_registry.lookup("recipe", name) for name in _registry.available("recipe"))
+        presets += [recipe for recipe in recipes if recipe.get("loss") == _registry.name_of(loss)]
+    values = {f"{part.kind}__{name}": getattr(part, name) for name in names}
+    return ", ".join(
+        key
+        for key, value in values.items()
+        if not any(key in preset and equal(preset[key], value) for preset in presets)
+    )

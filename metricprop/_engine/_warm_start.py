@@ -1,0 +1,66 @@
+"""Decides what of an earlier fit still holds."""
+
+import numpy as np
+
+from metricprop._engine._records import Assembly, Checkpoint, FitResult
+from metricprop._engine._settings import equal, settings
+from metricprop.interfaces import Coupling, Data, Ints, Problem, Projection, Solution, Status
+
+# A new basis moves every point, so that no neighbour holds. A fifth more labels would lower its
+# sampling error by under a tenth.
+_MOST_NEW_LABELS = 0.2
+
+
+class WarmStart:
+    """Answers each step of a fit with the earlier fit's result, or with None if it is stale."""
+
+    def __init__(self, previous: FitResult | None, data: Data, assembly: Assembly) -> None:
+        self._data, self._graph = data, assembly.graph
+        self._settings = {"basis": settings(assembly.basis), "graph": settings(assembly.graph)}
+        self._basis_y = data.y
+        self.projection: Projection | None = None
+        checkpoint = previous and previous.checkpoint
+        self._previous = previous if checkpoint and equal(checkpoint.data.X, data.X) else None
+        if (same := self._if_unchanged("basis")) and _few_more(same[1].basis_y, data.y):
+            self.projection, self._basis_y = same[0].projection, same[1].basis_y
+
+    def coupling(self, data: Data) -> Coupling | None:
+        """Return the graph, if neither the points nor anything else that it reads has changed."""
+        if not (same := self._if_unchanged("graph")) or not equal(same[0].field.points, data.X):
+            return None
+        before, coupling = same[1].data, same[1].coupling
+        if "labels" in self._graph.capabilities.uses:
+            return coupling if equal(before.y, data.y) else None
+        # Any graph cuts off the rows that no label reaches.
+        lost, reached = before.supervised & ~data.supervised, data.supervised[coupling.stranded]
+        return None if lost.any() or reached.any() else coupling
+
+    def solution(self, problem: Problem) -> Solution | None:
+        """Return where to start solving."""
+        previous = self._previous
+        # A fixed number of sweeps from another start would be another method.
+        if not previous or not previous.problem or previous.solution.status == Status.FIXED_SWEEPS:
+            return None
+        return problem.start_from(previous.problem, previous.solution)
+
+    def checkpoint(self, coupling: Coupling) -> Checkpoint:
+        """Return what the next warm start must know of this fit."""
+        return Checkpoint(
+            data=self._data, settings=self._settings, basis_y=self._basis_y, coupling=coupling
+        )
+
+    def _if_unchanged(self, slot: str) -> tuple[FitResult, Checkpoint] | None:
+        """Return the earlier fit if it had this part and, but for the labels, these inputs."""
+        if not self._previous or not (checkpoint := self._previous.checkpoint):
+            return None
+        inputs = "affinity", "pairs", "triplets", "seed"
+        same = all(equal(getattr(checkpoint.data, n), getattr(self._data, n)) for n in inputs)
+        same = same and equal(checkpoint.settings[slot], self._settings[slot])
+        return (self._previous, checkpoint) if same else None
+
+
+def _few_more(before: Ints, now: Ints) -> bool:
+    """Whether labels were only added, and few. One that was taken back must not live on."""
+    known, added = before >= 0, now[before != now]
+    few = len(added) <= _MOST_NEW_LABELS * known.sum()
+    return bool(few and (now[known] == before[known]).all() and np.isin(added, now[known]).all())

@@ -1,0 +1,318 @@
+"""What an estimator does whatever its task: run the engine, and read the metrics."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self, get_args
+
+import joblib
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from metricprop import _engine, _model_file, _preprocess, _registry
+from metricprop._atomic import PathLike
+from metricprop._checks import check_affinity, check_choice, check_count, require_choice
+from metricprop._engine import Assembly, FitOptions, FitResult
+from metricprop._errors import DataWarning, IncompatibleError, InputError
+from metricprop._model_file import SavedModel
+from metricprop._preprocess import Encoder
+from metricprop._slots import HasSlots
+from metricprop._threads import count_threads, library_threads
+from metricprop._typing import Floats, Ints, Sparse
+from metricprop.bases import TransformerBasis
+from metricprop.interfaces import (
+    Backend,
+    Basis,
+    Data,
+    Direction,
+    Graph,
+    Loss,
+    Part,
+    Predictor,
+    Queries,
+    SolveOptions,
+    Solver,
+)
+
+
+class MetricEstimator(HasSlots):
+    """The parameters and the methods that do not depend on the kind of target."""
+
+    _is_new_clone = False
+    _encoded: tuple[str, Encoder, Floats] | None = None  # the last table, by its hash
+
+    def __init__(
+        self,
+        *,
+        loss: Loss | str = "auto",
+        graph: Graph | str = "auto",
+        solver: Solver | str = "auto",
+        predictor: Predictor | str = "auto",
+        basis: Basis | Any = "auto",
+        backend: Backend | str = "auto",
+        preprocess: str | None = "auto",
+        unlabeled: Any = "auto",
+        n_refinements: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.loss = loss
+        self.graph = graph
+        self.solver = solver
+        self.predictor = predictor
+        self.basis = basis
+        self.backend = backend
+        self.preprocess = preprocess
+        self.unlabeled = unlabeled
+        self.n_refinements = n_refinements
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._encoder.columns)
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        if not self._encoder.named:
+            raise AttributeError("The model was fitted without column names.")
+        return np.array([column.name for column in self._encoder.columns], dtype=object)
+
+    def kneighbors(
+        self,
+        X: Any = None,
+        n_neighbors: int = 5,
+        *,
+        return_distance: bool = True,
+        direction: Direction = "symmetric",
+        affinity: Any = None,
+    ) -> tuple[Floats, Ints] | Ints:
+        """Return the distances to, and positions of, each row's nearest fitted rows.
+
+        Parameters:
+            X: New rows; None asks about the fitted rows, which then skip themselves.
+            n_neighbors: How many to find.
+            return_distance: Whether to return the distances too.
+            direction: Whose metric measures: the `"query"`'s, the fitted `"reference"` row's, or
+                the `"symmetric"` mean of the two squared distances.
+            affinity: As in `predict_proba`.
+        """
+        count = len(fitted(self)[1].y)
+        most = count - (X is None)
+        if not isinstance(n_neighbors, int | np.integer) or not 1 <= n_neighbors <= most:
+            raise InputError(f"n_neighbors must be from 1 to {most}, not {n_neighbors!r}.")
+        own = np.arange(count) if X is None else None
+        with self._asking(X, affinity, direction) as (result, queries):
+            found, distances = result.field.nearest(
+                queries, int(n_neighbors), direction, exclude=own
+            )
+        return (np.sqrt(distances), found) if return_distance else found
+
+    def kneighbors_graph(
+        self,
+        X: Any = None,
+        n_neighbors: int = 5,
+        *,
+        mode: str = "connectivity",
+        direction: Direction = "symmetric",
+        affinity: Any = None,
+    ) -> Sparse:
+        """Return `kneighbors` as a sparse matrix of ones or, with `mode="distance"`, distances."""
+        require_choice("mode", mode, "connectivity", "distance")
+        distances, found = self.kneighbors(X, n_neighbors, direction=direction, affinity=affinity)
+        entries = distances.ravel() if mode == "distance" else np.ones(found.size)
+        starts = np.arange(0, found.size + 1, n_neighbors)
+        shape = len(found), len(self.field_.points)
+        return sparse.csr_matrix((entries, found.ravel(), starts), shape)
+
+    def pairwise_distances(
+        self, X: Any = None, *, direction: Direction = "symmetric", affinity: Any = None
+    ) -> Floats:
+        """Return the distances from the rows of X, or the fitted rows, to all fitted rows."""
+        with self._asking(X, affinity, direction) as (result, queries):
+            return np.sqrt(result.field.pairwise(queries, direction))
+
+    def metrics(self, X: Any = None, *, affinity: Any = None) -> Floats:
+        """Return each row's matrix M: its squared distance is `d' M d` in preprocessed features."""
+        with self._asking(X, affinity) as (result, queries):
+            basis = result.projection.matrix
+            basis = basis if isinstance(basis, np.ndarray) else basis.toarray()
+            return np.asarray(basis @ queries.field().matrices() @ basis.T)
+
+    def explain(self, X: Any = None, *, affinity: Any = None) -> pd.DataFrame:
+        """Return the share that each of your columns has in each row's metric.
+
+        A feature counts by the metric's diagonal times its variance, and a row's shares sum to 1.
+        """
+        with self._asking(X, affinity) as (result, queries):
+            encoder = self._encoder
+            by_feature = queries.field().diagonals(result.projection) * encoder.variances
+            by_column = by_feature @ (encoder.sources[:, None] == np.arange(len(encoder.columns)))
+        return pd.DataFrame(
+            shares(by_column),
+            columns=[column.name for column in encoder.columns],
+            index=X.index if isinstance(X, pd.DataFrame) else None,
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as arrays and JSON, for `metricprop.load`."""
+        saved = SavedModel(self.get_params(deep=False), *fitted(self), self._answers())
+        _model_file.write(path, saved)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.preprocess is not None
+        return tags
+
+    def __sklearn_clone__(self) -> Self:
+        # A fold's rows look like any others. Being a clone is the only sign of cross-validation.
+        clone: Self = super().__sklearn_clone__()
+        clone._is_new_clone = True
+        return clone
+
+    def _assembly(self) -> Assembly:
+        check_choice(self, "preprocess", "auto", "minmax", None)
+        check_choice(self, "warm_start", False, True)
+        check_count(self, "n_refinements", minimum=0)
+        foreign = not isinstance(self.basis, Part) and hasattr(self.basis, "transform")
+        return Assembly(
+            basis=TransformerBasis(transformer=self.basis) if foreign else self._part("basis"),
+            **{slot: self._part(slot) for slot in ("graph", "loss", "solver", "predictor")},
+        )
+
+    def _read(
+        self, X: Any, assembly: Assembly, affinity: Any, pairs: Any, triplets: Any
+    ) -> tuple[Encoder, Data]:
+        """Return all that a fit is given, but for the labels."""
+        backend = self._backend(assembly.solver)
+        digest = joblib.hash((X, self.preprocess)) if self.warm_start else ""
+        if not (digest and self._encoded and digest == self._encoded[0]):
+            self._encoded = digest, *_preprocess.fit_encoder(X, self.preprocess)
+        _, encoder, features = self._encoded
+        count = len(features)
+        data = Data(
+            X=features,
+            y=np.full(count, -1),
+            affinity=check_affinity(affinity, (count, count)),
+            pairs=_preprocess.check_pairs(pairs, count),
+            triplets=_preprocess.check_triplets(triplets, count),
+            seed=_seed(self.random_state),
+            backend=backend,
+        )
+        if self._is_new_clone and data.supervised.any():
+            warnings.warn(
+                "Pairs and triplets name rows by position, and this model is a clone. "
+                "scikit-learn's cross-validation fits clones on fewer rows without renumbering "
+                "them, so that they name the wrong ones. There, use "
+                "metricprop.model_selection.MetricSearchCV.",
+                DataWarning,
+                stacklevel=3,
+            )
+        self._is_new_clone = False
+        return encoder, data
+
+    def _fit(self, encoder: Encoder, data: Data, assembly: Assembly) -> FitResult:
+        """Run the engine, and hold its result."""
+        solving = SolveOptions(n_jobs=count_threads(self.n_jobs))
+        options = FitOptions(
+            n_refinements=self.n_refinements,
+            solving=replace(solving, report=print_progress) if self.verbose else solving,
+            previous=getattr(self, "_result", None) if self.warm_start else None,
+        )
+        limited = replace(data, backend=self._limited(data.backend))
+        with library_threads(self.n_jobs):
+            result = _engine.fit(limited, assembly, options)
+        self._hold(encoder, replace(result, backend=data.backend))
+        self.problem_ = result.problem
+        return result
+
+    def _hold(self, encoder: Encoder, result: FitResult) -> None:
+        self._encoder, self._result = encoder, result
+        self.field_, self.solution_ = result.field, result.solution
+        self.certificate_ = result.certificate
+
+    def _answers(self) -> dict[str, NDArray[Any]]:
+        """Return what the task adds to a model file."""
+        return {}
+
+    def _restore(self, saved: SavedModel) -> Self:
+        self._hold(saved.encoder, saved.result)
+        return self.set_params(**saved.parameters)
+
+    def _backend(self, solver: Solver) -> Backend:
+        wanted: Backend = _registry.create("backend", solver.backend)
+        backend: Backend = wanted if self.backend == "auto" else self._part("backend")
+        if solver.backend != Solver.backend and type(backend) is not type(wanted):
+            raise IncompatibleError(
+                f"The {_registry.describe(solver)} cannot run on the {_registry.describe(backend)}."
+                f" Use backend={solver.backend!r}."
+            )
+        return copy(backend)
+
+    def _limited(self, backend: Backend) -> Backend:
+        """Return a back end that keeps within the model's number of threads, and its own."""
+        limits = [count_threads(jobs) for jobs in (self.n_jobs, backend.n_jobs) if jobs is not None]
+        limited: Backend = copy(backend)
+        limited.n_jobs = min(limits, default=None)
+        return limited
+
+    @contextmanager
+    def _asking(
+        self, X: Any, affinity: Any, direction: Direction = "symmetric"
+    ) -> Iterator[tuple[FitResult, Queries]]:
+        """Yield the result, and new rows or else the fitted ones as queries, within `n_jobs`."""
+        require_choice("direction", direction, *get_args(Direction))
+        encoder, result = fitted(self)
+        result = replace(result, backend=self._limited(result.backend))
+        checkpoint = result.checkpoint
+        if affinity is not None and (
+            X is None or (checkpoint and checkpoint.data.affinity is None)
+        ):
+            reason = "is for new rows" if X is None else "needs a model that was fitted on one"
+            warnings.warn(f"The affinity is ignored: it {reason}.", DataWarning, stacklevel=4)
+        with library_threads(self.n_jobs):
+            if X is None:
+                yield result, result.field.as_queries(result.backend)
+            else:
+                features = encoder.transform(X)
+                edges = check_affinity(affinity, (len(features), len(result.y)))
+                yield result, result.queries(features, edges)
+
+
+def fitted(model: MetricEstimator) -> tuple[Encoder, FitResult]:
+    """Return a model's preprocessing and its fit, with any changes to its public attributes."""
+    check_is_fitted(model)
+    public = {name: getattr(model, f"{name}_") for name in ("field", "solution", "certificate")}
+    return model._encoder, replace(model._result, **public)  # noqa: SLF001 (the one way in)
+
+
+def shares(scores: Floats) -> Floats:
+    """Scale rows to sum to 1; a row of zeros is shared equally."""
+    scores = scores + ~scores.any(axis=1, keepdims=True)
+    return np.asarray(scores / scores.sum(axis=1, keepdims=True))
+
+
+def print_progress(iteration: int, objective: float, residual: float) -> None:
+    """Report on standard error."""
+    figures = f"iteration {iteration:>6}  objective {objective:<12.8g}  residual {residual:.1e}"
+    print(figures, file=sys.stderr, flush=True)
+
+
+def _seed(random_state: Any) -> int:
+    try:
+        return (
+            0 if random_state is None else int(check_random_state(random_state).randint(2**31 - 1))
+        )
+    except ValueError as error:
+        raise InputError(f"random_state must be None or a whole number from 0: {error}") from None

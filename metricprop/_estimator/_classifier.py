@@ -1,0 +1,144 @@
+"""The classifier: labels go in as classes, and scores come out as probabilities."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from metricprop import _preprocess
+from metricprop._errors import InputError
+from metricprop._estimator._base import MetricEstimator, shares
+from metricprop._model_file import SavedModel, require
+from metricprop._typing import Floats
+
+
+class MetricPropagation(ClassifierMixin, MetricEstimator):
+    """Learns a metric for every row from a few labels, and labels the other rows with them.
+
+    Each slot takes a registered name or a part; `"auto"` is the default method's.
+
+    Parameters:
+        loss: What the labels ask of the metrics.
+        graph: Who is near whom, and what it costs their metrics to differ.
+        solver: What solves the problem; `"auto"` picks one that can.
+        predictor: How metrics give labels.
+        basis: The coordinates of the metrics. A linear scikit-learn transformer also serves.
+        backend: Where the searches and kernel products run; `"auto"` is the solver's choice.
+        preprocess: `"auto"` fills gaps, encodes categories, and scales each feature to the mean
+            of its [0, 1] range and its rank. `"minmax"` uses the range alone. None leaves X as is.
+        unlabeled: The label that marks unlabelled rows, beside None, NaN and empty text. `"auto"`
+            takes -1 unless it looks like a class; None takes nothing more.
+        n_refinements: How many times to rebuild the graph from the metrics and solve again.
+        warm_start: Whether a refit on the same rows reuses what still holds of the last fit.
+        n_jobs: The most threads, BLAS's included; None is all cores. It never changes the result.
+        random_state: The seed for parts that draw at random; None is 0, so that fits repeat.
+        verbose: Whether to report progress on standard error.
+
+    Attributes:
+        classes_: The classes, sorted.
+        transduction_: A label for every fitted row; given labels are kept.
+        label_distributions_: Each fitted row's probabilities, by class.
+        field_: The fitted rows' metrics, in the basis's coordinates.
+        problem_: What was solved. A loaded model does not have it.
+        solution_: The solver's answer, with `objective`, `status` and `history`.
+        certificate_: The problem's verdict on it, with `ok` and `residuals`.
+
+    Examples:
+        >>> heights = [[1.0], [1.2], [1.1], [5.0], [5.3], [5.1]]
+        >>> model = mp.MetricPropagation().fit(heights, ["ash", "ash", None, "oak", "oak", None])
+        >>> model.transduction_.tolist()
+        ['ash', 'ash', 'ash', 'oak', 'oak', 'oak']
+        >>> model.predict([[5.2]]).tolist(), model.certificate_.ok
+        (['oak'], True)
+    """
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        affinity: Any = None,
+        pairs: Any = None,
+        triplets: Any = None,
+    ) -> Self:
+        """Learn the metrics. If it fails, the model stays as it was.
+
+        Parameters:
+            X: An array or a data frame, with the labelled and the unlabelled rows.
+            y: A label for each row, or None where there is none.
+            affinity: Your own graph, rows by rows, for `graph="precomputed"`.
+            pairs: Rows of (i, j, +1 for alike or -1 for unlike), by position.
+            triplets: Rows of (anchor, near, far), by position.
+        """
+        assembly = self._assembly()
+        encoder, data = self._read(X, assembly, affinity, pairs, triplets)
+        classes, codes = _preprocess.encode_labels(y, len(data.X), self.unlabeled)
+        data = replace(data, y=codes)
+        _preprocess.check_supervision(X, y, classes, data)
+        scores = self._fit(encoder, data, assembly).scores
+
+        self.classes_: NDArray[Any] = classes
+        self.label_distributions_: Floats = (codes[:, None] == np.arange(len(classes))) * 1.0
+        if scores is not None:
+            self.label_distributions_[codes < 0] = shares(scores)
+        return self
+
+    @property
+    def transduction_(self) -> NDArray[Any]:
+        self._need_labels()
+        return np.asarray(self.classes_[self.label_distributions_.argmax(axis=1)])
+
+    def predict_proba(self, X: Any, *, affinity: Any = None) -> Floats:
+        """Return new rows' probabilities, by class.
+
+        With `graph="precomputed"`, `affinity` holds their edges to the fitted rows; it is needed
+        here and in the other methods wherever the new rows' own metrics are.
+        """
+        self._need_labels()
+        with self._asking(X, affinity) as (result, queries):
+            return shares(result.predict(queries))
+
+    def predict(self, X: Any, *, affinity: Any = None) -> NDArray[Any]:
+        """Return new rows' labels."""
+        best = self.predict_proba(X, affinity=affinity).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
+        """Return the accuracy on the labelled rows of X."""
+        predicted = self.predict(X, affinity=affinity)
+        labels, marker = _preprocess.as_labels(y, len(predicted)), self.unlabeled
+        known = _preprocess.labeled_mask(labels, None if marker == "auto" else marker)
+        for value in (-1, "-1") if marker == "auto" else ():
+            # The fit has settled whether -1 is a class, which a few test labels could not.
+            if value not in self.classes_.tolist():
+                known &= _preprocess.labeled_mask(labels, value)
+        if not known.any():
+            raise InputError("No row of y has a label to score. Use metricprop.model_selection.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        right = predicted[known].astype(object) == labels[known].astype(object)
+        return float(np.average(right, weights=weights))
+
+    def _answers(self) -> dict[str, NDArray[Any]]:
+        return {"classes": self.classes_, "label_distributions": self.label_distributions_}
+
+    def _restore(self, saved: SavedModel) -> Self:
+        y, classes = saved.result.y, saved.answers["classes"]
+        self.classes_, self.label_distributions_ = classes, saved.answers["label_distributions"]
+        require(classes.shape == (y.max() + 1,), "classes")
+        require(self.label_distributions_.shape == (len(y), len(classes)), "label distributions")
+        return super()._restore(saved)
+
+    def _need_labels(self) -> None:
+        check_is_fitted(self)
+        if not len(self.classes_):
+            raise _NoLabelsError(
+                "The model was fitted without labels, so it gives only distances and neighbours. "
+                "Pass y to fit."
+            )
+
+
+class _NoLabelsError(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr(model, "transduction_")` has an answer."""

@@ -1,0 +1,150 @@
+"""The content of a model file."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeVar
+
+from numpy.typing import NDArray
+
+from metricprop import _registry
+from metricprop._atomic import PathLike, atomic_write
+from metricprop._engine import FitResult
+from metricprop._errors import DataWarning, InputError, PluginError
+from metricprop._host import SLOTS
+from metricprop._limits import LimitError
+from metricprop._model_file._archive import Archive, write_archive
+from metricprop._model_file._codec import MissingPartError, UnsavableError, decode, encode
+from metricprop._model_file._validation import check_shapes, require, try_out
+from metricprop._preprocess import Encoder
+from metricprop._version import __version__
+from metricprop.interfaces import Solution
+
+FORMAT, VERSION = "metricprop-model", 2
+_BAD_VALUE = ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError
+
+Model = TypeVar("Model")
+
+
+class SavedModel(NamedTuple):
+    """What a file holds. `answers` are the task's own arrays, such as the classes."""
+
+    parameters: dict[str, Any]
+    encoder: Encoder
+    result: FitResult
+    answers: dict[str, NDArray[Any]]
+
+
+class _NewerFormatError(InputError):
+    """A file that a later release wrote in a format that this one does not know."""
+
+
+def write(path: PathLike, model: SavedModel) -> None:
+    """Write a model atomically."""
+    arrays: dict[str, NDArray[Any]] = {}
+
+    def store(array: NDArray[Any]) -> str:
+        arrays[name := f"arrays/{len(arrays)}.npy"] = array
+        return name
+
+    def each(**values: Any) -> dict[str, Any]:
+        return {name: encode(value, store) for name, value in values.items()}
+
+    result, parameters = model.result, model.parameters.items()
+    fitted = each(
+        encoder=model.encoder, projection=result.projection, y=result.y,
+        predictor=result.predictor, state=result.state,
+    )  # fmt: skip
+    fitted["backend"] = _encode_setting("backend", result.backend, store)
+    # The solver's variables belong to the problem, which is not saved.
+    solution = Solution(**{f.name: getattr(result.solution, f.name) for f in fields(Solution)})
+    state = each(field=result.field, solution=solution, certificate=result.certificate)
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": __version__,
+        "parameters": {name: _encode_setting(name, value, store) for name, value in parameters},
+        "state": {"fitted": {"type": "fitted", "value": fitted}, **state, **each(**model.answers)},
+    }
+    with atomic_write(path) as stream:
+        write_archive(stream, manifest, arrays)
+
+
+def read(path: PathLike, build: Callable[[SavedModel], Model]) -> Model:
+    """Read a model, and prove that it can answer. An error in `build` also counts as damage."""
+    try:
+        stream = Path(path).open("rb")  # noqa: SIM115 (its errors are not those of its content)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    with stream:
+        if stream.read(2) != b"PK":
+            raise InputError(
+                f"{path} is not a metricprop model. Make one with `metricprop fit` or model.save()."
+            )
+        try:
+            model = build(saved := _read(stream))
+        except (_NewerFormatError, LimitError, PluginError, MemoryError):
+            raise
+        except Exception as error:  # Damage can surface in any layer, as any error.
+            raise _damaged(path, error) from error
+    try:
+        try_out(saved.encoder, saved.result)
+    except _BAD_VALUE as error:
+        # Any other error is this machine's, such as a back end that cannot start.
+        raise _damaged(path, error) from error
+    return model
+
+
+def _damaged(path: PathLike, error: Exception) -> InputError:
+    return InputError(
+        f"{path} is damaged or is not a metricprop model ({str(error)[:200]}). "
+        "Copy it again, or fit and save the model again."
+    )
+
+
+def _encode_setting(name: str, value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
+    """Encode what a prediction can do without, or else a name that no part has."""
+    try:
+        return encode(value, store)
+    except UnsavableError:
+        return f"{type(value).__name__} (not saved with the model)" if name in SLOTS else None
+
+
+def _decode_parameter(node: Any, archive: Archive) -> Any:
+    try:
+        return decode(node, archive.array)
+    except MissingPartError as error:
+        warnings.warn(f"{error} Without it the model predicts, but cannot refit.", DataWarning, 5)
+        return f"{node['name']} (missing when the model was loaded)"
+
+
+def _read(stream: IO[bytes]) -> SavedModel:
+    archive = Archive(stream)
+    manifest = archive.manifest()
+    require(manifest["format"] == FORMAT and manifest["version"] >= 1, "format")
+    if manifest["version"] > VERSION:
+        raise _NewerFormatError(
+            f"The model is in format {manifest['version']}, from metricprop "
+            f"{manifest.get('written_by')}, and this release reads up to format {VERSION}. "
+            "Upgrade metricprop."
+        )
+    nodes = {**manifest["state"].pop("fitted")["value"], **manifest["state"]}
+    backend = _decode_backend(nodes.pop("backend"), archive)
+    values = {name: decode(node, archive.array) for name, node in nodes.items()}
+    names = "y", "projection", "solution", "certificate", "field", "predictor", "state"
+    result = FitResult(backend=backend, **{name: values.pop(name) for name in names})
+    check_shapes(encoder := values.pop("encoder"), result)
+    parameters = {}
+    for name, node in manifest["parameters"].items():
+        parameters[name] = _decode_parameter(node, archive)
+    return SavedModel(parameters, encoder, result, values)
+
+
+def _decode_backend(node: Any, archive: Archive) -> Any:
+    """Return the fit's back end, of which format 1 has only the name, or else the CPU's."""
+    name = node if isinstance(node, str) else node["name"]
+    if name not in _registry.available("backend"):
+        warnings.warn(f"The back end {name!r} is missing, so 'cpu' is used.", DataWarning, 5)
+        return _registry.create("backend", "cpu")
+    return _registry.create("backend", name) if node is name else decode(node, archive.array)

@@ -1,0 +1,69 @@
+"""Checks that a model which was read can answer."""
+
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from metricprop._engine import FitResult
+from metricprop._preprocess import Encoder
+from metricprop.fields import DiagonalField
+from metricprop.interfaces import Backend, Certificate, MetricField, Predictor, Solution
+
+_TYPES = {
+    "field": MetricField,
+    "solution": Solution,
+    "certificate": Certificate,
+    "predictor": Predictor,
+    "backend": Backend,
+}
+
+
+def check_shapes(encoder: Encoder, result: FitResult) -> None:
+    """Check what compiled kernels take on trust."""
+    for name, kind in _TYPES.items():
+        require(isinstance(getattr(result, name), kind), name)
+    field, projection, y = result.field, result.projection, result.y
+    (count, width), n_features = field.points.shape, len(encoder.sources)
+    require(all(map(_is_finite, (field, encoder, projection))), "numbers")
+    require(count > 0 and width > 0 and field.points.dtype == np.float64, "points")
+    require(y.shape == (count,) and y.dtype.kind == "i" and y.min() >= -1, "labels")
+    require(projection.matrix.shape == (n_features, width), "basis")
+    require(projection.offset.shape == (width,), "basis")
+    require(encoder.variances.shape == (n_features,), "variances")
+    result.predictor.validate()
+    if isinstance(field, DiagonalField):
+        weights, scales = field.weights, field.extension.scales
+        require(weights.shape == (count, width) and weights.min() >= 0, "weights")
+        require(weights.dtype == np.float64, "weights")
+        require(scales is None or (scales.shape == (count,) and scales.min() > 0), "scales")
+        require(field.extension.n_neighbors > 0, "extension")
+
+
+def try_out(encoder: Encoder, result: FitResult) -> None:
+    """Take one made-up row through everything that a prediction uses."""
+    gap = np.nan if len(encoder.fill) else 0.0
+    with np.errstate(all="ignore"):
+        features = encoder.transform(pd.DataFrame(np.full((1, len(encoder.columns)), gap)))
+        queries = result.queries(features, sparse.csr_array(np.ones((1, len(result.y)))))
+        distances = result.field.nearest(queries, 1, "symmetric")[1]
+        answers = [np.sqrt(distances), queries.field().diagonals(result.projection)]
+        if result.y.max() >= 0:
+            answers.append(result.predict(queries))
+    require(all(np.isfinite(answer).all() for answer in answers), "answers")
+
+
+def _is_finite(value: Any) -> bool:
+    if is_dataclass(value):
+        return all(_is_finite(getattr(value, f.name)) for f in fields(value))
+    array = value.data if sparse.issparse(value) else value
+    floats = isinstance(array, np.ndarray) and array.dtype.kind == "f"
+    return not floats or bool(np.isfinite(array).all())
+
+
+def require(condition: object, what: str) -> None:
+    """Report damage unless something holds."""
+    if not condition:
+        raise ValueError(f"inconsistent {what}")

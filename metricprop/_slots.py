@@ -1,0 +1,61 @@
+"""Parameters that hold parts, by name or as instances."""
+
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator
+
+from metricprop import _registry
+from metricprop._errors import InputError, suggest
+from metricprop._host import SLOTS
+
+
+class HasSlots(BaseEstimator):
+    """A model or a part. Its parameters named after a kind (`loss`, `penalty`, ...) are slots."""
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters; `slot__name` reaches into a slot, even one that holds only a name."""
+        own = self.get_params(deep=False)
+        nested: dict[str, dict[str, Any]] = {}
+        for key, value in parameters.items():
+            name, _, rest = key.partition("__")
+            if name not in own:
+                owner = _registry.describe(self) if hasattr(self, "kind") else type(self).__name__
+                raise InputError(f"The {owner} has no parameter {name!r}. {suggest(name, own)}")
+            if rest:
+                nested.setdefault(name, {})[rest] = value
+            else:
+                own[name] = value
+        for name, inner in nested.items():
+            if name in SLOTS and isinstance(own[name], str):
+                own[name] = _registry.create(name, own[name])
+            if not hasattr(own[name], "set_params"):
+                raise InputError(f"{name} is {own[name]!r}, which has no parameters to set.")
+            own[name].set_params(**inner)
+        for name, value in own.items():
+            setattr(self, name, value)
+        return self
+
+    def _part(self, kind: str) -> Any:
+        value = getattr(self, kind)
+        part = _registry.create(kind, value) if isinstance(value, str) else value
+        if not isinstance(part, HasSlots) or getattr(part, "kind", None) != kind:
+            names = ", ".join(_registry.available(kind))
+            raise InputError(f"{kind} must be an instance of a {kind} or one of {names}: {value!r}")
+        try:
+            part.validate()
+        except InputError as error:
+            raise type(error)(f"In the {_registry.describe(part)}, {error}") from None
+        return part
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Another process lacks what `register` added here, so those entries travel along.
+        state = dict(super().__getstate__())
+        keys = [(kind, name) for kind, name in state.items() if isinstance(name, str)]
+        if entries := [_registry.registered[key] for key in keys if key in _registry.registered]:
+            state["_entries"] = entries
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for entry in state.pop("_entries", ()):
+            _registry.adopt(entry)
+        super().__setstate__(state)

@@ -1,0 +1,1 @@
+"""The built-in back ends. They are reached by name, through `metricprop.create`."""

@@ -1,0 +1,31 @@
+"""The reasons for which a solver declines a problem, worded for `Solver.unsupported`."""
+
+from metricprop._registry import describe
+from metricprop.interfaces import Capabilities, PiecewisePenalty, Problem
+from metricprop.problems._margin import MarginProblem
+from metricprop.problems._quadratic import QuadraticRegularizer
+
+PIECEWISE_QUADRATIC = Capabilities(
+    needs={"margin problem", "piecewise penalty", "quadratic scheme"}
+)
+_MAX_ENTRIES = 30_000_000  # generic solvers take several gigabytes and many minutes at this size
+
+
+def obstacle(problem: Problem, capabilities: Capabilities, *, listed: bool = False) -> str | None:
+    """Say why a margin solver with these needs cannot take a problem.
+
+    If `listed`, it also has to write out every constraint.
+    """
+    if not isinstance(problem, MarginProblem):
+        return "it solves margin problems only"
+    needs, cost, width = capabilities.needs, problem.coupling.regularizer, problem.data.X.shape[1]
+    if "piecewise penalty" in needs and not isinstance(problem.penalty, PiecewisePenalty):
+        return f"the {describe(problem.penalty)} is not piecewise quadratic"
+    if "quadratic scheme" in needs and not isinstance(cost, QuadraticRegularizer):
+        return "the graph's scheme is not quadratic"
+    if listed and problem.n_rows * (width + 2) > _MAX_ENTRIES:
+        return (
+            f"it must write out all {problem.n_rows:,} constraints of {width} coordinates, which "
+            f"is past its limit of {_MAX_ENTRIES:,} numbers"
+        )
+    return None

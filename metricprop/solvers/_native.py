@@ -1,0 +1,51 @@
+"""The main solver."""
+
+from math import inf
+from typing import final
+
+from metricprop.interfaces import Problem, SolveOptions
+from metricprop.problems import (
+    PIECEWISE_QUADRATIC,
+    MarginProblem,
+    MarginSolution,
+    QuadraticRegularizer,
+    obstacle,
+)
+from metricprop.solvers._stopping import UntilCertified
+
+_MAX_HELD = 1_000_000  # a sweep over so many constraints takes about a second
+
+
+@final
+class NativeSolver(UntilCertified):
+    """Compiled sweeps over a working set of constraints, until the answer is certified.
+
+    Attributes:
+        tol: The largest residual of the certificate at which it stops.
+        max_iter: The most sweeps over the rows.
+    """
+
+    max_iter: int = 50_000
+    capabilities = PIECEWISE_QUADRATIC
+
+    def unsupported(self, problem: Problem) -> str | None:
+        if reason := obstacle(problem, self.capabilities):
+            return reason
+        assert isinstance(problem, MarginProblem)
+        cost = problem.coupling.regularizer
+        assert isinstance(cost, QuadraticRegularizer)
+        if problem.penalty.onset() == -inf and problem.n_rows > _MAX_HELD:
+            return (
+                f"this penalty is nowhere flat, so it must hold all {problem.n_rows:,} "
+                f"constraints, past its limit of {_MAX_HELD:,}; the penalty 'hinge' has none"
+            )
+        if not problem.separable and (
+            cost.matrix.count_nonzero() or cost.ridge == 0 or problem.free is not None
+        ):
+            return "it takes constraints with two owners only with the graph 'identity' and a ridge"
+        return None
+
+    def solve(self, problem: MarginProblem, options: SolveOptions) -> MarginSolution:
+        from metricprop.solvers._descent import descend  # numba loads on first use
+
+        return descend(problem, options, self.tol, self.max_iter)

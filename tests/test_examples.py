@@ -1,0 +1,29 @@
+"""Every public class and function has an example in its docstring, and the example is right."""
+
+import doctest
+import inspect
+from importlib import import_module
+
+import numpy as np
+import pytest
+from promises.surface import MODULES, ours
+
+import metricprop as mp
+
+PUBLIC = {
+    f"{module.__name__}.{name}": thing
+    for module in (mp, *(import_module(f"metricprop.{name}") for name in (*MODULES, "testing")))
+    for name in module.__all__
+    if (inspect.isclass(thing := getattr(module, name)) or inspect.isfunction(thing))
+    and ours(thing)
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_example_runs(name):
+    text = PUBLIC[name].__doc__
+    example = doctest.DocTestParser().get_doctest(text, {"np": np, "mp": mp}, name, None, None)
+    assert "Examples:" in text
+    outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    assert outcome.attempted
+    assert not outcome.failed
