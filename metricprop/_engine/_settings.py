@@ -17,11 +17,13 @@ def equal(left: Any, right: Any) -> bool:
     """Say whether two settings or inputs are known to be the same."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(equal(left[key], right[key]) for key in left)
+    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
+        return len(left) == len(right) and all(map(equal, left, right))
     if sparse.issparse(left) and sparse.issparse(right):
         return bool(left.shape == right.shape and not (left != right).nnz)
-    if sparse.issparse(left) or sparse.issparse(right):
-        return False
-    return left is right or np.array_equal(left, right)
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return left.dtype == right.dtype and np.array_equal(left, right)
+    return left is right or (np.isscalar(left) and np.isscalar(right) and bool(left == right))
 
 
 def _frozen(value: object) -> object:
