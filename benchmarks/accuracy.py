@@ -1,9 +1,9 @@
-"""Test error of the default method beside its peers, and what each of its parts earns.
+"""Test error of the default method beside other metric learners.
 
-    python benchmarks/accuracy.py DATA_FOLDER [--parts peers,ours,ablation] [--minutes 10]
+    python benchmarks/accuracy.py DATA_FOLDER [--parts peers,ours] [--minutes 10]
 
 Every method gets the same stratified splits, with 2/3 and with 1/10 of the rows labelled and the
-rest tested. The peers get the default's preprocessing, and choose their vote from the labelled
+rest tested. The peers get our scaling by rank, and choose their vote from the labelled
 rows. Runs are stored, so the command resumes, and parts can be run at different times. It needs
 the plugin metricprop-baselines.
 """
@@ -34,24 +34,7 @@ from metricprop._typing import Floats, Ints
 from metricprop.interfaces import Data, SolveOptions
 
 OURS = {"default": Recipe("default"), "default-inductive": Recipe("default", inductive=True)}
-ABLATION = {
-    "no-rank-scaling": {"preprocess": "minmax"},
-    "no-basis": {"basis": "identity"},
-    "no-margin-loss": {"loss": "none", "graph": "identity", "graph__prior": 1.0},
-    "no-graph": {"graph": "identity", "graph__ridge": 0.02, "graph__prior": 1.0},
-    "no-walk": {"predictor__n_neighbors": 1},
-    "plain-vote": {
-        "predictor": "knn",
-        "predictor__n_neighbors": 5,
-        "predictor__weights": "uniform",
-    },
-}
-"""Changes to the default, as `set_params` takes them."""
-
 SHARES = {"2/3": 2 / 3, "1/10": 1 / 10}
-HELD_OUT = ("audiology", "balance-scale", "diabetes", "haberman", "letter", "page-blocks", "vote")
-"""The sets on which no setting of the default was chosen."""
-
 LARGE = 1000
 
 
@@ -186,14 +169,13 @@ PARTS: dict[str, dict[str, Method]] = {
         "LabelSpreading": Spreading(),
         "Forest": Forest(),
     },
-    "ablation": {name: Recipe("default", changes) for name, changes in ABLATION.items()},
 }
 METHODS = {name: method for part in PARTS.values() for name, method in part.items()}
 
 
 def cells(sets: list[Dataset], parts: list[str], names: list[str]) -> Iterator[studies.Cell]:
     for raw in sorted(sets, key=lambda dataset: len(dataset.y)):
-        scaled = raw.preprocessed("auto") if "peers" in parts else raw
+        scaled = raw.preprocessed("rank") if "peers" in parts else raw
         for part in parts:
             for name in filter(names.__contains__, PARTS[part]):
                 for share in SHARES.values():
@@ -213,20 +195,11 @@ def table(results: pd.DataFrame, names: list[str]) -> str:
     names = [name for name in names if name in errors]
     by_set = errors[names].dropna().groupby("dataset")
     means, counts = by_set.mean(), by_set.size()
-    held = means.index.isin(HELD_OUT)
     rows = [
-        [reports.escape(name) + " †" * (name in HELD_OUT), str(counts[name])]
-        + [reports.decimals(error) for error in row]
+        [reports.escape(name), str(counts[name])] + [reports.decimals(error) for error in row]
         for name, row in means.iterrows()
     ]
-    for label, group in {"all": means, "tuned on": means[~held], "held out †": means[held]}.items():
-        if len(group):
-            mean = group.mean()
-            rows.append(
-                [f"**{label} ({len(group)})**", "", *(f"{e:.4f}".lstrip("0") for e in mean)]
-            )
-            if "default" in mean:
-                rows.append(["minus default", "", *(f"{e:+.4f}" for e in mean - mean["default"])])
+    rows.append([f"**all ({len(means)})**", "", *map(reports.decimals, means.mean())])
     return reports.markdown(["set", "splits", *names], rows)
 
 
@@ -237,12 +210,9 @@ def report(results: pd.DataFrame) -> str:
         if runs["study"].isin(["ours", "peers"]).any():
             names = [*PARTS["ours"], *PARTS["peers"]]
             sections.append(f"## Test error, {label} labelled\n\n{table(runs, names)}")
-        if (runs["study"] == "ablation").any():
-            names = ["default", *PARTS["ablation"]]
-            sections.append(f"## Ablation, {label} labelled\n\n{table(runs, names)}")
     anchors = mp.create("basis", "lmnn").max_anchors
     sections.append(
-        f"† Held out from tuning. NCA's map is fitted on at most {METHODS['NCA'].nca_rows:,} "
+        f"NCA's map is fitted on at most {METHODS['NCA'].nca_rows:,} "
         f"labelled rows. The losses of LMNN and SCML sum over at most {anchors:,}, with "
         "neighbours and impostors from all. Every labelled row votes.\n"
     )
@@ -258,10 +228,10 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=Path("results/accuracy"))
     parser.add_argument("--parts", **listed, help=f"of {', '.join(PARTS)}")
     parser.add_argument("--methods", **listed, help=f"of {', '.join(METHODS)}")
-    parser.add_argument("--sets", **listed, help="names, or 'tuning' for those not held out")
+    parser.add_argument("--sets", **listed)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--large-repeats", type=int, default=2, help=f"above {LARGE} rows")
-    parser.add_argument("--cap", **listed, help="fewer repeats, as in letter=1 or ablation:vote=2")
+    parser.add_argument("--cap", **listed, help="fewer repeats, as in letter=1 or peers:vote=2")
     parser.add_argument("--minutes", type=float, default=math.inf, help="0 only reports")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--scheduler", help="the address of a Dask scheduler")
@@ -269,8 +239,6 @@ def main() -> int:
     options = parser.parse_args()
 
     sources = datasets.sources(options.folder)
-    if options.sets == ["tuning"]:
-        options.sets = [name for name in sources if name not in HELD_OUT]
     sets = [sources[name].load() for name in datasets.choose(options.sets, list(sources), "set")]
     large = [f"{d.name}={options.large_repeats}" for d in sets if len(d.y) > LARGE]
     repeats = studies.Repeats.parse(

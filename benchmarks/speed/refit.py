@@ -7,8 +7,8 @@ from common import error, timed, warm_up
 
 import metricprop as mp
 
-SHARES = {"1/50": 1 / 50, "1/10": 1 / 10, "1/5": 1 / 5, "2/3": 2 / 3}
-ADDED, REPEATS = 20, 5
+SHARES = {"1/50": 1 / 50, "1/10": 1 / 10, "2/3": 2 / 3}
+ADDED, REPEATS = 20, 3
 
 
 def warm_start(bench):

@@ -1,0 +1,207 @@
+"""The default's labels, neighbours, confidence and explanations, beside its peers'.
+
+    python benchmarks/quality DATA_FOLDER [--parts large,noisy] [--methods default,catboost]
+
+The folder holds `uci/`, `tables/`, `wide/` and `regression/`. Every method gets the same splits and
+one thread, and the peers get our encoding of the columns. Runs are stored, so the command resumes.
+The peers need `pip install --group benchmarks`.
+"""
+
+import argparse
+import time
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import peers
+import tables
+from measures import measure, region_auc
+from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
+
+import metricprop as mp
+from metricprop._experiments import datasets, fingerprint, reports
+from metricprop._experiments.splits import Split
+from metricprop.interfaces import Scheme
+from metricprop.problems import QuadraticRegularizer
+
+FIRST = {"basis": "discriminant", "graph": "knn", "loss": "pair", "predictor": "kernel"}
+OURS = {"default": {}, "0.1": {"preprocess": "rank", **FIRST}}
+ABLATION = {
+    "no basis": {"basis": "identity"},
+    "no prior": {"graph": "knn", "graph__ridge": 1.0},
+    "no margin loss": {"loss": "none"},
+    "no guessed labels in the loss": {
+        "loss": "pair", "loss__lam": 0.3, "loss__margin": 0.8, "loss__n_same": 15,
+    },
+    "no graph": {"graph__scheme": "unsmoothed"},
+    "no metrics": {"loss": "none", "graph": "identity", "graph__prior": 1.0},
+    "no unlabelled rows": {"inductive": True},
+}  # fmt: skip
+"""Changes to the default. They run only if --methods names them, or says `ablation`."""
+SETTINGS = OURS | ABLATION
+
+
+@dataclass(frozen=True)
+class Part:
+    """Sets, the labels that they get (a share, or a number for each class), and the peers."""
+
+    load: object
+    amounts: dict[str, float]
+    peers: tuple[str, ...]
+    repeats: int
+    neighbours: bool = True
+    preprocess: str = "minmax"  # no scaling matters to trees
+
+
+SHARES = {"1/10": 1 / 10, "2/3": 2 / 3}
+PARTS = {
+    "large": Part(tables.large, {"1/20": 1 / 20, "2/3": 2 / 3}, ("catboost", "forest"), 2),
+    "noisy": Part(tables.noisy, SHARES, ("catboost", "forest"), 3),
+    "clean": Part(tables.small, {**SHARES, "1/2": 1 / 2}, ("forest",), 3),
+    "few": Part(
+        tables.wide,
+        {"1": 1, "3": 3, "10": 10},
+        ("laplace", "poisson", "logistic"),
+        2,
+        False,
+        "auto",
+    ),
+}
+
+
+def hide(truth, amount, seed):
+    if amount < 1:
+        return Split(train=amount).task(None, truth, seed).y
+    order = np.random.default_rng(seed).permutation(len(truth))
+    rank = pd.Series(truth[order], order).groupby(truth[order]).cumcount().sort_index()
+    return np.where(rank < amount, truth, -1)
+
+
+class Unsmoothed(Scheme):
+    """No cost for metrics that differ, so that only the prior and the margins count."""
+
+    def regularizer(self, affinity, *, ridge, prior):
+        return QuadraticRegularizer(matrix=0 * affinity, ridge=ridge, prior=prior)
+
+
+def fit(X, y, settings, seed):
+    mp.register("scheme", "unsmoothed", Unsmoothed)
+    settings = {"unlabeled": -1, "n_jobs": 1, "random_state": seed, **settings}
+    settings.pop("labels only", None)
+    rows = np.flatnonzero(y >= 0) if settings.pop("inductive", False) else np.arange(len(y))
+    return mp.recipe("default", **settings).fit(X.take(rows, axis=0), y[rows])
+
+
+def ours(X, y, settings, seed):
+    model, hidden = fit(X, y, settings, seed), y < 0
+    shares = np.zeros((hidden.sum(), y.max() + 1))
+    if "inductive" in settings:  # new rows have no distances to one another
+        shares[:, model.classes_] = model.predict_proba(X[hidden])
+        return {"labels": shares.argmax(axis=1), "shares": shares}
+    shares[:, model.classes_] = model.label_distributions_[hidden]
+
+    def transformed():
+        points = np.asarray(model.transform(X))[hidden]
+        return cdist(points, points)
+
+    answer = {"labels": model.transduction_[hidden], "shares": shares}
+    if "labels only" in settings:
+        return answer
+    answer["distances"] = lambda: model.pairwise_distances()[np.ix_(hidden, hidden)]
+    return answer | {"transformed": transformed}
+
+
+def run(method, X, y, truth, seed, code):
+    """Return one run's figures. `code` only keeps a stored run from outliving its method."""
+    warnings.simplefilter("ignore")  # the splits leave tiny classes by design
+    with threadpool_limits(1):
+        start = time.process_time()
+        peer = isinstance(method, str)
+        answer = getattr(peers, method)(X, y, seed) if peer else ours(X, y, method, seed)
+        return {"seconds": time.process_time() - start, **measure(answer, truth[y < 0])}
+
+
+def race(part, methods, options):
+    stored = joblib.Memory(options.output / "store", verbose=0).cache(run)
+    keys, calls = [], []
+    for dataset in part.load(options.folder):
+        if options.sets and dataset.name not in options.sets:
+            continue
+        features = dataset.preprocessed(part.preprocess).X
+        for name in filter(methods.__contains__, (*SETTINGS, *part.peers)):
+            method, X = (SETTINGS[name], dataset.X) if name in SETTINGS else (name, features)
+            if name in SETTINGS and not part.neighbours:
+                method = method | {"labels only": True}
+            code = fingerprint.of_modules("metricprop" if name in SETTINGS else "peers", "measures")
+            for label, amount in part.amounts.items():
+                for seed in range(options.repeats or part.repeats):
+                    y = hide(dataset.y, amount, seed)
+                    keys.append({"labels": label, "set": dataset.name, "method": name})
+                    calls.append(joblib.delayed(stored)(method, X, y, dataset.y, seed, code))
+    return pd.DataFrame(keys).join(pd.DataFrame(joblib.Parallel(options.jobs)(calls)))
+
+
+def regions(methods, options):
+    rows = []
+    for name in filter(methods.__contains__, SETTINGS):
+        for rule in tables.RULES:
+            for seed in range(options.repeats or 3):
+                X, truth, decides = tables.planted(rule, seed)
+                model = fit(X, y := hide(truth, 1 / 2, seed), SETTINGS[name], seed)
+                figures = {
+                    "error": np.mean((model.predict(X) != truth)[y < 0]),
+                    "AUC": region_auc(model.explain(X).to_numpy(), decides),
+                }
+                rows.append({"labels": "1/2", "set": rule, "method": name, **figures})
+    return pd.DataFrame(rows)
+
+
+def table(frame):
+    cells = frame.map(lambda value: "" if np.isnan(value) else reports.decimals(value))
+    cells = cells.reset_index()
+    return reports.markdown(list(map(str, cells.columns)), cells.to_numpy().tolist())
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parts = ["regions", *PARTS]
+    methods = [*OURS, *dict.fromkeys(peer for part in PARTS.values() for peer in part.peers)]
+    listed = {"type": lambda text: text.split(","), "action": "extend", "default": []}
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--parts", **listed, help=f"of {', '.join(parts)}")
+    parser.add_argument("--methods", **listed, help=f"of {', '.join(methods)}")
+    parser.add_argument("--sets", **listed)
+    parser.add_argument("--repeats", type=int, help="in place of each part's own number")
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; times need idle cores")
+    parser.add_argument("--output", type=Path, default=Path("results/quality"))
+    options = parser.parse_args()
+    options.output.mkdir(parents=True, exist_ok=True)
+    named = [m for name in options.methods for m in (ABLATION if name == "ablation" else [name])]
+    methods = datasets.choose(named or methods, [*methods, *ABLATION], "method")
+    for name in datasets.choose(options.parts, parts, "part"):
+        runs = (
+            regions(methods, options) if name == "regions" else race(PARTS[name], methods, options)
+        )
+        if runs.empty:
+            continue
+        by_set = runs.groupby(["labels", "set", "method"], sort=False).mean()
+        means = (
+            by_set.groupby(["labels", "method"], sort=False)
+            .mean()
+            .sort_index(level=0, sort_remaining=False)
+        )
+        detail = by_set["AUC" if name == "regions" else "error"].unstack(sort=False)
+        text = f"## {name}\n\n{table(means)}\n{table(detail.sort_index())}"
+        reports.write(options.output / f"{name}.csv", runs)
+        reports.write(options.output / f"{name}.md", text)
+        print(text, flush=True)
+
+
+if __name__ == "__main__":
+    main()

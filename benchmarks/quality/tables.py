@@ -1,0 +1,89 @@
+"""The data of the quality benchmark: public sets, variations on them, and planted regions."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets as bundled
+
+from metricprop._experiments import datasets
+from metricprop._experiments.datasets import Dataset
+
+SMALL, LARGE = 1_000, 5_000
+"""The most rows of a small table, and the rows that are drawn from a larger one."""
+USELESS = 20
+_BINNED = {"abalone": 3, "compactiv": 4, "power-plant": 5}  # numeric targets, cut at quantiles
+
+
+def small(folder: Path) -> list[Dataset]:
+    loaded = [source.load() for source in datasets.sources(folder / "uci").values()]
+    extra = {"iris": bundled.load_iris, "wine": bundled.load_wine}
+    extra["breast-cancer"] = bundled.load_breast_cancer
+    loaded += [
+        _dataset(name, *load(return_X_y=True, as_frame=True)) for name, load in extra.items()
+    ]
+    return [dataset for dataset in loaded if len(dataset.y) <= SMALL]
+
+
+def noisy(folder: Path) -> list[Dataset]:
+    """Return the small tables, each with columns of Gaussian noise added."""
+
+    def with_noise(dataset: Dataset) -> Dataset:
+        noise = np.random.default_rng(0).normal(size=(len(dataset.y), USELESS))
+        return replace(dataset, X=dataset.X.join(pd.DataFrame(noise).add_prefix("useless ")))
+
+    return [with_noise(dataset) for dataset in small(folder)]
+
+
+def large(folder: Path) -> list[Dataset]:
+    sources = datasets.sources(folder / "uci")
+    loaded = [sources[name].load() for name in ("letter", "page-blocks", "pendigits")]
+    loaded += map(_parquet, sorted((folder / "tables").glob("*.parquet")))
+    loaded.append(_parquet(folder / "regression" / "skillcraft.parquet"))
+    loaded += [_parquet(folder / "regression" / f"{n}.parquet", k) for n, k in _BINNED.items()]
+    return [_drawn(dataset) for dataset in loaded]
+
+
+def wide(folder: Path) -> list[Dataset]:
+    names = "banking77", "coil20", "corel", "isolet", "mnist"
+    digits = _dataset("digits", *bundled.load_digits(return_X_y=True, as_frame=True))
+    return [*(_parquet(folder / "wide" / f"{name}.parquet") for name in names), digits]
+
+
+def planted(rule: str, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Return 1,500 rows of 12 columns, their classes, and which column decides in which row.
+
+    Column 0 cuts the rows into regions, and in each the class follows a rule on its own columns.
+    """
+    n_regions, n_columns, decide = RULES[rule]
+    X = np.random.default_rng(seed).uniform(-1, 1, (1_500, 12))
+    region = ((X[:, 0] + 1) / 2 * n_regions).astype(int)
+    own = 1 + n_columns * region[:, None] + np.arange(n_columns)
+    decides = np.zeros(X.shape, bool)
+    np.put_along_axis(decides, own, True, axis=1)
+    return pd.DataFrame(X), decide(*np.take_along_axis(X, own, axis=1).T).astype(int), decides
+
+
+RULES = {
+    "thresholds": (3, 1, lambda a: a > 0),
+    "bands": (2, 1, lambda a: np.digitize(a, [-1 / 3, 1 / 3])),
+    "diagonals": (3, 2, lambda a, b: a + b > 0),
+    "checkers": (2, 2, lambda a, b: a * b > 0),
+    "discs": (2, 2, lambda a, b: a**2 + b**2 < 2 / np.pi),
+}
+
+
+def _dataset(name: str, X: pd.DataFrame, target: pd.Series) -> Dataset:
+    return Dataset(name=name, X=X, y=pd.factorize(target)[0])
+
+
+def _parquet(path: Path, n_bins: int | None = None) -> Dataset:
+    table = pd.read_parquet(path)
+    target = table.pop("target")
+    return _dataset(path.stem, table, pd.qcut(target, n_bins) if n_bins else target)
+
+
+def _drawn(dataset: Dataset) -> Dataset:
+    rows = np.random.default_rng(0).permutation(len(dataset.y))[:LARGE]
+    return _dataset(dataset.name, dataset.X.iloc[rows].reset_index(drop=True), dataset.y[rows])
