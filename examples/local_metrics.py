@@ -15,7 +15,7 @@ table = pd.DataFrame({"width": rng.uniform(0, 2, 900), "height": rng.uniform(0, 
 stripe = np.where(table.width < 1, table.height, table.width) * 4 // 1
 labels = pd.Series(np.where(stripe % 2, "A", "B")).where(rng.random(900) < 1 / 3)
 
-model = mp.recipe("isd-l1", preprocess=None).fit(table, labels)
+model = mp.MetricPropagation().fit(table, labels)
 
 figure = Figure(figsize=(8, 3.6), layout="constrained")
 plot.ellipses(model, table, columns=["width", "height"], n_rows=70, ax=figure.subplots())

@@ -10,6 +10,7 @@ METRICPROP_API = 1
 _PARTS = {
     "loss": {
         "pair": "losses._pair:PairLoss",
+        "self-training": "losses._self_training:SelfTrainingLoss",
         "triplet": "losses._triplet:TripletLoss",
         "ismets": "losses._ismets:IsmetsLoss",
         "none": "losses._none:NoLoss",
@@ -23,6 +24,7 @@ _PARTS = {
     },
     "graph": {
         "knn": "graphs._knn:KnnGraph",
+        "guided": "graphs._guided:GuidedGraph",
         "dense": "graphs._dense:DenseGraph",
         "precomputed": "graphs._precomputed:PrecomputedGraph",
         "identity": "graphs._identity:IdentityGraph",
@@ -41,6 +43,7 @@ _PARTS = {
         "alternating": "solvers._alternating:AlternatingSolver",
     },
     "predictor": {
+        "ensemble": "predictors._ensemble:EnsemblePredictor",
         "kernel": "predictors._kernel:KernelPredictor",
         "knn": "predictors._knn:KnnPredictor",
         "calibrated-vote": "predictors._calibrated:CalibratedVote",
@@ -48,6 +51,7 @@ _PARTS = {
     "basis": {
         "identity": "bases._identity:IdentityBasis",
         "discriminant": "bases._discriminant:DiscriminantBasis",
+        "relevance": "bases._relevance:RelevanceBasis",
         "pca": "bases._pca:PcaBasis",
     },
     "backend": {"cpu": "backends._cpu:CpuBackend"},
@@ -103,10 +107,10 @@ _RECIPES: dict[str, tuple[str, dict[str, object]]] = {
 }
 
 AUTO = {
-    "loss": "pair",
-    "graph": "knn",
-    "predictor": "kernel",
-    "basis": "discriminant",
+    "loss": "self-training",
+    "graph": "guided",
+    "predictor": "ensemble",
+    "basis": "relevance",
     "backend": "cpu",
 }
 """The default method's part for each slot that is left at "auto"."""

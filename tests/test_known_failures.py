@@ -105,7 +105,7 @@ def test_03_singular_metrics_serve_every_later_call():
 @pytest.mark.parametrize("size", [1, 3, 4])
 def test_04_no_row_is_its_own_target_neighbour(size):
     y = np.where(np.arange(24) < size, 2, Y)
-    rows = mp.MetricPropagation().set_params(loss__n_same=3).fit(X, y).problem_.rows
+    rows = mp.recipe("default", loss="pair", loss__n_same=3).fit(X, y).problem_.rows
     owners, targets = rows.near.T
     assert (owners != targets).all()
     assert (y[owners] == y[targets]).all()

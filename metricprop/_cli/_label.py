@@ -18,7 +18,7 @@ def label(
     """Fill in a table's missing labels, and add each one's confidence."""
     import pandas as pd
 
-    from metricprop._cli._training import read_training
+    from metricprop._cli._training import read_training, scaling_note
 
     destination.check(file)
     with progress("Reading", quiet=quiet) as report:
@@ -44,6 +44,6 @@ def label(
 
     if not quiet:
         doubtful = (confidence < _DOUBT).sum()
-        say(f"Read {data}.\nSolution: {model.certificate_}.")
+        say(f"Read {data}.{scaling_note(model)}\nSolution: {model.certificate_}.")
         say(f"Filled in {unknown.sum():,} labels, {doubtful:,} with a confidence below {_DOUBT}.")
         say("`metricprop evaluate` estimates how many are wrong.")

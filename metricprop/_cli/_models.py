@@ -30,7 +30,7 @@ def fit(
     quiet: Quiet = False,
 ) -> None:
     """Learn from a table and save the model."""
-    from metricprop._cli._training import read_training
+    from metricprop._cli._training import read_training, scaling_note
 
     if output == Path("-"):
         raise InputError("A model is not written to standard output. Give --output a file name.")
@@ -41,7 +41,7 @@ def fit(
         report(f"Fitting {data}")
         model.fit(data.X, data.y).save(output)
     if not quiet:
-        say(f"Read {data}.\nSolution: {model.certificate_}.\nSaved {output}.")
+        say(f"Read {data}.{scaling_note(model)}\nSolution: {model.certificate_}.\nSaved {output}.")
 
 
 def predict(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from metricprop._cli._flags import Columns, Reading
 from metricprop._errors import InputError
+from metricprop._estimator import MetricPropagation
 from metricprop._io import DOUBTFUL, MISSING, Column, Table, as_text, fold, note, open_table, tidy
 
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}", re.ASCII)
@@ -65,6 +66,13 @@ def read_training(file: Path, columns: Columns, reading: Reading) -> Training:
         )
         note(f"There are no values in {', '.join(map(repr, empty[:10]))}.{hint}")
     return Training(table=table, target=target, X=X, y=y)
+
+
+def scaling_note(model: MetricPropagation) -> str:
+    """Say so if the data led a model to scale its columns together."""
+    if (model.preprocess, model.scaling_) != ("auto", "shared"):
+        return ""
+    return " They seem to share a unit, and were scaled together; if not, --set preprocess=rank."
 
 
 def refuse_infinity(X: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from metricprop._registry import create
 from metricprop._typing import Floats, Ints, Sparse
 from metricprop.interfaces import (
     Backend,
@@ -14,6 +15,7 @@ from metricprop.interfaces import (
     Coupling,
     Data,
     Graph,
+    Guess,
     Loss,
     MetricField,
     Predictor,
@@ -36,6 +38,14 @@ class Assembly:
     solver: Solver
     predictor: Predictor
 
+    @property
+    def teacher(self) -> Predictor | None:
+        """The predictor to ask for a guess, if any part uses one: this one, or else the default."""
+        if not any("guess" in part.capabilities.uses for part in vars(self).values()):
+            return None
+        own = "guess" in (self.predictor.capabilities.gives or ())
+        return self.predictor if own else create("predictor", "auto")
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Checkpoint:
@@ -44,13 +54,14 @@ class Checkpoint:
     Attributes:
         data: The rows, as features.
         settings: The parts' classes and parameters at the time, by slot.
-        basis_y: The labels from which the basis was learned, perhaps in a still earlier fit.
+        basis_y: The labels from which the guess and the basis were made, perhaps in an earlier fit.
         coupling: The graph before any refinement.
     """
 
     data: Data
     settings: dict[str, dict[str, object]]
     basis_y: Ints
+    guess: Guess | None
     coupling: Coupling
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from metricprop._engine._records import Assembly, Checkpoint, FitResult
 from metricprop._engine._settings import equal, settings
-from metricprop.interfaces import Coupling, Data, Ints, Problem, Projection, Solution, Status
+from metricprop.interfaces import Coupling, Data, Guess, Ints, Problem, Projection, Solution, Status
 
 # A new basis moves every point, so that no neighbour holds. A fifth more labels would lower its
 # sampling error by under a tenth.
@@ -16,19 +16,34 @@ class WarmStart:
 
     def __init__(self, previous: FitResult | None, data: Data, assembly: Assembly) -> None:
         self._data, self._graph = data, assembly.graph
-        self._settings = {"basis": settings(assembly.basis), "graph": settings(assembly.graph)}
-        self._basis_y = data.y
-        self.projection: Projection | None = None
+        teacher = assembly.teacher
+        self._settings = {
+            slot: settings(part) if part else {}
+            for slot, part in (
+                ("guess", teacher),
+                ("basis", assembly.basis),
+                ("graph", self._graph),
+            )
+        }
         checkpoint = previous and previous.checkpoint
         self._previous = previous if checkpoint and equal(checkpoint.data.X, data.X) else None
-        if (same := self._if_unchanged("basis")) and _few_more(same[1].basis_y, data.y):
-            self.projection, self._basis_y = same[0].projection, same[1].basis_y
+        self.guess: Guess | None = None
+        self.projection: Projection | None = None
+        self._basis_y = data.y
+        same = self._if_unchanged("guess")
+        if same and _few_more(same[1].basis_y, data.y):
+            kept = self._if_unchanged("basis")
+            self.projection = kept[0].projection if kept else None
+            if kept or equal(same[1].basis_y, data.y):
+                self.guess, self._basis_y = same[1].guess, same[1].basis_y
 
     def coupling(self, data: Data) -> Coupling | None:
         """Return the graph, if neither the points nor anything else that it reads has changed."""
         if not (same := self._if_unchanged("graph")) or not equal(same[0].field.points, data.X):
             return None
         before, coupling = same[1].data, same[1].coupling
+        if "guess" in self._graph.capabilities.uses and self.guess is not same[1].guess:
+            return None
         if "labels" in self._graph.capabilities.uses:
             return coupling if equal(before.y, data.y) else None
         # Any graph cuts off the rows that no label reaches.
@@ -43,10 +58,14 @@ class WarmStart:
             return None
         return problem.start_from(previous.problem, previous.solution)
 
-    def checkpoint(self, coupling: Coupling) -> Checkpoint:
+    def checkpoint(self, guess: Guess | None, coupling: Coupling) -> Checkpoint:
         """Return what the next warm start must know of this fit."""
         return Checkpoint(
-            data=self._data, settings=self._settings, basis_y=self._basis_y, coupling=coupling
+            data=self._data,
+            settings=self._settings,
+            basis_y=self._basis_y,
+            guess=guess,
+            coupling=coupling,
         )
 
     def _if_unchanged(self, slot: str) -> tuple[FitResult, Checkpoint] | None:

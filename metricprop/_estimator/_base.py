@@ -46,6 +46,7 @@ class MetricEstimator(HasSlots):
     """The parameters and the methods that do not depend on the kind of target."""
 
     _is_new_clone = False
+    _index: "pd.Index[Any] | None" = None  # of the fitted rows, if they came in a frame
     _encoded: tuple[str, Encoder, Floats] | None = None  # the last table, by its hash
 
     def __init__(
@@ -88,6 +89,10 @@ class MetricEstimator(HasSlots):
         if not self._encoder.named:
             raise AttributeError("The model was fitted without column names.")
         return np.array([column.name for column in self._encoder.columns], dtype=object)
+
+    @property
+    def scaling_(self) -> str | None:
+        return self._encoder.scaling
 
     def kneighbors(
         self,
@@ -162,12 +167,12 @@ class MetricEstimator(HasSlots):
         return pd.DataFrame(
             shares(by_column),
             columns=[column.name for column in encoder.columns],
-            index=X.index if isinstance(X, pd.DataFrame) else None,
+            index=self._index if X is None else X.index if isinstance(X, pd.DataFrame) else None,
         )
 
     def save(self, path: PathLike) -> None:
         """Write the model as arrays and JSON, for `metricprop.load`."""
-        saved = SavedModel(self.get_params(deep=False), *fitted(self), self._answers())
+        saved = SavedModel(self.get_params(deep=False), *fitted(self), self._answers(), self._index)
         _model_file.write(path, saved)
 
     def __sklearn_tags__(self) -> Any:
@@ -182,7 +187,7 @@ class MetricEstimator(HasSlots):
         return clone
 
     def _assembly(self) -> Assembly:
-        check_choice(self, "preprocess", "auto", "minmax", None)
+        check_choice(self, "preprocess", "auto", "rank", "shared", "minmax", None)
         check_choice(self, "warm_start", False, True)
         check_count(self, "n_refinements", minimum=0)
         foreign = not isinstance(self.basis, Part) and hasattr(self.basis, "transform")
@@ -222,7 +227,7 @@ class MetricEstimator(HasSlots):
         self._is_new_clone = False
         return encoder, data
 
-    def _fit(self, encoder: Encoder, data: Data, assembly: Assembly) -> FitResult:
+    def _fit(self, X: Any, encoder: Encoder, data: Data, assembly: Assembly) -> FitResult:
         """Run the engine, and hold its result."""
         solving = SolveOptions(n_jobs=count_threads(self.n_jobs))
         options = FitOptions(
@@ -234,7 +239,10 @@ class MetricEstimator(HasSlots):
         with library_threads(self.n_jobs):
             result = _engine.fit(limited, assembly, options)
         self._hold(encoder, replace(result, backend=data.backend))
-        self.problem_ = result.problem
+        self.problem_, self._index = (
+            result.problem,
+            X.index if isinstance(X, pd.DataFrame) else None,
+        )
         return result
 
     def _hold(self, encoder: Encoder, result: FitResult) -> None:
@@ -248,6 +256,7 @@ class MetricEstimator(HasSlots):
 
     def _restore(self, saved: SavedModel) -> Self:
         self._hold(saved.encoder, saved.result)
+        self._index = saved.row_index
         return self.set_params(**saved.parameters)
 
     def _backend(self, solver: Solver) -> Backend:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop import _preprocess
@@ -14,8 +14,10 @@ from metricprop._estimator._base import MetricEstimator, shares
 from metricprop._model_file import SavedModel, require
 from metricprop._typing import Floats
 
+_CLASS_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
 
-class MetricPropagation(ClassifierMixin, MetricEstimator):
+
+class MetricPropagation(ClassifierMixin, TransformerMixin, MetricEstimator):
     """Learns a metric for every row from a few labels, and labels the other rows with them.
 
     Each slot takes a registered name or a part; `"auto"` is the default method's.
@@ -27,8 +29,10 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         predictor: How metrics give labels.
         basis: The coordinates of the metrics. A linear scikit-learn transformer also serves.
         backend: Where the searches and kernel products run; `"auto"` is the solver's choice.
-        preprocess: `"auto"` fills gaps, encodes categories, and scales each feature to the mean
-            of its [0, 1] range and its rank. `"minmax"` uses the range alone. None leaves X as is.
+        preprocess: How to scale, after gaps are filled and categories encoded. `"rank"` takes the
+            mean of each feature's [0, 1] range and its rank, `"minmax"` the range alone, and
+            `"shared"` one factor for all, as suits pixels and embeddings. `"auto"` chooses between
+            `"rank"` and `"shared"`. None leaves X as it is.
         unlabeled: The label that marks unlabelled rows, beside None, NaN and empty text. `"auto"`
             takes -1 unless it looks like a class; None takes nothing more.
         n_refinements: How many times to rebuild the graph from the metrics and solve again.
@@ -41,6 +45,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         classes_: The classes, sorted.
         transduction_: A label for every fitted row; given labels are kept.
         label_distributions_: Each fitted row's probabilities, by class.
+        scaling_: The `preprocess` that was applied, as `"auto"` decided it.
         field_: The fitted rows' metrics, in the basis's coordinates.
         problem_: What was solved. A loaded model does not have it.
         solution_: The solver's answer, with `objective`, `status` and `history`.
@@ -78,7 +83,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         classes, codes = _preprocess.encode_labels(y, len(data.X), self.unlabeled)
         data = replace(data, y=codes)
         _preprocess.check_supervision(X, y, classes, data)
-        scores = self._fit(encoder, data, assembly).scores
+        scores = self._fit(X, encoder, data, assembly).scores
 
         self.classes_: NDArray[Any] = classes
         self.label_distributions_: Floats = (codes[:, None] == np.arange(len(classes))) * 1.0
@@ -120,6 +125,37 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         right = predicted[known].astype(object) == labels[known].astype(object)
         return float(np.average(right, weights=weights))
+
+    def transform(self, X: Any, *, affinity: Any = None) -> Floats:
+        """Return Euclidean coordinates, for tools that take no metric.
+
+        The first are those of the basis under the mean of the fitted rows' metrics. One metric
+        cannot bend as they do, so a coordinate for each class's probability follows.
+        """
+        with self._asking(X, affinity) as (result, queries):
+            root = result.field.mean_root()
+            if not len(self.classes_):
+                return np.asarray(queries.points @ root)
+            ratio = (result.field.points @ root).var(axis=0).sum() / (
+                self.label_distributions_.var(axis=0).sum() or 1.0
+            )
+            scale = np.sqrt(_CLASS_VARIANCE * ratio)
+            return np.hstack([queries.points @ root, scale * shares(result.predict(queries))])
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Return the names of `transform`'s columns: `coordinate0`, ..., then `class_<label>`."""
+        check_is_fitted(self)
+        if input_features is not None:
+            if len(input_features) != self.n_features_in_:
+                raise InputError(
+                    f"input_features should have length equal to {self.n_features_in_}."
+                )
+            if not np.array_equal(
+                getattr(self, "feature_names_in_", input_features), input_features
+            ):
+                raise InputError("input_features is not equal to feature_names_in_.")
+        names = [f"coordinate{f}" for f in range(self.field_.points.shape[1])]
+        return np.array(names + [f"class_{label}" for label in self.classes_], dtype=object)
 
     def _answers(self) -> dict[str, NDArray[Any]]:
         return {"classes": self.classes_, "label_distributions": self.label_distributions_}

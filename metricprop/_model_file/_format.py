@@ -6,6 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
+import pandas as pd
 from numpy.typing import NDArray
 
 from metricprop import _registry
@@ -34,6 +35,7 @@ class SavedModel(NamedTuple):
     encoder: Encoder
     result: FitResult
     answers: dict[str, NDArray[Any]]
+    row_index: "pd.Index[Any] | None"
 
 
 class _NewerFormatError(InputError):
@@ -60,6 +62,8 @@ def write(path: PathLike, model: SavedModel) -> None:
     # The solver's variables belong to the problem, which is not saved.
     solution = Solution(**{f.name: getattr(result.solution, f.name) for f in fields(Solution)})
     state = each(field=result.field, solution=solution, certificate=result.certificate)
+    if (index := model.row_index) is not None and not index.equals(pd.RangeIndex(len(index))):
+        state["index"] = _encode_index(index, store)
     manifest = {
         "format": FORMAT,
         "version": VERSION,
@@ -138,7 +142,8 @@ def _read(stream: IO[bytes]) -> SavedModel:
     parameters = {}
     for name, node in manifest["parameters"].items():
         parameters[name] = _decode_parameter(node, archive)
-    return SavedModel(parameters, encoder, result, values)
+    index = _decode_index(values.pop("index", None), len(result.y))
+    return SavedModel(parameters, encoder, result, values, index)
 
 
 def _decode_backend(node: Any, archive: Archive) -> Any:
@@ -148,3 +153,22 @@ def _decode_backend(node: Any, archive: Archive) -> Any:
         warnings.warn(f"The back end {name!r} is missing, so 'cpu' is used.", DataWarning, 5)
         return _registry.create("backend", "cpu")
     return _registry.create("backend", name) if node is name else decode(node, archive.array)
+
+
+def _encode_index(index: "pd.Index[Any]", store: Callable[[NDArray[Any]], str]) -> Any:
+    """Encode each level's name and values, with text as an array, since the JSON has a limit."""
+    levels = map(index.get_level_values, range(index.nlevels))
+    arrays = [
+        (level.name, level.to_numpy(str if level.inferred_type == "string" else None))
+        for level in levels
+    ]
+    return _encode_setting("index", arrays, store)
+
+
+def _decode_index(levels: Any, count: int) -> "pd.Index[Any] | None":
+    if levels is None:
+        return None
+    names, arrays = zip(*levels, strict=True)
+    index = pd.MultiIndex.from_arrays(list(arrays), names=names)
+    require(len(index) == count, "index")
+    return index.get_level_values(0) if len(names) == 1 else index

@@ -8,6 +8,7 @@ import pandas as pd
 
 from metricprop._errors import InputError, suggest
 from metricprop._preprocess._columns import Column, as_table, describe
+from metricprop._preprocess._units import share_a_unit
 from metricprop._typing import Floats, Ints
 
 MAX_FEATURES = 10_000  # the default basis factors a square matrix of this side
@@ -26,6 +27,7 @@ class Encoder:
         named: Whether they have names, by which new rows' columns are then matched.
         fill: What stands in for each feature's gaps; empty if gaps are refused.
         variances: Each feature's variance over the fitted rows.
+        shared: Whether all features have one factor, because they share a unit.
     """
 
     columns: tuple[Column, ...]
@@ -36,11 +38,19 @@ class Encoder:
     knots: Floats
     ranks: Floats
     variances: Floats
+    shared: bool = False
 
     @property
     def sources(self) -> Ints:
         """The column that each feature comes from."""
         return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+
+    @property
+    def scaling(self) -> str | None:
+        """The `preprocess` that was applied, as "auto" decided it."""
+        if len(self.knots) or not len(self.fill):
+            return "rank" if len(self.knots) else None
+        return "shared" if self.shared else "minmax"
 
     def transform(self, X: object) -> Floats:
         """Return the features of new rows."""
@@ -84,7 +94,7 @@ class Encoder:
 
 
 def fit_encoder(X: object, mode: str | None) -> tuple[Encoder, Floats]:
-    """Learn the encoding of `mode` ("auto", "minmax" or None) and return it with the features."""
+    """Learn the encoding of a model's `preprocess`, and return it with the features."""
     table = as_table(X)
     names = _names(table)
     labels = names or [f"x{f}" for f in range(table.shape[1])]
@@ -110,11 +120,16 @@ def fit_encoder(X: object, mode: str | None) -> tuple[Encoder, Floats]:
         low, span = ordered[:, 0], ordered[:, -1] - ordered[:, 0]
         factor = 1 / np.where(span > 1e-100, span, np.inf)
         if mode == "auto":
+            numeric = all(column.kind == "number" for column in columns if column.width)
+            mode = "shared" if numeric and share_a_unit(raw) else "rank"
+        if mode == "shared":
+            factor = np.full(width, 1 / max(span.max(), 1e-100))
+        if mode == "rank":
             knots, ranks = _quantiles(ordered)
             factor, ranks = factor / 2, ranks / 2
     encoder = Encoder(
         columns=columns, named=names is not None, fill=fill, low=low.copy(), factor=factor,
-        knots=knots, ranks=ranks, variances=np.empty(0),
+        knots=knots, ranks=ranks, variances=np.empty(0), shared=mode == "shared",
     )  # fmt: skip
     features = encoder.scale(raw)
     return replace(encoder, variances=features.var(axis=0)), features

@@ -1,4 +1,4 @@
-"""The default basis."""
+"""Fisher's discriminant directions, beside the features."""
 
 from typing import final
 
@@ -6,19 +6,14 @@ import numpy as np
 from scipy import linalg, sparse
 
 from metricprop._errors import InputError
+from metricprop._scales import plain_scales
 from metricprop.interfaces import Basis, Data, Floats, Projection, check_number
 
 _DIRECTIONS_VARIANCE = 0.5  # against 1 for the features
 
 
-@final
-class DiscriminantBasis(Basis):
-    """The directions that best separate the classes, beside the features scaled by relevance.
-
-    Attributes:
-        shrinkage: How far the within-class scatter is drawn to a multiple of the identity. None
-            draws it further the fewer labels there are for each feature.
-    """
+class FisherBasis(Basis):
+    """What the bases with discriminant directions share."""
 
     shrinkage: float | None = None
 
@@ -29,21 +24,40 @@ class DiscriminantBasis(Basis):
                 raise InputError(f"shrinkage must be at most 1, not {self.shrinkage!r}.")
 
     def project(self, data: Data) -> Projection:
-        X, labeled, width = data.X, data.labeled, data.X.shape[1]
-        members = (data.y[labeled, None] == np.unique(data.y[labeled])).astype(float)
-        # A two-valued feature only ever moves by its whole range, and would drown the others.
-        two_valued = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
-        scales, directions = np.where(two_valued, 0.5, 1.0), np.empty((width, 0))
+        X, members, scales = data.X, _members(data), plain_scales(data.X)
         if members.shape[1] > 1:
-            known = X[labeled] - X[labeled].mean(axis=0)
+            known = X[data.labeled] - X[data.labeled].mean(axis=0)
             # A class can differ in a feature's level or in its spread.
             relevance = np.maximum(_explained(known, members), _explained(abs(known), members))
             scales *= (relevance + relevance.mean() / 10 + 1e-9) ** 0.25
-            shrinkage = self.shrinkage or min(0.9, 0.05 + width / (width + len(labeled)))
+        return self._beside_directions(data, scales, _DIRECTIONS_VARIANCE)
+
+    def _beside_directions(self, data: Data, scales: Floats, variance: float) -> Projection:
+        """Put the directions first, with this total variance against the scaled features' 1."""
+        X, members, width = data.X, _members(data), data.X.shape[1]
+        directions = np.empty((width, 0))
+        if members.shape[1] > 1:
+            known = X[data.labeled] - X[data.labeled].mean(axis=0)
+            shrinkage = self.shrinkage or min(0.9, 0.05 + width / (width + len(known)))
             directions = scales[:, None] * _discriminants(known * scales, members, shrinkage)
-        directions /= np.sqrt((X @ directions).var(axis=0).sum() / _DIRECTIONS_VARIANCE) or 1.0
+        directions /= np.sqrt((X @ directions).var(axis=0).sum() / variance) or 1.0
         features = np.diag(scales / (np.sqrt(X.var(axis=0) @ scales**2) or 1.0))
         return Projection.unit_scaled(sparse.csr_array(np.hstack([directions, features])), data)
+
+
+@final
+class DiscriminantBasis(FisherBasis):
+    """The directions that best separate the classes, beside the features scaled by relevance.
+
+    Attributes:
+        shrinkage: How far the within-class scatter is drawn to a multiple of the identity. None
+            draws it further the fewer labels there are for each feature.
+    """
+
+
+def _members(data: Data) -> Floats:
+    labels = data.y[data.labeled]
+    return np.asarray(labels[:, None] == np.unique(labels), float)
 
 
 def _explained(X: Floats, members: Floats) -> Floats:

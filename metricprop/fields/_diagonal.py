@@ -44,6 +44,9 @@ class DiagonalField(MetricField):
     def diagonals(self, projection: Projection) -> Floats:
         return np.asarray(self.weights @ (projection.matrix**2).T)
 
+    def mean_root(self) -> Sparse:
+        return sparse.diags_array(np.sqrt(self.weights.mean(axis=0)))
+
     def distances(self, others: Floats) -> Floats:
         return weighted_distances(self.points, self.weights, others)
 

@@ -1,4 +1,4 @@
-"""The default graph."""
+"""The graph of nearest neighbours."""
 
 from typing import final
 

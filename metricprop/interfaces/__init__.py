@@ -6,6 +6,8 @@ from metricprop.interfaces._backend import Backend, Index
 from metricprop.interfaces._backend import weighted_distances as weighted_distances
 from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._field import Direction, MetricField, Queries
+from metricprop.interfaces._guess import Guess
+from metricprop.interfaces._guess import projected as projected
 from metricprop.interfaces._part import Part
 from metricprop.interfaces._parts import Basis, Graph, Loss, Predictor, Scheme, Solver
 from metricprop.interfaces._penalty import Penalty, Piece, PiecewisePenalty
@@ -23,6 +25,7 @@ __all__ = [
     "Extension",
     "Floats",
     "Graph",
+    "Guess",
     "Index",
     "Ints",
     "Loss",

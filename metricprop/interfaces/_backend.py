@@ -98,6 +98,10 @@ class Backend(Part):
         """Return `sum(abs(points[i] - others[j]))` for every i and j, as a new array."""
         return np.asarray(cdist(points, others, "cityblock"))
 
+    def weighted_gaps(self, points: Floats, weights: Floats) -> Floats:
+        """Return `sum(weights[i, j] * abs(points[i] - points[j]))` over all i and j."""
+        return np.array([(weights * np.abs(x[:, None] - x)).sum() for x in points.T])
+
 
 def weighted_distances(points: Floats, weights: Floats, others: Floats) -> Floats:
     """Compute the back end's default by direct differences, which lose no digits to an offset."""

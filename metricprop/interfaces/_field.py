@@ -91,6 +91,13 @@ class MetricField(ABC):
             ]
         )
 
+    def mean_root(self) -> Floats | Sparse:
+        """Return the symmetric root of the mean of the points' matrices."""
+        count, width = self.points.shape
+        sums = [self.take(rows).matrices().sum(axis=0) for rows in blocks(count, width**2)]
+        values, vectors = np.linalg.eigh(np.sum(sums, axis=0) / count)
+        return vectors * np.sqrt(np.maximum(values, 0.0)) @ vectors.T
+
     def pairwise(self, queries: Queries, direction: Direction) -> Floats:
         """Return squared distances, queries by points, under the metric that `direction` names."""
         if direction == "query":

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from metricprop._typing import Floats, Ints, Sparse
 from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._field import MetricField, Queries
+from metricprop.interfaces._guess import Guess
 from metricprop.interfaces._part import Part
 from metricprop.interfaces._problem import Problem, Solution, SolveOptions
 from metricprop.interfaces._records import Coupling, Data, Projection, Regularizer
@@ -155,6 +156,10 @@ class Predictor(Part):
     """
 
     kind: ClassVar[str] = "predictor"
+
+    def guess(self, data: Data) -> Guess:
+        """Model the labels from the features alone. Only one that `gives` a guess is asked."""
+        raise NotImplementedError
 
     def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
         """Return whatever `scores` needs to remember, as plain numeric arrays."""

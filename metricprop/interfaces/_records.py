@@ -9,6 +9,7 @@ import numpy as np
 from metricprop import _registry
 from metricprop._typing import Floats, Ints, Mask, Sparse
 from metricprop.interfaces._backend import Backend
+from metricprop.interfaces._guess import Guess
 
 _RANKS = slice(11, 31)  # just beyond the ten that a loss holds near; rank 0 is the row itself
 _SAMPLE = 128  # enough for a median to within about a tenth
@@ -26,6 +27,7 @@ class Data:
         triplets: Rows of (anchor, near, far), if any.
         seed: The seed for any randomness.
         backend: Where to search and to measure distances.
+        guess: A first model of the labels, if there are any and a part has asked for one.
 
     Examples:
         >>> mp.interfaces.Data(X=np.eye(3), y=np.array([0, -1, 1])).labeled
@@ -39,6 +41,7 @@ class Data:
     triplets: Ints | None = None
     seed: int = 0
     backend: Backend = field(default_factory=lambda: _registry.create("backend", "cpu"))
+    guess: Guess | None = None
 
     @property
     def labeled(self) -> Ints:
@@ -102,6 +105,8 @@ class Projection:
 class Regularizer(ABC):
     """A convex cost of the weights: a scheme's roughness plus `ridge * |W - prior|^2`.
 
+    A scheme is given one prior for all weights. A `QuadraticRegularizer` may have one for each.
+
     Examples:
         >>> data = mp.interfaces.Data(X=np.eye(2), y=np.array([0, 1]))
         >>> regularizer = mp.create("graph", "identity", ridge=0.5).build(data).regularizer
@@ -110,7 +115,7 @@ class Regularizer(ABC):
     """
 
     ridge: float
-    prior: float
+    prior: float | Floats
 
     @abstractmethod
     def value(self, weights: Floats) -> float:

@@ -1,4 +1,4 @@
-"""ISD's loss, and the default."""
+"""ISD's loss."""
 
 from typing import final
 
@@ -10,17 +10,8 @@ from metricprop.losses._select import MARGIN_LOSS, given_constraints, nearest_al
 from metricprop.problems import MarginProblem, Rows
 
 
-@final
-class PairLoss(Loss):
-    """Holds near rows of the same class within distance 1, and all other classes beyond it.
-
-    Attributes:
-        penalty: The price of a violation.
-        lam: The weight of the penalties against the graph's smoothness.
-        margin: How far inside or outside 1 the squared distances should be.
-        n_same: How many rows of its own class each labelled row holds near.
-        free_margin: Whether each row also learns a margin of its own, as in ISD-L2.
-    """
+class PairConstraints(Loss):
+    """What the losses on pairs of rows share."""
 
     penalty: Penalty | str = "hinge"
     lam: float = 1.0
@@ -52,3 +43,16 @@ class PairLoss(Loss):
             # Without a partner, nothing would stop a row's margin from growing.
             free=alike[:, 0] >= 0 if self.free_margin else None,
         )
+
+
+@final
+class PairLoss(PairConstraints):
+    """Holds near rows of the same class within distance 1, and all other classes beyond it.
+
+    Attributes:
+        penalty: The price of a violation.
+        lam: The weight of the penalties against the graph's smoothness.
+        margin: How far inside or outside 1 the squared distances should be.
+        n_same: How many rows of its own class each labelled row holds near.
+        free_margin: Whether each row also learns a margin of its own, as in ISD-L2.
+    """

@@ -1,23 +1,24 @@
-"""The default predictor."""
+"""A kernel regression with a walk over the learned metrics' neighbours."""
 
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any, final, get_args
+from typing import final, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from metricprop._blocks import blocks
 from metricprop._checks import check_choice, check_count, check_number
-from metricprop._typing import Floats, Ints, Sparse
-from metricprop.interfaces import Backend, Data, Direction, MetricField, Predictor, Queries
+from metricprop._typing import Floats, Ints, Sparse, State
+from metricprop.interfaces import Data, Direction, MetricField, Predictor, Queries
 from metricprop.predictors._knn import KnnPredictor
-from metricprop.predictors._vote import even_sample, leading, settle_ties
+from metricprop.predictors._regression import Regression, kernel, predict, regress
+from metricprop.predictors._vote import even_sample, settle_by_nearest
 
 _RIDGES = (0.02, 0.1, 0.3, 1.0)  # from clean labels to noise as large as the kernel's peak
 _SAMPLE = 200  # so few that trying every ridge takes milliseconds
 _LEAST_SCORE = 1e-4  # a regression can undershoot 0, and no class is impossible
-_MAX_LABELED = 2_500  # the regression costs their cube, and so many vote nearly as well
+_MAX_LABELED = 2_500  # the joint system costs their cube, and a walk of a column for each
 
 
 @final
@@ -28,7 +29,7 @@ class KernelPredictor(Predictor):
     row j, which lets single features matter as they do to a tree. The other half is the
     mean of that sum over a short random walk among all fitted rows, labelled or not, which steps
     to neighbours by the learned metrics. The coefficients fit the whole score to the labels.
-    With more than 2,500 labelled rows, the predictor `knn` answers instead.
+    With more than 2,500 labelled rows they fit the first half alone, which is then walked.
 
     Attributes:
         n_neighbors: How many neighbours a step chooses among.
@@ -49,52 +50,75 @@ class KernelPredictor(Predictor):
         if self.ridge is not None:
             check_number(self, "ridge", positive=True)
 
-    def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
+    def prepare(self, field: MetricField, data: Data) -> State:
         return self.transduce(field, data)[0]
 
-    def transduce(self, field: MetricField, data: Data) -> tuple[dict[str, NDArray[Any]], Floats]:
+    def transduce(self, field: MetricField, data: Data) -> tuple[State, Floats]:
         labeled, points, backend = data.labeled, field.points, data.backend
-        if len(labeled) > _MAX_LABELED:
-            return KnnPredictor(direction=self.direction).transduce(field, data)
         anchors, step = points[labeled], self._step(field, field.as_queries(backend))
         sample = even_sample(anchors, _SAMPLE)
         unit = float(backend.cityblock(anchors[sample], anchors[sample]).mean()) or 1.0
 
-        @lru_cache(1)  # most tables make one block
-        def kernel(block: int) -> Floats:
-            return _kernel(points, anchors[columns[block]], unit, backend)
-
-        columns, first_step = blocks(len(anchors), len(points)), step[labeled]
-        system = np.hstack(
-            [
-                (kernel(block)[labeled] + first_step @ self._walk(step, kernel(block))) / 2
-                for block in range(len(columns))
-            ]
-        )
         targets = (data.y[labeled, None] == np.arange(data.y.max() + 1)).astype(float)
         prior = targets.mean(axis=0)
-        ridge = self.ridge or _best_ridge(system[np.ix_(sample, sample)], targets[sample] - prior)
-        system[np.diag_indices_from(system)] += ridge
-        coefficients = np.linalg.solve(system, targets - prior) / 2
-        direct = np.zeros((len(points), len(prior)))
-        for block, own in enumerate(columns):
-            direct += kernel(block) @ coefficients[own]
+        solve = self._jointly if len(labeled) <= _MAX_LABELED else self._in_cells
+        state, direct = solve(replace(data, X=points / unit), step, targets - prior, sample)
         spread = self._walk(step, direct) + prior
-        state = {"coefficients": coefficients, "spread": spread, "unit": np.array([unit])}
+        state |= {"spread": spread, "unit": np.array([unit])}
         scores = (direct + step @ spread)[data.y < 0]
-        return state, _finished(scores, points[data.y < 0], field, data.y, backend)
+        return state, settle_by_nearest(
+            np.maximum(scores, _LEAST_SCORE), points[data.y < 0], field, data.y, backend
+        )
 
-    def scores(
-        self, field: MetricField, y: Ints, queries: Queries, state: dict[str, NDArray[Any]]
-    ) -> Floats:
-        if "coefficients" not in state:
+    def scores(self, field: MetricField, y: Ints, queries: Queries, state: State) -> Floats:
+        if "n_voters" in state:  # 0.1 saved a vote for more than 2,500 labels
             return KnnPredictor(direction=self.direction).scores(field, y, queries, state)
-        anchors, backend = field.points[y >= 0], queries.backend
-        scores: Floats = self._step(field, queries) @ state["spread"]
-        for rows in blocks(len(scores), len(anchors)):
-            kernel = _kernel(queries.points[rows], anchors, state["unit"][0], backend)
-            scores[rows] += kernel @ state["coefficients"]
-        return _finished(scores, queries.points, field, y, backend)
+        anchors, backend = field.points[y >= 0] / state["unit"], queries.backend
+        whole = anchors[:1], np.arange(len(anchors))[None], state["coefficients"][None]
+        regression = Regression(
+            *([state[name] for name in Regression._fields] if "members" in state else whole)
+        )
+        scores = predict(regression, queries.points / state["unit"], anchors, backend)
+        scores += self._step(field, queries) @ state["spread"]
+        return settle_by_nearest(
+            np.maximum(scores, _LEAST_SCORE), queries.points, field, y, backend
+        )
+
+    def _jointly(
+        self, data: Data, step: Sparse, targets: Floats, sample: Ints
+    ) -> tuple[State, Floats]:
+        """Return the coefficients, and half of each fitted row's score before the walk."""
+        points, labeled = data.X, data.labeled
+        columns, first_step = blocks(len(labeled), len(points)), step[labeled]
+
+        @lru_cache(1)  # most tables make one block
+        def block(number: int) -> Floats:
+            return kernel(points, points[labeled[columns[number]]], data.backend)
+
+        system = np.hstack(
+            [
+                (block(number)[labeled] + first_step @ self._walk(step, block(number))) / 2
+                for number in range(len(columns))
+            ]
+        )
+        ridge = self.ridge or _best_ridge(system[np.ix_(sample, sample)], targets[sample])
+        system[np.diag_indices_from(system)] += ridge
+        coefficients = np.linalg.solve(system, targets) / 2
+        direct = np.zeros((len(points), targets.shape[1]))
+        for number, own in enumerate(columns):
+            direct += block(number) @ coefficients[own]
+        return {"coefficients": coefficients}, direct
+
+    def _in_cells(
+        self, data: Data, step: Sparse, targets: Floats, sample: Ints
+    ) -> tuple[State, Floats]:
+        """Return the same for any number of labels, from a regression that knows of no walk."""
+        anchors, backend = data.X[data.labeled], data.backend
+        ridge = self.ridge or _best_ridge(
+            kernel(anchors[sample], anchors[sample], backend), targets[sample]
+        )
+        regression, _ = regress(anchors, targets / 2, ridge, backend)
+        return regression._asdict(), predict(regression, data.X, anchors, backend)
 
     def _step(self, field: MetricField, queries: Queries) -> Sparse:
         """Return the chance of stepping from each query to each fitted row."""
@@ -110,23 +134,6 @@ class KernelPredictor(Predictor):
         for _ in range(self.n_steps - 1):
             values = step @ values
         return values
-
-
-def _kernel(points: Floats, anchors: Floats, unit: float, backend: Backend) -> Floats:
-    exponents = backend.cityblock(points, anchors) / -unit
-    return np.asarray(np.exp(exponents, out=exponents))
-
-
-def _finished(
-    scores: Floats, points: Floats, field: MetricField, y: Ints, backend: Backend
-) -> Floats:
-    """Keep scores above 0, and let the nearest labelled row settle a tie."""
-    scores, anchors = np.maximum(scores, _LEAST_SCORE), field.points[y >= 0]
-    tied = np.flatnonzero(leading(scores).sum(axis=1) > 1)
-    for rows in map(tied.take, blocks(len(tied), len(anchors))):
-        order = np.argsort(backend.cityblock(points[rows], anchors), kind="stable")
-        scores[rows] = settle_ties(scores[rows], y[y >= 0][order])
-    return scores
 
 
 def _best_ridge(system: Floats, targets: Floats) -> float:

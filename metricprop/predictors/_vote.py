@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from metricprop._typing import Floats, Ints, Mask
+from metricprop._blocks import blocks
+from metricprop.interfaces import Backend, Floats, Ints, Mask, MetricField
 
 _NUDGE = 1e-9  # far above rounding, and far below any real difference of votes
 
@@ -25,6 +26,17 @@ def settle_ties(scores: Floats, labels: Ints) -> Floats:
     tied = np.flatnonzero(leaders.sum(axis=1) > 1)
     first = leaders[tied[:, None], labels[tied]].argmax(axis=1)
     scores[tied, labels[tied, first]] = scores[tied].max(axis=1) * (1 + _NUDGE)
+    return scores
+
+
+def settle_by_nearest(
+    scores: Floats, points: Floats, field: MetricField, y: Ints, backend: Backend
+) -> Floats:
+    """Settle ties, in place, for the class of the nearest labelled row in city blocks."""
+    tied, labeled = np.flatnonzero(leading(scores).sum(axis=1) > 1), np.flatnonzero(y >= 0)
+    for rows in map(tied.take, blocks(len(tied), len(labeled))):
+        order = np.argsort(backend.cityblock(points[rows], field.points[labeled]), kind="stable")
+        scores[rows] = settle_ties(scores[rows], y[labeled][order])
     return scores
 
 

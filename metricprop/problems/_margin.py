@@ -61,7 +61,8 @@ class MarginProblem(MarginTerms, Problem):
         if not all(np.isfinite(array).all() for array in (weights, margins, duals)):
             raise SolverError("The solver gave non-finite numbers. Scale the data or lower lam.")
         weights = np.maximum(weights, 0.0)
-        weights[self.coupling.stranded] = self.coupling.regularizer.prior
+        stranded, prior = self.coupling.stranded, self.coupling.regularizer.prior
+        weights[stranded] = np.broadcast_to(prior, weights.shape)[stranded]
         used = duals != 0
         solution = MarginSolution(
             weights=weights, margins=margins, rows=rows[used], duals=duals[used],

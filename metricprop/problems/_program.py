@@ -72,6 +72,7 @@ class QuadraticProgram:
         slacks = [_slacks(piece) for piece in pieces]
         _, curvatures, prices, floors = np.repeat(np.concatenate(slacks), count, axis=0).T
         signs = sparse.block_diag([slack[None, :, 0] for slack in slacks])
+        prior = np.broadcast_to(cost.prior, X.shape).ravel()
         ridged = cost.matrix + cost.ridge * sparse.eye_array(len(X))
         hessian = 2 * sparse.kron(ridged, sparse.eye_array(X.shape[1]))
         diagonal = sparse.diags_array(np.r_[np.zeros(n_free), problem.lam * curvatures])
@@ -82,11 +83,11 @@ class QuadraticProgram:
             problem=problem,
             P=_compressed(sparse.block_diag([hessian, diagonal])),
             q=np.r_[
-                np.full(X.size, -2 * cost.ridge * cost.prior),
+                -2 * cost.ridge * prior,
                 -np.ones(n_free),
                 problem.lam * prices,
             ],
-            constant=cost.ridge * cost.prior**2 * X.size,
+            constant=cost.ridge * float(prior @ prior),
             A=_compressed(sparse.hstack(constraints)),
             lower=np.concatenate([(p.knot if p.lo else -np.inf) - offset for p in pieces]),
             upper=np.concatenate([(p.knot if p.hi else np.inf) - offset for p in pieces]),

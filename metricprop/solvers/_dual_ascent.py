@@ -22,7 +22,7 @@ class DualSweeps:
         cost, X = working.problem.coupling.regularizer, working.primal.points
         self._working, self._t = working, 1 / (2 * cost.ridge)
         gradient = working.held.force(X, working.constraints.duals.sum(axis=1))
-        self._unclipped = cost.prior - self._t * gradient
+        self._unclipped = working.prior - self._t * gradient
         self._shuffler = np.random.default_rng(0)
 
     def __call__(self) -> float:

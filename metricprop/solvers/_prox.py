@@ -30,14 +30,17 @@ _U, _T, _FLOOR, _W, _ACTIVE_T, _DIRECTION = range(6)
 
 
 class Quadratic(NamedTuple):
-    """A `QuadraticRegularizer`: Q in CSR form, and the diagonal of Q plus the ridge."""
+    """A `QuadraticRegularizer`: Q in CSR form, and the diagonal of Q plus the ridge.
+
+    The prior is padded, and has a line for each row or one for all.
+    """
 
     indptr: Ints
     indices: Ints
     entries: Floats
     curvature: Floats
     ridge: float
-    prior: float
+    prior: Floats
 
 
 class Dual(NamedTuple):
@@ -257,7 +260,7 @@ def relax(
         rate = factor / curvature[i]
         for f in range(0, width, DOUBLES):
             own = load(variables, (i, f))
-            half_gradient = ridge * (own - prior)
+            half_gradient = ridge * (own - load(prior, (min(i, len(prior) - 1), f)))
             for edge in range(indptr[i], indptr[i + 1]):
                 half_gradient += entries[edge] * load(variables, (indices[edge], f))
             store(by_variable, (_U, f), own - rate * half_gradient)

@@ -27,7 +27,7 @@ class Relaxation:
         Q = cost.matrix
         self.cost = Quadratic(
             Q.indptr.astype(np.intp), Q.indices.astype(np.intp), np.array(Q.data),
-            diagonal_curvature(cost), float(cost.ridge), float(cost.prior),
+            diagonal_curvature(cost), float(cost.ridge), working.prior,
         )  # fmt: skip
         self.movement = np.zeros(len(working.weights))
         self._working = working

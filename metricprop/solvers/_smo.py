@@ -17,8 +17,9 @@ def smo_step(i: int, working: WorkingSet, cost: Quadratic) -> None:
         working.problem.data.X, working.weights, working.constraints
     )  # fmt: skip
     edges, own = slice(*cost.indptr[i : i + 2]), slice(*starts[i : i + 2])
-    half_gradient = cost.entries[edges] @ weights[cost.indices[edges]]
-    u = weights[i] - (half_gradient + cost.ridge * (weights[i] - cost.prior)) / cost.curvature[i]
+    prior = cost.prior[min(i, len(cost.prior) - 1), : X.shape[1]]
+    roughness = cost.entries[edges] @ weights[cost.indices[edges]]
+    u = weights[i] - (roughness + cost.ridge * (weights[i] - prior)) / cost.curvature[i]
     A = (X[i] - X[near[own, 1]]) ** 2 - (X[i] - X[far[own, 1]]) ** 2
     t, curvature = 0.5 / cost.curvature[i], pieces[0, 2]
     working.margins[i] = smo(A, offset[own], u, t, curvature, duals[own, 0])

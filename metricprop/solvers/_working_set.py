@@ -54,6 +54,8 @@ class WorkingSet:
         self.primal = Primal(points, np.zeros(points.shape), width, free)
         self.weights = self.primal.variables[:, :width]
         self.margins = np.zeros(count) if problem.free is None else self.primal.variables[:, -1]
+        prior = np.atleast_2d(problem.coupling.regularizer.prior) * np.ones(width)
+        self.prior = padded(prior, points.shape[1])
         self._pieces = np.array(
             [(lam * p.lo, lam * p.hi, p.curvature / lam, p.knot) for p in problem.penalty.pieces()]
         )
@@ -71,7 +73,7 @@ class WorkingSet:
             numbers, first = np.unique(start.rows[kept], return_index=True)
             self.hold(numbers, self._by_piece(start.duals[kept][first]))
         else:
-            self.weights[:] = problem.coupling.regularizer.prior
+            self.weights[:] = prior
             self.hold(np.empty(0, np.intp))
 
     def hold(self, numbers: Ints, duals: Floats | None = None) -> None:

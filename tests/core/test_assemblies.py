@@ -67,7 +67,7 @@ def test_fits_or_is_refused_with_the_reason(names, monkeypatch):
     ("settings", "words"),
     [
         ({"loss": "ismets", "solver": "native"}, "'native'.*'ismets'.*solver='variational'"),
-        ({"solver": "variational"}, "'variational'.*'pair'.*solver='native'"),
+        ({"loss": "pair", "solver": "variational"}, "'variational'.*'pair'.*solver='native'"),
         ({"loss__penalty": "logistic", "solver": "osqp"}, "'osqp'.*'logistic'.*solver='cvxpy'"),
         ({"loss": "ismets", "graph": "identity"}, "'ismets'.*'identity'.*'knn'"),
         (

@@ -38,7 +38,7 @@ RECIPES = ("default", "isd-l1", "isd-l2", "fsm", "fssm", "ismets", "euclidean")
         ({"loss": "ismets"}, {"pairs": [(0, 1, 1)]}, "'ismets' cannot use the pairs.*'pair'"),
         ({"solver": "natve"}, {}, "Did you mean 'native'"),
         ({"loss": mp.create("graph", "knn")}, {}, "instance of a loss"),
-        ({"loss__lam": -1}, {}, "loss 'pair', lam must be.*above 0"),
+        ({"loss__lam": -1}, {}, "loss 'self-training', lam must be.*above 0"),
         ({"loss__penalty": "hnge"}, {}, "Did you mean 'hinge'"),
         ({"graph__n_neighbors": 2.5}, {}, "whole number"),
         ({"solver__tol": 0}, {}, "tol must be"),
@@ -63,7 +63,10 @@ def test_the_error_names_the_cause_and_the_model_stays_as_it_was(settings, given
     ("call", "words"),
     [
         (lambda: mp.recipe("isd-l3"), "Did you mean 'isd-l"),
-        (lambda: mp.recipe("default", loss__lamb=1), "'pair' has no parameter 'lamb'.*'lam'"),
+        (
+            lambda: mp.recipe("default", loss__lamb=1),
+            "'self-training' has no parameter 'lamb'.*'lam'",
+        ),
         (lambda: mp.recipe("default", solvr="osqp"), "Did you mean 'solver'"),
         (lambda: mp.create("los", "pair"), "Did you mean 'loss'"),
         (lambda: mp.recipe("default").fit(X, Y).kneighbors(n_neighbors=30), "from 1 to 29"),

@@ -105,7 +105,7 @@ def test_the_calibrated_vote_sums_logistic_regressions():
 
 
 def test_the_kernel_predictor_matches_its_dense_definition():
-    model = mp.MetricPropagation(preprocess=None, basis="identity")
+    model = mp.MetricPropagation(preprocess=None, basis="identity", predictor="kernel")
     model.set_params(predictor__ridge=0.3).fit(X, Y)
     known, rows = Y >= 0, np.vstack([X, NEW])
     learned = model.pairwise_distances(rows, direction="reference")

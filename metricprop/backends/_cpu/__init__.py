@@ -20,3 +20,8 @@ class CpuBackend(Backend):
         from metricprop.backends._cpu._cityblock import cityblock
 
         return cityblock(points, others, self.n_jobs)
+
+    def weighted_gaps(self, points: Floats, weights: Floats) -> Floats:
+        from metricprop.backends._cpu._cityblock import weighted_gaps
+
+        return weighted_gaps(points, weights)

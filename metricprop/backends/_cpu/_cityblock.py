@@ -3,7 +3,7 @@
 import numpy as np
 
 from metricprop._jit import kernel
-from metricprop._simd import DOUBLES, absolute, load, padded, store, zeros
+from metricprop._simd import DOUBLES, absolute, load, padded, store, total, zeros
 from metricprop._threads import count_threads, thread_pool
 from metricprop._typing import Floats
 
@@ -20,6 +20,27 @@ def cityblock(points: Floats, others: Floats, n_jobs: int | None) -> Floats:
             0, len(points), 2 + _TERMS_PER_TASK // max(1, columns.size),
         )  # fmt: skip
     return distances[:, : len(others)]
+
+
+def weighted_gaps(points: Floats, weights: Floats) -> Floats:
+    """Return each coordinate's weighted sum of the gaps between all pairs of points."""
+    sums = np.zeros(points.shape[1])
+    _add_gaps(padded(points.T, len(points)), padded(weights + weights.T, len(points)), sums)
+    return sums
+
+
+@kernel
+def _add_gaps(columns: Floats, weights: Floats, sums: Floats) -> None:
+    """Add `weights[i, j] * |columns[f, i] - columns[f, j]|` to `sums[f]`, over j < i."""
+    for i in range(len(weights)):
+        whole = i - i % DOUBLES
+        for f in range(len(sums)):
+            gaps = zeros(columns)
+            for j in range(0, whole, DOUBLES):
+                gaps += load(weights, (i, j)) * absolute(load(columns, (f, j)) - columns[f, i])
+            # The pairs within the last vector are met from both sides.
+            last = load(weights, (i, whole)) * absolute(load(columns, (f, whole)) - columns[f, i])
+            sums[f] += total(gaps + 0.5 * last)
 
 
 @kernel

@@ -1,0 +1,30 @@
+"""The default loss."""
+
+from dataclasses import replace
+from typing import final
+
+from metricprop.interfaces import Coupling, Data
+from metricprop.losses._pair import PairConstraints
+from metricprop.losses._select import MARGIN_LOSS
+from metricprop.problems import MarginProblem
+
+
+@final
+class SelfTrainingLoss(PairConstraints):
+    """The loss `pair` for every row: an unlabelled one takes part with its guessed label.
+
+    It has the parameters of `pair`. Its margin is wider and its `lam` lower, since many labels
+    are only guesses.
+    """
+
+    lam: float = 0.3
+    margin: float = 0.8
+    n_same: int = 15
+    capabilities = replace(MARGIN_LOSS, uses={*MARGIN_LOSS.uses, "guess"})
+
+    def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
+        if data.guess is not None:
+            y = data.guess.labels(data.y)
+            y[coupling.stranded] = -1
+            data = replace(data, y=y)
+        return super().problem(data, coupling)

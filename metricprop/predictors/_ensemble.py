@@ -1,0 +1,146 @@
+"""The default predictor."""
+
+from dataclasses import replace
+from typing import final, get_args
+
+import numpy as np
+from scipy.special import softmax
+
+from metricprop._checks import check_choice, check_count, check_number
+from metricprop._typing import Floats, Ints, Sparse, State
+from metricprop.interfaces import (
+    Capabilities,
+    Data,
+    Direction,
+    Guess,
+    MetricField,
+    Predictor,
+    Queries,
+)
+from metricprop.predictors import _kernel_experts as kernels
+from metricprop.predictors._sensitivity import sensitivities
+from metricprop.predictors._spreading import log_shares, spread, spread_left_out, steps_to
+from metricprop.predictors._stacking import stack
+from metricprop.predictors._vote import settle_by_nearest
+
+_OPTIMISM = 40  # labels' worth by which learned rates flatter their own left-out scores
+_ROWS_PER_LABEL = 40  # with more, most rows are far from any label, and the spreading leads
+_STEPS = (2, 100)  # a mean walk passes about two labels, and a longer one leaves its class
+
+
+@final
+class EnsemblePredictor(Predictor):
+    """Two kernel regressions and a spreading of the labels, weighed by leave-one-out.
+
+    One regression learns how relevant each feature is, and the other uses the basis
+    `discriminant`. The labels spread over the learned metrics' neighbours. The scores are
+    calibrated probabilities.
+
+    Attributes:
+        n_neighbors: How many neighbours a step of the spreading chooses among.
+        n_steps: The mean length of its walks. None makes them longer the fewer labels there are.
+        direction: Whose metric finds the neighbours, as in the predictor `knn`. None is
+            `"query"`, or `"reference"` with your own affinity, which new rows then need not bring.
+        ridge: The ridge of both regressions. None learns it.
+    """
+
+    n_neighbors: int = 10
+    n_steps: int | None = None
+    direction: Direction | None = None
+    ridge: float | None = None
+    capabilities = Capabilities(uses={"labels", "guess"}, gives={"guess"})
+
+    def validate(self) -> None:
+        check_count(self, "n_neighbors")
+        check_choice(self, "direction", None, *get_args(Direction))
+        if self.n_steps is not None:
+            check_count(self, "n_steps")
+        if self.ridge is not None:
+            check_number(self, "ridge", positive=True)
+
+    def guess(self, data: Data) -> Guess:
+        data = replace(data, X=data.X - data.X.mean(axis=0))  # an offset would cost digits
+        X, y, labeled, backend = data.X, data.y, data.labeled, data.backend
+        values = np.empty((2, len(X), y.max() + 1))
+        state, values[:, labeled] = kernels.fit(data, self.ridge)
+        values[:, y < 0] = kernels.values(state, X[y < 0], X[labeled], backend)
+        # The spreading is weighed on plain neighbours: learned ones have seen the label left out.
+        points = X * state["relevance"]
+        steps = steps_to(*backend.index(points).nearest(points, self._degree(len(X))), len(X))
+        experts = _experts(values, spread_left_out(steps, y, self._length(y)), y)
+        state["weights"] = stack(experts[:, labeled], y[labeled], _prior(y))
+        state["weights"][0] *= len(labeled) / (len(labeled) + _OPTIMISM)
+        scaled = replace(data, X=X * state["scales"][0])
+        return Guess(
+            probabilities=_probabilities(experts, state),
+            relevance=state["relevance"],
+            sensitivities=sensitivities(scaled, kernels.centred(y[labeled]), state["ridges"][0]),
+            state={**state, "y": y, "values": values},
+        )
+
+    def prepare(self, field: MetricField, data: Data) -> State:
+        return self.transduce(field, data)[0]
+
+    def transduce(self, field: MetricField, data: Data) -> tuple[State, Floats]:
+        guess, y, backend, width = data.guess, data.y, data.backend, field.points.shape[1]
+        if guess and guess.columns is not None and guess.factors is not None:
+            state = {**guess.state, "columns": guess.columns, "factors": guess.factors}
+        else:  # the features are not to be had from this basis, so its coordinates stand for them
+            state = self.guess(replace(data, X=field.points)).state
+            state |= {"columns": np.arange(width), "factors": np.ones(width)}
+        values, known = state.pop("values"), state.pop("y")
+        state["anchors"] = np.flatnonzero(known >= 0)
+        if (known != y).any():  # a warm start has more labels than its guess had
+            features = replace(data, X=_features(field.points, state))
+            values = values + kernels.add_labels(state, features, values, known)
+        state["by reference"] = np.array([data.affinity is not None])
+        steps, rows = self._steps(field, field.as_queries(backend), state), np.flatnonzero(y < 0)
+        state["spread"] = spread(steps, y, self._length(y))
+        experts = _experts(values[:, rows], log_shares(steps[rows] @ state["spread"]), y)
+        scores = _probabilities(experts, state)
+        return state, settle_by_nearest(scores, field.points[rows], field, y, backend)
+
+    def scores(self, field: MetricField, y: Ints, queries: Queries, state: State) -> Floats:
+        features, backend = _features(queries.points, state), queries.backend
+        anchors = _features(field.points[state["anchors"]], state)
+        values = kernels.values(state, features, anchors, backend)
+        if "added" in state:
+            added = _features(field.points[state["added"]], state)
+            values += kernels.values(state, features, added, backend, "added ")
+        masses = self._steps(field, queries, state) @ state["spread"]
+        scores = _probabilities(_experts(values, log_shares(masses), y), state)
+        return settle_by_nearest(scores, queries.points, field, y, backend)
+
+    def _degree(self, count: int) -> int:
+        return min(self.n_neighbors + 1, count)  # a fitted row finds itself first
+
+    def _length(self, y: Ints) -> int:
+        return self.n_steps or int(np.clip(2 * len(y) / np.count_nonzero(y >= 0), *_STEPS))
+
+    def _steps(self, field: MetricField, queries: Queries, state: State) -> Sparse:
+        direction = self.direction or ("reference" if state["by reference"][0] else "query")
+        count = len(field.points)
+        return steps_to(*field.nearest(queries, self._degree(count), direction), count)
+
+
+def _features(points: Floats, state: State) -> Floats:
+    """Undo the basis, but for its offset, which no distance sees."""
+    return np.asarray(points[:, state["columns"]] / state["factors"])
+
+
+def _experts(values: Floats, spreading: Floats, y: Ints) -> Floats:
+    """Line up the two regressions, the spreading, and the classes' shares of the labels."""
+    shares = np.bincount(y[y >= 0]) / np.count_nonzero(y >= 0)
+    sizes = np.broadcast_to(np.log(np.maximum(shares, 1e-300)), spreading.shape)
+    return np.stack([*(values + shares), spreading, sizes])
+
+
+def _prior(y: Ints) -> Floats:
+    """Return the experts' weights before any row is left out, near those that tables lead to."""
+    far = len(y) / (len(y) + _ROWS_PER_LABEL * np.count_nonzero(y >= 0))
+    kernel = (1 - far) * 1.4 * (1 + np.log(y.max() + 1))  # more classes need a sharper softmax
+    return np.array([0.8 * kernel, kernel, far, 0.1])
+
+
+def _probabilities(experts: Floats, state: State) -> Floats:
+    return np.asarray(softmax(np.tensordot(state["weights"], experts, 1), axis=1))

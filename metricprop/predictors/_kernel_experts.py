@@ -1,0 +1,111 @@
+"""The default predictor's two kernel regressions, held as plain arrays.
+
+The first scales each feature by its learned relevance, which finds the few that matter among many.
+The second takes the coordinates of the basis `discriminant`, which need fewer labels.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from metricprop._registry import create
+from metricprop._scales import plain_scales
+from metricprop._typing import Floats, Ints, State
+from metricprop.interfaces import Backend, Data
+from metricprop.predictors._regression import Regression, predict, regress
+from metricprop.predictors._relevance import determine_relevance, mean_gaps
+from metricprop.predictors._stacking import folds
+
+_RIDGES = (0.02, 1.0)  # of the second regression, which borrows the noise that the first learned
+# With fewer labels than this, directions that were fitted to a row's label give it away.
+_LABELS_PER_FEATURE, _MOST_CROSS_FITTED = 10, 2_000
+_SCREEN = 8  # anchors around an added label, which confine its effect as all the others would
+
+
+def fit(data: Data, ridge: float | None) -> tuple[State, Floats]:
+    """Return the two regressions, and each one's left-out values at the labelled rows."""
+    anchors, targets = data.X[data.labeled], centred(data.y[data.labeled])
+    (count, width), (directions, scales) = anchors.shape, _discriminant(data)
+    rates, noise = determine_relevance(anchors, targets, scales, data.seed, data.backend)
+    # With few labels for each feature, both scalings are mostly noise, which would spoil a graph.
+    plain, trust = plain_scales(data.X), count / (count + width / 2)
+    state = {
+        "scales": np.array([rates, scales]),
+        "directions": directions,
+        "ridges": np.array([ridge or noise, ridge or np.clip(noise, *_RIDGES)]),
+        "relevance": plain * (np.sqrt(rates * scales) / plain) ** trust,
+    }
+    left_out = _regress(state, anchors, np.array([targets, targets]), data.backend, "")
+    if count < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED):
+        left_out[1] = _cross_fitted(data, state["ridges"][1])
+    return state, left_out
+
+
+def values(state: State, X: Floats, anchors: Floats, backend: Backend, prefix: str = "") -> Floats:
+    """Return both regressions' values at some features, given those of their anchors."""
+    found = []
+    for number in range(2):
+        regression = Regression(*(state[f"{prefix}{name} {number}"] for name in Regression._fields))
+        points, own = (_points(state, number, rows - anchors[0]) for rows in (X, anchors))
+        found.append(predict(regression, points, own, backend))
+    return np.array(found)
+
+
+def add_labels(state: State, data: Data, before: Floats, known: Ints) -> Floats:
+    """Add regressions of what the first ones miss at new labels, and return their values.
+
+    That is one block of a Gauss-Seidel solve of the enlarged system, from the old solution.
+    """
+    X, y, backend = data.X, data.y, data.backend
+    old, new = np.flatnonzero(known >= 0), np.flatnonzero(known != y)
+    points = X * state["relevance"]
+    near, _ = backend.index(points[old]).nearest(points[new], min(_SCREEN, len(old)))
+    state["added"] = added = np.r_[new, old[np.unique(near)]]
+    misses = np.zeros((2, len(added), before.shape[2]))
+    shares = np.bincount(known[old]) / len(old)
+    misses[:, : len(new)] = (y[new, None] == np.arange(len(shares))) - shares - before[:, new]
+    _regress(state, X[added], misses, backend, "added ")
+    return values(state, X, X[added], backend, "added ")
+
+
+def centred(y: Ints) -> Floats:
+    """Return one-hot targets whose mean is 0."""
+    hot = (y[:, None] == np.arange(y.max() + 1)) * 1.0
+    return np.asarray(hot - hot.mean(axis=0))
+
+
+def _discriminant(data: Data) -> tuple[Floats, Floats]:
+    """Return that basis's directions and scales, which put labelled rows 1 apart on average."""
+    basis, width = create("basis", "discriminant").project(data).matrix, data.X.shape[1]
+    basis = basis / (mean_gaps(data.X[data.labeled] @ basis).sum() or 1.0)
+    return basis[:, :-width].toarray(), basis[:, -width:].diagonal()
+
+
+def _cross_fitted(data: Data, ridge: float) -> Floats:
+    """Return the second regression's values at each fold of the labelled rows, from the others."""
+    X, y = data.X[data.labeled], data.y[data.labeled]
+    targets, fold = centred(y), folds(y)
+    left_out = np.zeros(targets.shape)
+    for hidden in (fold == number for number in np.unique(fold) if fold.any()):
+        directions, scales = _discriminant(replace(data, X=X, y=np.where(hidden, -1, y)))
+        points = np.hstack([X @ directions, X * scales])
+        regression, _ = regress(points[~hidden], targets[~hidden], ridge, data.backend)
+        left_out[hidden] = predict(regression, points[hidden], points[~hidden], data.backend)
+    return left_out
+
+
+def _regress(
+    state: State, anchors: Floats, targets: Floats, backend: Backend, prefix: str
+) -> Floats:
+    left_out = np.empty(targets.shape)
+    for number, ridge in enumerate(state["ridges"]):
+        # From the first anchor, so that a basis's offset makes no difference.
+        points = _points(state, number, anchors - anchors[0])
+        regression, left_out[number] = regress(points, targets[number], ridge, backend)
+        state |= {f"{prefix}{name} {number}": array for name, array in regression._asdict().items()}
+    return left_out
+
+
+def _points(state: State, number: int, X: Floats) -> Floats:
+    scaled: Floats = X * state["scales"][number]
+    return np.hstack([X @ state["directions"], scaled]) if number else scaled

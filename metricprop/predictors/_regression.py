@@ -1,0 +1,90 @@
+"""Kernel ridge regression with `K(x, z) = exp(-|x - z|_1)`, at any number of labels.
+
+It is the posterior mean of a Gaussian process, and `t_i - a_i / inverse_ii` is its exact prediction
+for anchor i without that anchor (Rasmussen and Williams, 2006, Eq. 5.12). Many anchors are cut
+into overlapping cells with a regression each. That loses little, because with this kernel near
+anchors screen off far ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from sklearn.metrics.pairwise import euclidean_distances
+
+from metricprop._blocks import blocks
+from metricprop.interfaces import Backend, Floats, Ints
+
+_MOST_IN_ONE = 4_096  # its factor takes 134 MB and about a second
+_CELL, _CORE = 768, 384  # a cell answers for its core, and has as many anchors again around it
+_LLOYD_STEPS = 3  # the cells need only be roughly round
+_IN_CACHE = 1 << 19  # 4 MB of kernel, which is made, exponentiated and multiplied in one go
+
+
+class Regression(NamedTuple):
+    """By cell: its centre, which anchors it has, and their coefficients."""
+
+    centres: Floats
+    members: Ints
+    coefficients: Floats
+
+
+def kernel(points: Floats, anchors: Floats, backend: Backend) -> Floats:
+    """Return K, points by anchors."""
+    distances = backend.cityblock(points, anchors)
+    return np.exp(np.negative(distances, out=distances), out=distances)
+
+
+def regress(
+    anchors: Floats, targets: Floats, ridge: float, backend: Backend
+) -> tuple[Regression, Floats]:
+    """Fit targets whose mean is 0, and predict each anchor's from the others'."""
+    centres, members = _cells(anchors, backend)
+    coefficients, left_out = np.empty((*members.shape, targets.shape[1])), np.empty(targets.shape)
+    home, outside = _homes(anchors, centres, backend), np.ones(len(anchors), bool)
+    for cell, own in enumerate(members):
+        system = kernel(anchors[own], anchors[own], backend)
+        system[np.diag_indices(len(own))] += ridge
+        root = linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
+        inverse_root, _ = linalg.lapack.dtrtri(root, lower=True, overwrite_c=True)
+        coefficients[cell] = inverse_root.T @ (inverse_root @ targets[own])
+        misses = coefficients[cell] / np.einsum("ij,ij->j", inverse_root, inverse_root)[:, None]
+        core = home[own] == cell
+        left_out[own[core]], outside[own[core]] = (targets[own] - misses)[core], False
+    regression = Regression(centres, members, coefficients)
+    left_out[outside] = predict(regression, anchors[outside], anchors, backend)
+    return regression, left_out
+
+
+def predict(regression: Regression, points: Floats, anchors: Floats, backend: Backend) -> Floats:
+    """Return the regression's values at some points."""
+    centres, members, coefficients = regression
+    values, home = np.empty((len(points), coefficients.shape[2])), _homes(points, centres, backend)
+    for cell in np.unique(home):
+        inside, own = np.flatnonzero(home == cell), anchors[members[cell]]
+        for rows in map(inside.take, blocks(len(inside), len(own), _IN_CACHE)):
+            values[rows] = kernel(points[rows], own, backend) @ coefficients[cell]
+    return values
+
+
+def _homes(points: Floats, centres: Floats, backend: Backend) -> Ints:
+    if len(centres) == 1:
+        return np.zeros(len(points), np.intp)
+    return backend.index(centres).nearest(points, 1)[0][:, 0]
+
+
+def _cells(anchors: Floats, backend: Backend) -> tuple[Floats, Ints]:
+    """Return k-means centres, each with the anchors that are inside its cell or least beyond."""
+    if len(anchors) <= _MOST_IN_ONE:
+        return anchors[:1], np.arange(len(anchors))[None]
+    middle = anchors.mean(axis=0)
+    centres = anchors[np.argsort(np.square(anchors - middle).sum(axis=1))[_CORE // 2 :: _CORE]]
+    for _ in range(_LLOYD_STEPS):
+        home = _homes(anchors, centres, backend)
+        centres = np.array([anchors[home == cell].mean(axis=0) for cell in np.unique(home)])
+    least, members = backend.index(centres).nearest(anchors, 1)[1][:, 0], []
+    for cells in blocks(len(centres), len(anchors)):
+        squares = euclidean_distances(centres[cells] - middle, anchors - middle, squared=True)
+        # The small share that is left of the distance orders the anchors inside the cell.
+        members.append(np.argpartition(squares - 0.999 * least, _CELL)[:, :_CELL].copy())
+    return centres, np.concatenate(members)
