@@ -18,7 +18,8 @@ def fit(data: Data, assembly: Assembly, options: FitOptions) -> FitResult:
 
     guess = warm.guess or (teacher.guess(data) if teacher and len(data.labeled) else None)
     projection = warm.projection or assembly.basis.project(replace(data, guess=guess))
-    restated = guess and projected(guess, data.X, projection.matrix)
+    guided = "guess" in assembly.basis.capabilities.uses
+    restated = guess and projected(guess, data.X, projection.matrix, guided=guided)
     data = replace(data, X=projection(data.X), guess=restated)
     coupling = unrefined = warm.coupling(data) or assembly.graph.build(data)
 

@@ -23,7 +23,7 @@ class Guess:
             each at that row, against its other columns and rows. 1 is usual.
         state: What the predictor that made it needs to carry on.
         columns: For each feature, the column of `data.X` that holds it. It is None before the
-            basis, and after one that leaves a feature out.
+            basis, and after one that leaves a feature out or adds coordinates of its own.
         factors: What those columns are multiplied by.
 
     Examples:
@@ -45,15 +45,19 @@ class Guess:
         return np.where(y >= 0, y, self.probabilities.argmax(axis=1))
 
 
-def projected(guess: Guess, features: Floats, matrix: Floats | Sparse) -> Guess:
-    """Restate a guess in a basis. A coordinate is as sensitive as the features that make it."""
+def projected(guess: Guess, features: Floats, matrix: Floats | Sparse, *, guided: bool) -> Guess:
+    """Restate a guess in a basis. A coordinate is as sensitive as the features that make it.
+
+    A basis that was not `guided` by the guess may add coordinates that the guess knows nothing of.
+    """
     basis = sparse.csc_array(matrix, copy=True)
     basis.eliminate_zeros()
     shares = sparse.diags_array(features.var(axis=0) + np.finfo(float).eps) @ basis**2
     sensitivities = guess.sensitivities @ shares / np.maximum(shares.sum(axis=0), 1e-300)
     alone = np.flatnonzero(np.diff(basis.indptr) == 1)
     held, first = np.unique(basis.indices[basis.indptr[alone]], return_index=True)
-    whole, columns = len(held) == basis.shape[0], alone[first]
+    whole = len(held) == basis.shape[0] and (guided or len(held) == basis.shape[1])
+    columns = alone[first]
     return replace(
         guess,
         sensitivities=sensitivities,

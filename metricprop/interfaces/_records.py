@@ -115,7 +115,7 @@ class Regularizer(ABC):
     """
 
     ridge: float
-    prior: float | Floats
+    prior: float
 
     @abstractmethod
     def value(self, weights: Floats) -> float:

@@ -18,6 +18,7 @@ class QuadraticRegularizer(Regularizer):
     """`tr(W' Q W) + ridge * |W - prior|^2`.
 
     Attributes:
+        prior: A number, or an array with one for each weight.
         matrix: Q, rows by rows: sparse, symmetric and positive semidefinite.
 
     Examples:
@@ -27,6 +28,7 @@ class QuadraticRegularizer(Regularizer):
         9.0
     """
 
+    prior: Any
     matrix: Sparse
 
     def __post_init__(self) -> None:
