@@ -85,7 +85,7 @@ class EnsemblePredictor(Predictor):
         guess, y, backend, width = data.guess, data.y, data.backend, field.points.shape[1]
         if guess and guess.columns is not None and guess.factors is not None:
             state = {**guess.state, "columns": guess.columns, "factors": guess.factors}
-        else:  # the user's own basis should count for the labels, so its coordinates are the features
+        else:  # the user's own basis should count for the labels, so it gives the features
             state = self.guess(replace(data, X=field.points)).state
             state |= {"columns": np.arange(width), "factors": np.ones(width)}
         values, known = state.pop("values"), state.pop("y")

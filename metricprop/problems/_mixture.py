@@ -13,6 +13,7 @@ from metricprop.fields import MixtureField
 from metricprop.interfaces import Certificate, Data, Floats, Ints, Problem, Solution, Status
 from metricprop.problems._allocations import Allocations, allocate, spread_evenly
 from metricprop.problems._label_model import LabelModel
+from metricprop.problems._memo import LastResult
 from metricprop.problems._wishart import Wisharts
 
 _LLOYD_STEPS = 10  # the clusters are only a start
@@ -120,7 +121,9 @@ class MixtureProblem(Problem):
     def certify(self, solution: Solution) -> Certificate:
         """Measure how much one more sweep would change. A fixed point is no global optimum."""
         own = _own(solution)
-        following = self.sweep(own)
+        labels = own._labels.rate, own._labels.precision.V
+        factors = own.mixture, own._allocations.scatter, *labels
+        following = self._last_sweep.get(lambda: self.sweep(own), *factors)
         before, after = own._bases.mean, following._bases.mean
         residuals = {
             "mixture": np.abs(following.mixture - own.mixture).max(),
@@ -141,6 +144,10 @@ class MixtureProblem(Problem):
             variant=self.variant,
             n_centres=len(self.data.X) if self.centres is None else self.centres.shape[1],
         )
+
+    @cached_property
+    def _last_sweep(self) -> LastResult[MixtureSolution]:
+        return LastResult()
 
     @cached_property
     def _targets(self) -> Floats:
