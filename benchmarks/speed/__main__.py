@@ -22,6 +22,7 @@ from metricprop._experiments import datasets, reports
 
 PARTS = {
     "generic": generic.against_generic_solvers,
+    "forest": scaling.against_a_forest,
     "nca": scaling.against_nca,
     "no-ridge": certified.large_sets_without_a_ridge,
     "scan": kernels.scan,

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from common import error, fit_alone, hide, timed, warm_up
 from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
 from threadpoolctl import threadpool_limits
 
@@ -26,6 +27,18 @@ def against_nca(bench):
     labels = KNeighborsClassifier(5).fit(points[known], truth[known]).predict(points)
     yield "NCA, then 5-NN", f"{theirs:.1f}", "", f"{error(labels, y, truth):.4f}", ""
     yield "ratio", f"{theirs / ours:.0f}", "", "", ""
+
+
+def against_a_forest(bench):
+    yield "table", "default, s", "peak MB", "certified", "forest, s", "ratio"
+    wide, truth = make_classification(2000, 1000, n_informative=200, n_classes=5, random_state=0)
+    sets = {name: bench.load(name) for name in ("diabetes", "pendigits", "letter")}
+    for name, (X, y, labels) in (sets | {"2,000 by 1,000": (wide, hide(truth), truth)}).items():
+        ours, peak, _, ok = fit_alone(X, y, labels)
+        forest, known = RandomForestClassifier(n_jobs=-1, random_state=0), ~np.isnan(y)
+        theirs, _ = timed(partial(forest.fit, X[known], labels[known]))
+        theirs += timed(partial(forest.predict, X[~known]))[0]
+        yield name, f"{ours:.2f}", f"{peak:.0f}", ok, f"{theirs:.2f}", f"{ours / theirs:.1f}"
 
 
 def threads(bench):
