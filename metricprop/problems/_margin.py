@@ -89,7 +89,7 @@ class MarginProblem(MarginTerms, Problem):
             return solution
         numbers = solution.rows + len(self.rows) - len(previous.rows)
         explicit = np.flatnonzero(solution.rows < len(previous.rows))
-        numbers[explicit] = _find(previous.rows.take(solution.rows[explicit]), self.rows)
+        numbers[explicit] = _find(solution.rows[explicit], previous.rows, self.rows)
         kept = valid_numbers(self, numbers)
         return replace(solution, rows=numbers[kept], duals=solution.duals[kept])
 
@@ -127,12 +127,12 @@ class MarginProblem(MarginTerms, Problem):
         return solution
 
 
-def _find(wanted: Rows, among: Rows) -> Ints:
-    """Return each constraint's place among others, or -1. A rare false match only slows a solve."""
-    keys, known = (
-        np.hstack([constraints.near, constraints.far]) @ _HASH for constraints in (wanted, among)
-    )
-    _, ours, theirs = np.intersect1d(keys, known, return_indices=True)
-    places = np.full(len(keys), -1)
-    places[ours] = theirs
-    return places
+def _find(numbers: Ints, before: Rows, now: Rows) -> Ints:
+    """Return some constraints' new numbers, or -1. A rare false match only slows a solve."""
+    old, new = (rows.near @ _HASH[:2] + rows.far @ _HASH[2:] for rows in (before, now))
+    if np.array_equal(old, new):
+        return numbers
+    _, ours, theirs = np.intersect1d(old[numbers], new, return_indices=True)
+    found = np.full(len(numbers), -1)
+    found[ours] = theirs
+    return found

@@ -30,7 +30,9 @@ def descend(
 ) -> MarginSolution:
     """Alternate runs of sweeps with scans, until the answer is certified to `tol`."""
     working = WorkingSet(problem, options.start)
-    history, missed = [working.refresh()[0]], inf
+    objective, missed = working.refresh()
+    # A scan at the prior says nothing of which constraints the optimum needs.
+    history, missed = [objective], inf if options.start is None else missed
     done, interval, target = 0, _FIRST_INTERVAL, (_OVERSHOOT * tol) ** 2
     next_polish = _PATIENCE if problem.separable and working.weights.size <= _FEW_WEIGHTS else inf
     with thread_pool(options.n_jobs) as parallel_for:
