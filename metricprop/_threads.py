@@ -1,13 +1,13 @@
 """Our own threads, and the limit on those of the libraries that we call."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from numbers import Integral
-from threading import Lock
-from typing import Any
+from threading import Lock, local
+from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -16,11 +16,14 @@ from metricprop._errors import InputError
 
 Task = Callable[[int, int], object]
 ParallelFor = Callable[[Task, int, int, int], None]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _cores = cache(joblib.cpu_count)
 _pools = cache(lambda api: ThreadpoolController().select(user_api=api))
 _blas_limits: list[Any] = []  # one for each call in progress; the first knows the user's own
 _blas_lock = Lock()
+_thread = local()
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -59,25 +62,39 @@ def thread_pool(n_threads: int) -> Iterator[ParallelFor]:
     """Yield `parallel_for(task, start, stop, grain)`, which runs `task` over pieces of that range.
 
     Pieces are short, so the load stays even and Ctrl-C is seen soon. The caller works too, and
-    no thread starts until a range has two pieces.
+    no thread starts until a range has two pieces. A task that asks for threads itself gets none.
     """
+    n_threads = 1 if getattr(_thread, "shares_work", False) else n_threads
     with ThreadPoolExecutor(max(1, n_threads - 1), "metricprop") as pool:
 
         def parallel_for(task: Task, start: int, stop: int, grain: int) -> None:
             starts = iter(range(start, stop, grain))
+            n_helpers = min(n_threads, -((start - stop) // grain)) - 1
 
             def work() -> None:
+                before = getattr(_thread, "shares_work", False)
+                _thread.shares_work = before or n_helpers > 0
                 try:
                     for first in starts:
                         task(first, min(first + grain, stop))
                 finally:
                     for _ in starts:  # after an error, leave nothing for the others
                         pass
+                    _thread.shares_work = before
 
-            n_helpers = min(n_threads, -((start - stop) // grain)) - 1
             helpers = [pool.submit(work) for _ in range(n_helpers)]
             work()
             for helper in helpers:
                 helper.result()
 
         yield parallel_for
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
+) -> list[Result]:
+    """Return `[function(item) for item in items]`, made by up to `n_jobs` threads."""
+    results: dict[int, Result] = {}
+    with thread_pool(count_threads(n_jobs)) as parallel_for:
+        parallel_for(lambda i, _: results.setdefault(i, function(items[i])), 0, len(items), 1)
+    return [results[i] for i in range(len(items))]

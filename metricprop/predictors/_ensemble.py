@@ -67,7 +67,7 @@ class EnsemblePredictor(Predictor):
         # The spreading is weighed on plain neighbours: learned ones have seen the label left out.
         points = X * state["relevance"]
         steps = steps_to(*backend.index(points).nearest(points, self._degree(len(X))), len(X))
-        experts = _experts(values, spread_left_out(steps, y, self._length(y)), y)
+        experts = _experts(values, spread_left_out(steps, y, self._length(y), backend.n_jobs), y)
         state["weights"] = stack(experts[:, labeled], y[labeled], _prior(y))
         state["weights"][0] *= len(labeled) / (len(labeled) + _OPTIMISM)
         scaled = replace(data, X=X * state["scales"][0])
@@ -95,7 +95,7 @@ class EnsemblePredictor(Predictor):
             values = values + kernels.add_labels(state, features, values, known)
         state["by reference"] = np.array([data.affinity is not None])
         steps, rows = self._steps(field, field.as_queries(backend), state), np.flatnonzero(y < 0)
-        state["spread"] = spread(steps, y, self._length(y))
+        state["spread"] = spread(steps, y, self._length(y), backend.n_jobs)
         experts = _experts(values[:, rows], log_shares(steps[rows] @ state["spread"]), y)
         scores = _probabilities(experts, state)
         return state, settle_by_nearest(scores, field.points[rows], field, y, backend)

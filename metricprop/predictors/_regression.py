@@ -13,6 +13,7 @@ from scipy import linalg
 from sklearn.metrics.pairwise import euclidean_distances
 
 from metricprop._blocks import blocks
+from metricprop._threads import parallel_map
 from metricprop.interfaces import Backend, Floats, Ints
 
 _MOST_IN_ONE = 4_096  # its factor takes 134 MB and about a second
@@ -42,15 +43,21 @@ def regress(
     centres, members = _cells(anchors, backend)
     coefficients, left_out = np.empty((*members.shape, targets.shape[1])), np.empty(targets.shape)
     home, outside = _homes(anchors, centres, backend), np.ones(len(anchors), bool)
-    for cell, own in enumerate(members):
-        system = kernel(anchors[own], anchors[own], backend)
+
+    def solve(cell: int) -> None:
+        # With the core last, its block of the inverse needs only that corner of the factor.
+        members[cell] = own = members[cell, np.argsort(home[members[cell]] == cell, kind="stable")]
+        core = own[home[own] == cell]
+        system, first = kernel(anchors[own], anchors[own], backend), len(own) - len(core)
         system[np.diag_indices(len(own))] += ridge
-        root = linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
-        inverse_root, _ = linalg.lapack.dtrtri(root, lower=True, overwrite_c=True)
-        coefficients[cell] = inverse_root.T @ (inverse_root @ targets[own])
-        misses = coefficients[cell] / np.einsum("ij,ij->j", inverse_root, inverse_root)[:, None]
-        core = home[own] == cell
-        left_out[own[core]], outside[own[core]] = (targets[own] - misses)[core], False
+        root = _cholesky(system, len(members) > 1)
+        coefficients[cell] = linalg.cho_solve((root, True), targets[own], check_finite=False)
+        if len(core):
+            corner, _ = linalg.lapack.dtrtri(root[first:, first:], lower=True, overwrite_c=True)
+            misses = coefficients[cell, first:] / np.einsum("ij,ij->j", corner, corner)[:, None]
+            left_out[core], outside[core] = targets[core] - misses, False
+
+    parallel_map(solve, range(len(members)), backend.n_jobs)
     regression = Regression(centres, members, coefficients)
     left_out[outside] = predict(regression, anchors[outside], anchors, backend)
     return regression, left_out
@@ -60,11 +67,24 @@ def predict(regression: Regression, points: Floats, anchors: Floats, backend: Ba
     """Return the regression's values at some points."""
     centres, members, coefficients = regression
     values, home = np.empty((len(points), coefficients.shape[2])), _homes(points, centres, backend)
-    for cell in np.unique(home):
-        inside, own = np.flatnonzero(home == cell), anchors[members[cell]]
-        for rows in map(inside.take, blocks(len(inside), len(own), _IN_CACHE)):
-            values[rows] = kernel(points[rows], own, backend) @ coefficients[cell]
+    insides = [np.flatnonzero(home == cell) for cell in np.unique(home)]
+    tasks = [
+        rows[part] for rows in insides for part in blocks(len(rows), members.shape[1], _IN_CACHE)
+    ]
+
+    def fill(rows: Ints) -> None:
+        cell = home[rows[0]]
+        values[rows] = kernel(points[rows], anchors[members[cell]], backend) @ coefficients[cell]
+
+    parallel_map(fill, tasks, backend.n_jobs)
     return values
+
+
+def _cholesky(system: Floats, beside_others: bool) -> Floats:
+    """Return the lower factor. NumPy's lets other threads run, and SciPy's needs no copy."""
+    if beside_others:
+        return np.linalg.cholesky(system.T)
+    return np.asarray(linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False))
 
 
 def _homes(points: Floats, centres: Floats, backend: Backend) -> Ints:

@@ -7,6 +7,7 @@ is summed over the classes. The kernel is a product over coordinates, so a move 
 import numpy as np
 from scipy import linalg
 
+from metricprop._threads import parallel_map
 from metricprop.interfaces import Data, Floats
 from metricprop.predictors._regression import kernel
 
@@ -42,12 +43,14 @@ def sensitivities(data: Data, targets: Floats, noise: float) -> Floats:
         points[:, chosen[rare]].max(0),
     )
     distances = backend.cityblock(probes, anchors)
-    found = np.column_stack(
-        [
-            moved_variance(distances, probes[:, f], anchors[:, f], own, coefficients)
-            for f, own in zip(chosen, levels.T, strict=True)
-        ]
-    )
+
+    def variance(place: int) -> Floats:
+        f = chosen[place]
+        return moved_variance(
+            distances, probes[:, f], anchors[:, f], levels[:, place], coefficients
+        )
+
+    found = np.column_stack(parallel_map(variance, range(len(chosen)), backend.n_jobs))
     k = min(max(4, _NEIGHBORS * len(probes) // len(points)), len(probes))
     nearest, _ = backend.index(probes).nearest(points, k)
     smoothed = np.sqrt(sum(found[column] for column in nearest.T) + 1e-30) / levels.std(axis=0)

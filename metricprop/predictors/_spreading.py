@@ -3,11 +3,13 @@
 import numpy as np
 from scipy import sparse
 
+from metricprop._threads import count_threads, parallel_map
 from metricprop.interfaces import Floats, Ints, Sparse
 from metricprop.predictors._stacking import N_FOLDS, folds
 
 _SHARPNESS = 4.0  # a row's last neighbour counts exp(-4), as in Calder et al. (2020)
 _FLOOR = 1e-3  # of an even share: no walk makes a class impossible
+_TERMS_WORTH_THREADS = 1 << 19  # about a millisecond for each product
 
 
 def steps_to(found: Ints, squares: Floats, count: int) -> Sparse:
@@ -17,19 +19,19 @@ def steps_to(found: Ints, squares: Floats, count: int) -> Sparse:
     return sparse.csr_array((weights.ravel(), found.flatten(), starts), (len(found), count))
 
 
-def spread(steps: Sparse, y: Ints, n_steps: int) -> Floats:
+def spread(steps: Sparse, y: Ints, n_steps: int, n_jobs: int | None) -> Floats:
     """Return F, for walks of a mean length, with each class's total in proportion to its labels."""
     hot = (y[:, None] == np.arange(y.max() + 1)) * 1.0
-    return _class_mass(diffuse(_normalized(steps), hot, n_steps), hot)
+    return _class_mass(diffuse(_normalized(steps), hot, n_steps, n_jobs), hot)
 
 
-def spread_left_out(steps: Sparse, y: Ints, n_steps: int) -> Floats:
+def spread_left_out(steps: Sparse, y: Ints, n_steps: int, n_jobs: int | None) -> Floats:
     """Return what `log_shares` gives each fitted row, a labelled one's without its own fold."""
     E, hot, fold = _normalized(steps), (y[:, None] == np.arange(y.max() + 1)) * 1.0, folds(y)
     own, whole = np.zeros(hot.shape), np.zeros(hot.shape)
     for number in range(N_FOLDS):
         hidden = (fold == number) & (y >= 0)
-        part = diffuse(E, hot * hidden[:, None], n_steps)
+        part = diffuse(E, hot * hidden[:, None], n_steps, n_jobs)
         whole += part
         own[hidden] = steps[np.flatnonzero(hidden)] @ part
     # A class keeps its mass, however many of its labels the fold took away.
@@ -46,19 +48,25 @@ def log_shares(masses: Floats) -> Floats:
     return np.asarray(np.log(shares + _FLOOR / shares.shape[1]))
 
 
-def diffuse(E: Sparse, sources: Floats, n_steps: int) -> Floats:
+def diffuse(E: Sparse, sources: Floats, n_steps: int, n_jobs: int | None = 1) -> Floats:
     """Solve `(I - alpha E) F = sources`, `alpha = n / (n + 1)`, by Chebyshev's iteration.
 
     It is linear in the sources, and needs only about the root of the walk's length in products.
     """
     alpha = n_steps / (n_steps + 1)
-    previous, current, omega = np.zeros(sources.shape), sources, 2.0
-    for _ in range(round(4 * np.sqrt(n_steps))):
-        omega = 1 / (1 - alpha**2 * omega / 4)
-        following = (E @ current) * (omega * alpha)
-        following += omega * sources + (1 - omega) * previous
-        previous, current = current, following
-    return np.maximum(current, 0.0)
+
+    def solve(own: Floats) -> Floats:
+        previous, current, omega = np.zeros(own.shape), own.copy(), 2.0
+        for _ in range(round(4 * np.sqrt(n_steps))):
+            omega = 1 / (1 - alpha**2 * omega / 4)
+            following = (E @ current) * (omega * alpha)
+            following += omega * own + (1 - omega) * previous
+            previous, current = current, following
+        return np.maximum(current, 0.0)
+
+    n_parts = count_threads(n_jobs) if E.nnz * sources.shape[1] > _TERMS_WORTH_THREADS else 1
+    parts = np.array_split(sources, min(n_parts, sources.shape[1]), axis=1)
+    return np.hstack(parallel_map(solve, parts, n_jobs))
 
 
 def _normalized(steps: Sparse) -> Sparse:

@@ -7,17 +7,22 @@ from metricprop._simd import DOUBLES, absolute, load, padded, store, total, zero
 from metricprop._threads import count_threads, thread_pool
 from metricprop._typing import Floats
 
-_TERMS_PER_TASK = 1 << 22  # about a millisecond, against the tenth of one that a thread costs
+_TERMS_WORTH_THREADS = 1 << 23  # a millisecond or two, against the tenth of one that a thread costs
+_POINTS_AT_ONCE = 64  # they share each tile while it is in the cache
 
 
 def cityblock(points: Floats, others: Floats, n_jobs: int | None) -> Floats:
     """Return the distances, points by others."""
     points, columns = np.array(points, np.float64, order="C"), padded(others.T, len(others))
     distances = np.empty((len(points), columns.shape[1]))
-    with thread_pool(count_threads(n_jobs)) as parallel_for:
+    tiles = (
+        columns.reshape(len(columns), columns.shape[1] // DOUBLES, DOUBLES).swapaxes(0, 1).copy()
+    )
+    threaded = len(points) * columns.size > _TERMS_WORTH_THREADS
+    with thread_pool(count_threads(n_jobs) if threaded else 1) as parallel_for:
         parallel_for(
-            lambda start, stop: _fill(points[start:stop], columns, distances[start:stop]),
-            0, len(points), 2 + _TERMS_PER_TASK // max(1, columns.size),
+            lambda start, stop: _fill(points[start:stop], tiles, distances[start:stop]),
+            0, len(points), _POINTS_AT_ONCE,
         )  # fmt: skip
     return distances[:, : len(others)]
 
@@ -44,15 +49,27 @@ def _add_gaps(columns: Floats, weights: Floats, sums: Floats) -> None:
 
 
 @kernel
-def _fill(points: Floats, columns: Floats, distances: Floats) -> None:
-    """Set `distances[i, j] = sum_f |points[i, f] - columns[f, j]|`."""
-    # Two points at once, so that neither sum waits for its own last addition.
-    for i in range(0, len(points), 2):
-        other = min(i + 1, len(points) - 1)
-        for j in range(0, columns.shape[1], DOUBLES):
-            first, second = zeros(columns), zeros(columns)
+def _fill(points: Floats, tiles: Floats, distances: Floats) -> None:
+    """Set `distances[i, j] = sum_f |points[i, f] - others[j, f]|`.
+
+    `tiles` holds the others by vector, coordinate and place.
+    """
+    for tile in range(len(tiles)):
+        # Four points at once, so that no sum waits for its own last addition.
+        for a in range(0, len(points), 4):
+            b, c, d = (
+                min(a + 1, len(points) - 1),
+                min(a + 2, len(points) - 1),
+                min(a + 3, len(points) - 1),
+            )
+            first, second, third, fourth = zeros(tiles), zeros(tiles), zeros(tiles), zeros(tiles)
             for f in range(points.shape[1]):
-                first += absolute(load(columns, (f, j)) - points[i, f])
-                second += absolute(load(columns, (f, j)) - points[other, f])
-            store(distances, (i, j), first)
-            store(distances, (other, j), second)
+                others = load(tiles, (tile, f, 0))
+                first += absolute(others - points[a, f])
+                second += absolute(others - points[b, f])
+                third += absolute(others - points[c, f])
+                fourth += absolute(others - points[d, f])
+            store(distances, (a, DOUBLES * tile), first)
+            store(distances, (b, DOUBLES * tile), second)
+            store(distances, (c, DOUBLES * tile), third)
+            store(distances, (d, DOUBLES * tile), fourth)
