@@ -64,7 +64,8 @@ class Index(ABC):
 class Backend(Part):
     """Where the heavy work of graphs, solvers, certificates and predictors runs.
 
-    Only `index` must be written; the distances are SciPy's unless they are overridden.
+    Only `index` must be written; the distances are SciPy's unless they are overridden. Several
+    threads may call the methods at once.
 
     Attributes:
         n_jobs: The most threads that it may use. A model lowers it to its own `n_jobs`.

@@ -23,7 +23,7 @@ from metricprop.predictors._spreading import log_shares, spread, spread_left_out
 from metricprop.predictors._stacking import stack
 from metricprop.predictors._vote import settle_by_nearest
 
-_OPTIMISM = 40  # labels' worth by which learned rates flatter their own left-out scores
+_OPTIMISM = 60  # labels' worth by which learned rates flatter their own left-out scores
 _ROWS_PER_LABEL = 40  # with more, most rows are far from any label, and the spreading leads
 _STEPS = (2, 100)  # a mean walk passes about two labels, and a longer one leaves its class
 
@@ -138,8 +138,9 @@ def _experts(values: Floats, spreading: Floats, y: Ints) -> Floats:
 def _prior(y: Ints) -> Floats:
     """Return the experts' weights before any row is left out, near those that tables lead to."""
     far = len(y) / (len(y) + _ROWS_PER_LABEL * np.count_nonzero(y >= 0))
-    kernel = (1 - far) * 1.4 * (1 + np.log(y.max() + 1))  # more classes need a sharper softmax
-    return np.array([0.8 * kernel, kernel, far, 0.1])
+    kernel = (1 - far) * 2.1 * (1 + np.log(y.max() + 1))  # more classes need a sharper softmax
+    spreading = far + 1.5 * far**2  # long walks flatten the shares
+    return np.array([kernel / 3, kernel, spreading, 0.1])
 
 
 def _probabilities(experts: Floats, state: State) -> Floats:

@@ -16,7 +16,9 @@ from metricprop.predictors._regression import Regression, predict, regress
 from metricprop.predictors._relevance import determine_relevance, mean_gaps
 from metricprop.predictors._stacking import folds
 
-_RIDGES = (0.02, 1.0)  # of the second regression, which borrows the noise that the first learned
+# The second regression borrows the noise that the first learned, which few labels understate.
+_FIRST_RIDGE, _HALVING_LABELS, _MOST_RIDGE = 0.3, 400, 0.5
+_MEAN_DISTANCE = 0.5  # half of where the first starts, so that one is smooth and one is sharp
 # With fewer labels than this, directions that were fitted to a row's label give it away.
 _LABELS_PER_FEATURE, _MOST_CROSS_FITTED = 10, 2_000
 _SCREEN = 8  # anchors around an added label, which confine its effect as all the others would
@@ -29,11 +31,14 @@ def fit(data: Data, ridge: float | None) -> tuple[State, Floats]:
     rates, noise = determine_relevance(anchors, targets, scales, data.seed, data.backend)
     # With few labels for each feature, both scalings are mostly noise, which would spoil a graph.
     plain, trust = plain_scales(data.X), count / (count + width / 2)
+    relevance = plain * (np.sqrt(rates * scales) / plain) ** trust
+    least = _FIRST_RIDGE / (1 + count / _HALVING_LABELS)
     state = {
         "scales": np.array([rates, scales]),
         "directions": directions,
-        "ridges": np.array([ridge or noise, ridge or np.clip(noise, *_RIDGES)]),
-        "relevance": plain * (np.sqrt(rates * scales) / plain) ** trust,
+        "ridges": np.array([ridge or noise, ridge or np.clip(noise, least, _MOST_RIDGE)]),
+        # Rounded, or noise in the last digits would choose among equally near neighbours.
+        "relevance": relevance.astype(np.float32).astype(np.float64),
     }
     left_out = _regress(state, anchors, np.array([targets, targets]), data.backend, "")
     if count < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED):
@@ -75,9 +80,9 @@ def centred(y: Ints) -> Floats:
 
 
 def _discriminant(data: Data) -> tuple[Floats, Floats]:
-    """Return that basis's directions and scales, which put labelled rows 1 apart on average."""
+    """Return that basis's directions and scales."""
     basis, width = create("basis", "discriminant").project(data).matrix, data.X.shape[1]
-    basis = basis / (mean_gaps(data.X[data.labeled] @ basis).sum() or 1.0)
+    basis = basis * _MEAN_DISTANCE / (mean_gaps(data.X[data.labeled] @ basis).sum() or 1.0)
     return basis[:, :-width].toarray(), basis[:, -width:].diagonal()
 
 

@@ -83,7 +83,7 @@ def predict(regression: Regression, points: Floats, anchors: Floats, backend: Ba
 def _cholesky(system: Floats, beside_others: bool) -> Floats:
     """Return the lower factor. NumPy's lets other threads run, and SciPy's needs no copy."""
     if beside_others:
-        return np.linalg.cholesky(system.T)
+        return np.asarray(np.linalg.cholesky(system.T), np.float64)
     return np.asarray(linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False))
 
 

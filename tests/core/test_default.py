@@ -94,7 +94,7 @@ def test_diffusion_solves_its_system(n_steps):
 def test_left_out_scores_know_nothing_of_labels_that_are_noise():
     rng = np.random.default_rng(0)
     points, y = rng.random((400, 60)), np.where(np.arange(400) < 200, rng.integers(0, 2, 400), -1)
-    shares = spread_left_out(steps_to(*CPU.index(points).nearest(points, 11), 400), y, 4)
+    shares = spread_left_out(steps_to(*CPU.index(points).nearest(points, 11), 400), y, 4, 1)
     assert 0.38 < (shares.argmax(axis=1) == y)[:200].mean() < 0.62
     model = mp.MetricPropagation(unlabeled=-1).fit(points, y)
     assert model.label_distributions_[200:].max(axis=1).mean() < 0.7
