@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from metricprop.interfaces import Certificate, Floats, Ints
+from metricprop.interfaces import Certificate, Floats
+from metricprop.problems._duals import balanced, feasible, listed_slopes
 from metricprop.problems._objective import MarginSolution, MarginTerms, valid_numbers
+from metricprop.problems._quadratic import flat_form
 
 Costs = Callable[[Floats, Floats], tuple[float, float]]
 """Takes weights and margins, and returns all constraints' penalties and the objective."""
@@ -24,35 +26,22 @@ def certify(problem: MarginTerms, solution: MarginSolution, costs: Costs) -> Cer
     fixed = margins if problem.free is None else margins[~problem.free]
     primal = max(0.0, -weights.min(), np.abs(fixed).max(initial=0.0))
 
-    listed = problem.take(solution.rows)
-    slopes, dual = _feasible_slopes(problem, listed.near[:, 0], solution.duals / lam)
-    conjugates = problem.penalty.conjugate(np.append(slopes, 0.0))
-    values = problem.values(listed, weights, margins)
-    unlisted = problem.n_rows - len(listed)
-    fenchel = (conjugates[:-1] - slopes * values).sum() + (unlisted and unlisted * conjugates[-1])
-    complementarity = abs(penalties + lam * float(fenchel)) / scale
+    def complementarity(slopes: Floats) -> float:
+        conjugates = problem.penalty.conjugate(np.append(slopes, 0.0))
+        fenchel = (conjugates[:-1] - slopes * values).sum()
+        fenchel += (unlisted := problem.n_rows - len(listed)) and unlisted * conjugates[-1]
+        return abs(penalties + lam * float(fenchel)) / scale
 
-    force = listed.force(problem.data.X, lam * slopes)
-    residuals = problem.coupling.regularizer.residuals(weights, force, scale)
-    if "gap" in residuals:
-        residuals["gap"] += complementarity
-    found = {"primal": primal, "dual": dual, "complementarity": complementarity, **residuals}
-    return Certificate(residuals={name: float(value) for name, value in found.items()})
+    def of_weights(slopes: Floats) -> dict[str, float]:
+        found = cost.residuals(weights, listed.force(problem.data.X, lam * slopes), scale)
+        return found | ({"gap": found["gap"] + complementarity(slopes)} if "gap" in found else {})
 
-
-def _feasible_slopes(problem: MarginTerms, owners: Ints, slopes: Floats) -> tuple[Floats, float]:
-    """Move the duals into their domain, where the gap is a bound, and say how far that was."""
-    low, high = problem.penalty.slopes()
-    inside = np.clip(slopes, low, high)
-    distance = float(np.abs(slopes - inside).max(initial=0.0))
-    if problem.free is None:
-        return inside, distance
-    # A free margin is stationary only if its owner's duals sum to 1.
-    count = len(problem.free)
-    missing = (1 / problem.lam - np.bincount(owners, inside, count)) * problem.free
-    room = np.where(missing[owners] > 0, high - inside, inside - low)
-    room = np.where(np.isfinite(room), room, np.abs(inside) + np.abs(missing[owners]))
-    total = np.bincount(owners, room, count)
-    shares = np.clip(missing / np.where(total > 0, total, np.inf), -1.0, 1.0)
-    moved = np.clip(inside + shares[owners] * room, low, high)
-    return moved, max(distance, problem.lam * float(np.abs(missing).max()))
+    listed, slopes = listed_slopes(problem, solution)
+    slopes, dual = feasible(problem, listed, slopes)
+    values, cost = problem.values(listed, weights, margins), problem.coupling.regularizer
+    found = {"primal": primal, "dual": dual, "complementarity": complementarity(slopes)}
+    found |= of_weights(slopes)
+    if (form := flat_form(cost)) and found["gap"] == np.inf:
+        found["gap"] = of_weights(balanced(problem, listed, slopes, form))["gap"]
+    # A NaN would slip through `max`.
+    return Certificate(residuals={k: np.inf if np.isnan(v) else float(v) for k, v in found.items()})

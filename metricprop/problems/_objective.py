@@ -10,6 +10,7 @@ import numpy as np
 from metricprop._errors import IncompatibleError, InputError
 from metricprop.interfaces import Coupling, Data, Floats, Index, Ints, Mask, Penalty, Solution
 from metricprop.problems._memo import LastResult
+from metricprop.problems._quadratic import QuadraticRegularizer, require_convex
 from metricprop.problems._rows import Rows
 
 
@@ -48,6 +49,8 @@ class MarginTerms:
     free: Mask | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.coupling.regularizer, QuadraticRegularizer):
+            require_convex(self.coupling.regularizer)
         for pairs in (self.rows.near, self.rows.far):
             if len(pairs) and not 0 <= pairs.min() <= pairs.max() < len(self.data.X):
                 raise InputError(f"A constraint names a row outside 0..{len(self.data.X) - 1}.")

@@ -22,9 +22,10 @@ class Normalized(Scheme):
     """The normalised Laplacian I - E: well-connected rows get larger weights."""
 
     def regularizer(self, affinity: Sparse, *, ridge: float, prior: float) -> Regularizer:
-        connected = sparse.diags_array((affinity.sum(axis=1) > 0).astype(float), format="csr")
-        matrix = connected - _normalize(affinity)
-        return QuadraticRegularizer(matrix=matrix, ridge=ridge, prior=prior)
+        degrees = affinity.sum(axis=1)
+        matrix = sparse.diags_array((degrees > 0) * 1.0, format="csr") - _normalize(affinity)
+        null = np.sqrt(np.where(degrees > 0, degrees, 1.0))
+        return QuadraticRegularizer(matrix=matrix, null=null, ridge=ridge, prior=prior)
 
 
 @final
@@ -38,7 +39,7 @@ class Iterated(Scheme):
 
     def regularizer(self, affinity: Sparse, *, ridge: float, prior: float) -> Regularizer:
         matrix = sparse.linalg.matrix_power(_laplacian(affinity), self.power)
-        return QuadraticRegularizer(matrix=(matrix + matrix.T) / 2, ridge=ridge, prior=prior)
+        return QuadraticRegularizer(matrix=matrix, ridge=ridge, prior=prior)
 
 
 def _normalize(affinity: Sparse) -> Sparse:

@@ -18,7 +18,7 @@ from metricprop.solvers._working_set import WorkingSet
 _FIRST_INTERVAL = 3  # the first scan is at the prior, so its constraints are soon the wrong ones
 _LEAST_INTERVAL = 8  # a scan costs about as much as this many sweeps
 _OVERSHOOT = 2.5  # over-relaxed steps are this much longer than the stationarity residual
-_OF_WEIGHTS = ("stationarity", "scale", "drift", "gap")  # the residuals that sweeps lower
+_OF_WEIGHTS = ("stationarity", "gap")  # the residuals that sweeps lower
 _ROUNDING = 1e-30  # a relative squared movement below this is noise
 _DUAL_SWEEPS = 100  # an exact step releases one dual at a time: a slow start for thousands
 # Sweeps crawl along nearly flat directions. A problem this small can afford Newton's method.

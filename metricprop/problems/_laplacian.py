@@ -1,0 +1,98 @@
+"""A graph Laplacian as an electrical network, whose flows bound `r' Q^+ r` without a factor."""
+
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from metricprop._typing import Floats, Sparse
+from metricprop.problems._conjugate_gradients import conjugate_gradients
+
+_ROUNDING = 1e-12  # of a sum over some thousands of edges
+_STEPS_PER_LOOK, _MOST_LOOKS = 10, 30  # a look costs about three steps
+
+
+def is_laplacian(Q: Sparse, null: Floats) -> bool:
+    """Say whether no entry off the diagonal is positive, and Q maps a positive vector to 0."""
+    diagonal = Q.diagonal()
+    signs = np.count_nonzero(Q.data > 0) == np.count_nonzero(diagonal > 0) and (null > 0).all()
+    return bool(signs and (np.abs(Q @ null) <= _ROUNDING * diagonal * null).all())
+
+
+class Laplacian:
+    """`w' Q w` as the sum over edges of `conductance * (w_i / null_i - w_j / null_j)^2`.
+
+    Differences keep their digits where weights are huge and all but equal.
+
+    Attributes:
+        component: The connected component of each row.
+        null: On each component, the vector that Q maps to 0.
+    """
+
+    def __init__(self, Q: Sparse, null: Floats) -> None:
+        edges = sparse.coo_array(-sparse.triu(Q, 1))
+        edges.eliminate_zeros()
+        edges.data *= null[edges.row] * null[edges.col]
+        rows = sparse.eye_array(len(null), format="csr")
+        self._incidence = rows[edges.row] - rows[edges.col]
+        self._edges, self._conductances = edges, edges.data[:, None]
+        self.component, self.null = csgraph.connected_components(edges, directed=False)[1], null
+
+    def value(self, weights: Floats) -> float:
+        """Return `tr(W' Q W)`."""
+        return float(self._power(weights / self.null[:, None]).sum())
+
+    def product(self, weights: Floats) -> Floats:
+        """Return `Q W`."""
+        return self._outflow(weights / self.null[:, None]) / self.null[:, None]
+
+    def energy(self, demands: Floats) -> Floats:
+        """Return an upper bound on `r' Q^+ r` for each column r, which must be in Q's range.
+
+        By Thomson's principle, any flow that meets the demands has at least that energy. This one
+        comes from conjugate gradients, and what they leave goes along a maximum spanning tree.
+        """
+        demands = demands * self.null[:, None]
+        matrix = self._incidence.T @ (self._incidence * self._conductances)
+        steps, best = conjugate_gradients(matrix.tocsr(), demands), self._tree_energy(demands)
+        for voltages, _, _ in islice(islice(steps, 0, None, _STEPS_PER_LOOK), 1, _MOST_LOOKS):
+            met, left = self._power(voltages), self._tree_energy(demands - self._outflow(voltages))
+            best = np.minimum(best, (np.sqrt(met) + np.sqrt(left)) ** 2)
+            if best.sum() <= 2 * met.sum():
+                break
+        return best
+
+    def uncertainty(self, weights: Floats) -> float:
+        """Return how far rounding may move the value, beyond its own last digits."""
+        blur = np.finfo(float).eps * np.abs(weights / self.null[:, None]) * (self.null != 1)[:, None]
+        noise = float((self._conductances * (abs(self._incidence) @ blur) ** 2).sum())
+        return noise + 2 * float(np.sqrt(noise * self.value(weights)))
+
+    def _power(self, voltages: Floats) -> Floats:
+        drops = self._incidence @ voltages
+        return np.asarray(np.einsum("ef,ef->f", drops, drops * self._conductances))
+
+    def _outflow(self, voltages: Floats) -> Floats:
+        return np.asarray(self._incidence.T @ (self._conductances * (self._incidence @ voltages)))
+
+    def _tree_energy(self, demands: Floats) -> Floats:
+        order, subtrees, resistances = self._tree
+        return np.asarray(np.einsum("i,if->f", resistances, subtrees.solve(demands[order]) ** 2))
+
+    @cached_property
+    def _tree(self) -> tuple[Any, Any, Floats]:
+        """The rows from leaves to roots, what sums their subtrees, and each one's resistance up."""
+        tree = csgraph.minimum_spanning_tree(self._edges.power(-1.0))
+        roots = np.unique(self.component, return_index=True)[1]
+        depths, parents, _ = csgraph.dijkstra(
+            tree, False, roots, return_predecessors=True, unweighted=True, min_only=True
+        )
+        order, children = np.argsort(-depths, kind="stable"), np.flatnonzero(parents >= 0)
+        up = sparse.csr_array((np.ones(len(children)), (parents[children], children)), tree.shape)
+        sums = (sparse.eye_array(len(order), format="csr") - up)[order][:, order]
+        resistances = up.multiply(tree + tree.T).sum(axis=0)
+        factor = sparse.linalg.splu(sums.tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0)
+        return order, factor, resistances[order]
