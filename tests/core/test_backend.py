@@ -1,3 +1,5 @@
+import threading
+
 """The back end is a slot of its own, does all the heavy work, and keeps within `n_jobs`."""
 
 from collections import Counter
@@ -11,6 +13,7 @@ from tables import blobs
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import metricprop as mp
+from metricprop._threads import parallel_map
 from metricprop.interfaces import Backend, Basis, Solver
 
 X, Y, _ = blobs(60)
@@ -150,3 +153,11 @@ def test_a_back_end_without_a_name_is_replaced_by_the_cpu_on_loading():
     model.save("model")
     with pytest.warns(mp.DataWarning, match="SearchOnly.*'cpu' is used"):
         np.testing.assert_allclose(mp.load("model").predict_proba(X), model.predict_proba(X))
+
+
+def test_a_parallel_map_keeps_its_order_and_its_tasks_start_no_more_threads():
+    def threads_within(_):
+        return set(parallel_map(lambda _: threading.get_ident(), range(50), 4))
+
+    assert parallel_map(str, range(100), 3) == [*map(str, range(100))]
+    assert all(len(threads) == 1 for threads in parallel_map(threads_within, range(8), 2))
