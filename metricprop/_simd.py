@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, types
 from numba.core import cgutils
 
 SINGLES = 64
@@ -19,8 +19,25 @@ SINGLES = 64
 DOUBLES = 8
 """The length of a vector of float64: one cache line."""
 
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+_Function = Callable[..., Any]
 _FUSABLE = ("contract",)
+
+
+def _intrinsic(twin: _Function) -> Callable[[_Function], _Function]:
+    """Define an operation by its LLVM code, and by a NumPy twin for `NUMBA_DISABLE_JIT=1`."""
+    return lambda definition: twin if config.DISABLE_JIT else extending.intrinsic(definition)
+
+
+def _lanes(array: Any, index: tuple[int, ...]) -> Any:
+    return array[index[:-1]][index[-1] :][: _length(array)]
+
+
+def _length(array: Any) -> int:
+    return SINGLES if array.dtype == np.float32 else DOUBLES
+
+
+def _bits(truths: Any) -> Any:
+    return sum(1 << int(place) for place in np.flatnonzero(truths))
 
 
 class _Vector(types.Type):
@@ -81,7 +98,7 @@ for _name in ("add", "sub", "mul"):
     _define(getattr(operator, f"i{_name}"), f"f{_name}")
 
 
-@_intrinsic
+@_intrinsic(lambda array, index: _lanes(array, index).copy())
 def load(typing: Any, array: Any, index: Any) -> Any:
     """Return the vector that starts at `array[index]`."""
 
@@ -91,7 +108,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     return _Vector(array.dtype)(array, index), generate
 
 
-@_intrinsic
+@_intrinsic(lambda array, index, vector: np.copyto(_lanes(array, index), vector))
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector from `array[index]` on."""
 
@@ -101,14 +118,14 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, index, _Vector(array.dtype)), generate
 
 
-@_intrinsic
+@_intrinsic(lambda array: np.zeros(_length(array), array.dtype))
 def zeros(typing: Any, array: Any) -> Any:
     """Return the zero vector of an array's type."""
     vector = _Vector(array.dtype)
     return vector(array), lambda *call: vector.ir(None)
 
 
-@_intrinsic
+@_intrinsic(np.sum)
 def total(typing: Any, vector: Any) -> Any:
     """Return the sum of a vector's entries."""
 
@@ -127,7 +144,7 @@ def total(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), generate
 
 
-@_intrinsic
+@_intrinsic(np.abs)
 def absolute(typing: Any, vector: Any) -> Any:
     """Return a vector of float64 with its sign bits cleared."""
 
@@ -139,7 +156,7 @@ def absolute(typing: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
-@_intrinsic
+@_intrinsic(lambda left, right: _bits(left < right))
 def below(typing: Any, left: Any, right: Any) -> Any:
     """Return a bit for each place where `left < right`."""
 
@@ -150,7 +167,7 @@ def below(typing: Any, left: Any, right: Any) -> Any:
     return types.int64(left, right), generate
 
 
-@_intrinsic
+@_intrinsic(lambda left, right, then, otherwise: np.where(left < right, then, otherwise))
 def where_below(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """Return `then` where `left < right`, and `otherwise` elsewhere."""
 
@@ -161,7 +178,7 @@ def where_below(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -
     return left(left, right, then, otherwise), generate
 
 
-@_intrinsic
+@_intrinsic(lambda bits: int(bits & -bits).bit_length() - 1)
 def lowest_bit(typing: Any, bits: Any) -> Any:
     """Return the place of the lowest bit that is set."""
 

@@ -208,7 +208,7 @@ def _maximize(dual: Dual, count: int) -> None:
                 value = by_dual[_VALUE, r]
                 slope = by_dual[_OFFSET, r] - by_dual[_CURVATURE, r] * value
                 slope += _dot(A, r, by_variable, _W)
-                inward = slope * ((value <= by_dual[_LO, r]) - (value >= by_dual[_HI, r]))
+                inward = slope * (int(value <= by_dual[_LO, r]) - int(value >= by_dual[_HI, r]))
                 if inward > steepest:
                     entering, steepest, by_dual[_SLOPE, size] = r, inward, slope
             interior[size] = entering

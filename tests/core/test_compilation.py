@@ -1,0 +1,71 @@
+"""Kernels give the same answers whatever has become of numba's cache, or of numba's compiler."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tables import blobs
+
+import metricprop as mp
+
+KERNEL = """
+import numpy as np
+from metricprop.backends._cpu._cityblock import cityblock
+print(cityblock(np.array([[1.0, 2.0]]), np.array([[4.0, 0.0]]), 1).item())
+"""
+FULL_DISK = """
+import resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+"""
+
+
+def python(code, **environment):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(Path("cache").absolute()), **environment}
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", code], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_a_change_to_the_vectors_leaves_no_stale_kernel():
+    ignored = shutil.ignore_patterns("__pycache__")
+    simd = (
+        shutil.copytree(Path(mp.__file__).parent, Path("metricprop"), ignore=ignored) / "_simd.py"
+    )
+    assert python(KERNEL) == 5
+    simd.write_text(simd.read_text().replace("2**63 - 1", "-1"))  # `absolute` now keeps the sign
+    assert abs(python(KERNEL)) == 1
+
+
+def test_a_damaged_cache_is_passed_over():
+    python(KERNEL)
+    files = list(Path("cache").rglob("*.nb[ic]"))
+    assert files
+    for path in files:
+        path.write_bytes(path.read_bytes()[:40])
+    assert python(KERNEL) == 5
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs resource limits")
+def test_a_cache_that_cannot_be_written_is_passed_over():
+    assert python(FULL_DISK + KERNEL) == 5
+
+
+def test_kernels_run_without_the_compiler():
+    X, y, _ = blobs(24)
+    recipes = ["default", "isd-l2", "fssm"]
+    code = f"""
+import metricprop as mp
+models = [mp.recipe(name).fit({X.tolist()}, {y.tolist()}) for name in {recipes}]
+assert all(model.certificate_.ok for model in models)
+print([model.solution_.objective for model in models])
+"""
+    expected = [mp.recipe(name).fit(X, y).solution_.objective for name in recipes]
+    np.testing.assert_allclose(python(code, NUMBA_DISABLE_JIT="1"), expected, rtol=2e-4)
