@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from numbers import Integral
-from threading import Lock, local
+from threading import Lock, Thread, local
 from typing import Any, TypeVar
 
 import joblib
@@ -88,6 +88,22 @@ def thread_pool(n_threads: int) -> Iterator[ParallelFor]:
                 helper.result()
 
         yield parallel_for
+
+
+def interruptible(work: Callable[[], Result]) -> Result:
+    """Wait, where Ctrl-C is seen, for foreign code that ignores it. That code runs on alone."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, name="metricprop", daemon=True).start()  # a pool's would delay the exit
+    while not outcome.done():
+        wait([outcome], timeout=0.1)  # on Windows, an endless wait ignores signals
+    return outcome.result()
 
 
 def parallel_map(

@@ -1,9 +1,15 @@
 """Chooses a solver."""
 
+import warnings
 from typing import final
 
 from metricprop import _registry
+from metricprop._errors import DataWarning
 from metricprop.interfaces import Problem, Solution, SolveOptions, Solver
+from metricprop.problems import MarginProblem
+from metricprop.solvers._cvxpy import CvxpySolver
+
+_MANY_TERMS = 50_000  # constraints and edges, by coordinates: Clarabel then needs seconds
 
 
 @final
@@ -32,7 +38,21 @@ class AutoSolver(Solver):
         assert solver is not None
         given = {name: value for name, value in self.get_params().items() if value is not None}
         solver.set_params(**given).validate()
+        _warn_if_slow(solver, problem)
         return solver.solve(problem, options)
+
+
+def _warn_if_slow(solver: Solver, problem: Problem) -> None:
+    if not isinstance(solver, CvxpySolver) or not isinstance(problem, MarginProblem):
+        return
+    if (problem.n_rows + problem.coupling.affinity.nnz) * problem.data.X.shape[1] > _MANY_TERMS:
+        reason = _registry.create("solver", "native").unsupported(problem)
+        warnings.warn(
+            f"The solver 'auto' has chosen 'cvxpy', which may take minutes. For 'native', {reason}."
+            " Set solver='cvxpy' to accept that.",
+            DataWarning,
+            stacklevel=8,
+        )
 
 
 def _first_able(problem: Problem) -> Solver | None:

@@ -7,6 +7,7 @@ from typing import Any, final
 import numpy as np
 
 from metricprop._errors import SolverError
+from metricprop._threads import interruptible
 from metricprop.interfaces import Capabilities, Problem, SolveOptions, Status
 from metricprop.problems import (
     MarginProblem,
@@ -111,13 +112,12 @@ class CvxpySolver(UntilCertified):
         task = cp.Problem(cp.Minimize(cost), constraints)
         # Stationarity is the root of a gap, so the gap must be small twice over.
         accuracy = max(self.tol**2 / 1e3, 1e-13)
+        settings = settings | dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], accuracy)
+        settings |= {"max_iter": self.max_iter, "accept_unknown": True}
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Solution may be inaccurate")
-                task.solve(
-                    solver="CLARABEL", max_iter=self.max_iter, tol_gap_abs=accuracy,
-                    tol_gap_rel=accuracy, tol_feas=accuracy, accept_unknown=True, **settings,
-                )  # fmt: skip
+                interruptible(lambda: task.solve(solver="CLARABEL", **settings))
         except (cp.SolverError, cp.DCPError) as error:
             raise SolverError(f"cvxpy could not solve the problem: {error}") from error
         if task.status not in cp.settings.SOLUTION_PRESENT:

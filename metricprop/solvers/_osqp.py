@@ -1,8 +1,10 @@
 """OSQP on the written-out QP."""
 
 import math
+import signal
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from threading import Lock
 from typing import Any, final
 
 import numpy as np
@@ -13,6 +15,8 @@ from metricprop.interfaces import Problem, SolveOptions, Status
 from metricprop.problems import PIECEWISE_QUADRATIC, MarginProblem, MarginSolution, QuadraticProgram
 from metricprop.solvers._stopping import UntilCertified
 
+# OSQP swaps the process's handler of Ctrl-C while it runs. Two at once would never swap it back.
+_SIGNALS = Lock()
 _ACCURACIES = 10.0 ** -np.arange(0, 8)  # as shares of tol; OSQP's residuals are not ours
 # Without a ridge, OSQP's step rho can swing for ever. So it adapts ever more slowly, and at last
 # stays fixed, for which ADMM converges. Each stage lasts until this share of `max_iter` is spent.
@@ -84,9 +88,11 @@ def _run(engine: Any, accuracy: float, max_iter: int) -> Any:
     import osqp
 
     engine.update_settings(eps_abs=accuracy, eps_rel=accuracy, max_iter=max_iter)
-    result = engine.solve(raise_error=False)
+    with _SIGNALS:
+        result = engine.solve(raise_error=False)
     outcome = osqp.SolverStatus(result.info.status_val).name
     if outcome == "OSQP_SIGINT":
+        signal.raise_signal(signal.SIGINT)  # for the main thread, if this is another
         raise KeyboardInterrupt
     if "_SOLVED" not in outcome and outcome != "OSQP_MAX_ITER_REACHED":
         raise SolverError(
