@@ -11,12 +11,17 @@ from metricprop.interfaces import Data, Floats, Ints, Mask, MetricField, Predict
 from metricprop.predictors._vote import tally
 
 _NEWTON_STEPS = 25  # a step at most doubles a line, and none is steeper than a few thousand
+_FAINT = 1e-6  # too little to outweigh any real vote
 _RIDGE = 1e-2  # a voter may separate its class perfectly
 
 
 @final
 class CalibratedVote(Predictor):
-    """Each labelled row turns its distance into P(same class), and these are summed by class."""
+    """Each labelled row turns its distance into P(same class), and votes for its own class.
+
+    Its vote is by how much that exceeds the class's share of the labels. A plain sum would count
+    the shares twice, in the number of voters and in each vote.
+    """
 
     def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
         voters, y = field.take(data.labeled), data.y[data.labeled]
@@ -28,7 +33,7 @@ class CalibratedVote(Predictor):
             )
             for rows in blocks(len(y), 8 * len(y))
         ]
-        return {"lines": np.concatenate(lines)}
+        return {"lines": np.concatenate(lines), "shares": np.bincount(y)[y] / len(y)}
 
     def scores(
         self, field: MetricField, y: Ints, queries: Queries, state: dict[str, NDArray[Any]]
@@ -38,7 +43,9 @@ class CalibratedVote(Predictor):
         scores = np.empty((len(queries.points), y.max() + 1))
         for rows in blocks(len(scores), len(labeled)):
             distances = voters.pairwise(queries.take(rows), "reference")
-            votes = np.maximum(expit(intercepts + slopes * distances), 1e-300)
+            chances = np.maximum(expit(intercepts + slopes * distances), 1e-290)
+            # A model of 0.1 has no shares. Where no chance exceeds its share, the chances decide.
+            votes = np.maximum(chances - state.get("shares", 0.0), _FAINT * chances)
             order = np.argsort(distances, axis=1, kind="stable")
             scores[rows] = tally(
                 y[labeled][order], np.take_along_axis(votes, order, axis=1), scores.shape[1]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
-from sklearn.datasets import load_digits, make_moons
+from sklearn.datasets import load_digits, make_classification, make_moons
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
@@ -91,7 +91,7 @@ def test_rows_in_no_triplet_borrow_a_metric():
     assert model.field_.weights.sum(axis=1).min() > 1e-3
 
 
-def test_the_calibrated_vote_sums_logistic_regressions():
+def test_the_calibrated_vote_sums_what_logistic_regressions_add_to_the_shares():
     X, y, _ = blobs(40, n_classes=2, spread=3, hidden=0)
     model, expected = mp.recipe("fsm", preprocess=None).fit(X, y), np.zeros((len(NEW), 2))
     known, new = (model.pairwise_distances(rows, direction="reference") ** 2 for rows in (X, NEW))
@@ -99,9 +99,20 @@ def test_the_calibrated_vote_sums_logistic_regressions():
         unit, others = known[:, j].mean(), np.arange(40) != j
         line = LogisticRegression(C=100, fit_intercept=False, tol=1e-10, max_iter=1000)
         line.fit(np.vander(known[others, j] / unit, 2), y[others] == y[j])
-        expected[:, y[j]] += line.predict_proba(np.vander(new[:, j] / unit, 2))[:, 1]
+        chances = line.predict_proba(np.vander(new[:, j] / unit, 2))[:, 1]
+        expected[:, y[j]] += np.maximum(chances - np.mean(y == y[j]), 0)
     expected /= expected.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(model.predict_proba(NEW), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("recipe", ["fsm", "fssm"])
+def test_frome_s_methods_find_a_small_class_about_as_well_as_plain_neighbours(recipe):
+    X, y = make_classification(360, 5, weights=[0.85], class_sep=1.5, random_state=3)
+    ours, plain = (
+        mp.recipe(name).fit(X[:180], y[:180]).predict(X[180:])[y[180:] == 1].mean()
+        for name in (recipe, "euclidean")
+    )
+    assert ours >= plain - 0.1 > 0.3
 
 
 def test_the_kernel_predictor_matches_its_dense_definition():
