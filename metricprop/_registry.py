@@ -132,7 +132,7 @@ def load(entry: Entry, plugin: Plugin) -> Any:
     if entry.kind == "recipe":
         if not isinstance(target, Mapping):
             raise PluginError(f"{where} must be a mapping of parameters.")
-    elif not isinstance(target, type) or getattr(target, "kind", None) != entry.kind:
+    elif not isinstance(target, type) or kind_of(target) != entry.kind:
         base = "MetricField" if entry.kind == "field" else entry.kind.capitalize()
         raise PluginError(f"{where} must be a subclass of metricprop.interfaces.{base}.")
     elif missing := sorted(getattr(target, "__abstractmethods__", ())):
@@ -140,9 +140,16 @@ def load(entry: Entry, plugin: Plugin) -> Any:
     return target
 
 
+def kind_of(part: Any) -> str:
+    """Return the kind that a part's interface states, even if a parameter is also called `kind`."""
+    bases = (part if isinstance(part, type) else type(part)).__mro__
+    stated = (vars(base).get("kind") for base in reversed(bases))
+    return next((kind for kind in stated if isinstance(kind, str) and kind in _host.KINDS), "")
+
+
 def name_of(part: Any) -> str | None:
     """Return the name under which a part's class is registered, or None."""
-    for entry, plugin in claims(part.kind):
+    for entry, plugin in claims(kind_of(part)):
         target = entry.target
         if isinstance(target, str):
             # Comparing names first spares importing every other part of the kind.
@@ -159,4 +166,4 @@ def name_of(part: Any) -> str | None:
 
 def describe(part: Any) -> str:
     """Name a part for a message, as in "solver 'native'"."""
-    return f"{part.kind} {name_of(part) or type(part).__name__!r}"
+    return f"{kind_of(part)} {name_of(part) or type(part).__name__!r}"

@@ -19,7 +19,7 @@ class HasSlots(BaseEstimator):
         for key, value in parameters.items():
             name, _, rest = key.partition("__")
             if name not in own:
-                owner = _registry.describe(self) if hasattr(self, "kind") else type(self).__name__
+                owner = _registry.describe(self) if _registry.kind_of(self) else type(self).__name__
                 raise InputError(f"The {owner} has no parameter {name!r}. {suggest(name, own)}")
             if rest:
                 nested.setdefault(name, {})[rest] = value
@@ -38,7 +38,7 @@ class HasSlots(BaseEstimator):
     def _part(self, kind: str) -> Any:
         value = getattr(self, kind)
         part = _registry.create(kind, value) if isinstance(value, str) else value
-        if not isinstance(part, HasSlots) or getattr(part, "kind", None) != kind:
+        if not isinstance(part, HasSlots) or _registry.kind_of(part) != kind:
             names = ", ".join(_registry.available(kind))
             raise InputError(f"{kind} must be an instance of a {kind} or one of {names}: {value!r}")
         try:

@@ -19,12 +19,13 @@ from sklearn.utils.validation import check_is_fitted
 from metricprop import _preprocess
 from metricprop._checks import check_affinity, check_count
 from metricprop._errors import InputError
-from metricprop._estimator import MetricPropagation, fresh_copy
+from metricprop._estimator import MetricPropagation, fresh_copy, scored_rows
 from metricprop._typing import Floats, Ints, Sparse
 
 __all__ = ["LabeledKFold", "MetricSearchCV"]
 
 _LAM = "loss__lam"
+_FOLDS = 5  # what None means in scikit-learn
 
 
 class LabeledKFold(BaseCrossValidator):
@@ -58,7 +59,7 @@ class LabeledKFold(BaseCrossValidator):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
         """Yield the positions of each fold's training rows and test rows."""
         if groups is not None:
-            raise InputError("LabeledKFold would split groups. Pass your own list of splits as cv.")
+            raise InputError("LabeledKFold would split groups. Use a splitter such as GroupKFold.")
         count = X.shape[0] if hasattr(X, "shape") else len(X)
         _, codes = _preprocess.encode_labels(y, count, self.unlabeled)
         labeled = check_random_state(self.random_state).permutation(np.flatnonzero(codes >= 0))
@@ -84,8 +85,8 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         estimator: A `MetricPropagation`.
         param_grid: Lists of values by parameter name, or several such grids.
         scoring: The name of a scikit-learn scorer, or a scorer; None is accuracy.
-        cv: A number of folds for `LabeledKFold`, a splitter, or a list of (train, test) positions.
-            Unlabelled test rows are not scored.
+        cv: A number of folds for `LabeledKFold` (None is 5), a splitter, or a list of (train, test)
+            positions. Unlabelled test rows are not scored.
         refit: Whether to fit the best candidate on all rows.
         n_jobs: How many joblib workers share the folds.
 
@@ -123,11 +124,19 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(
-        self, X: Any, y: Any, *, affinity: Any = None, pairs: Any = None, triplets: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        groups: Any = None,
+        affinity: Any = None,
+        pairs: Any = None,
+        triplets: Any = None,
     ) -> Self:
-        """Score every candidate on every fold. The arguments are those of the model's `fit`.
+        """Score every candidate on every fold. `groups` is for the splitter.
 
-        A fold trains without the pairs and triplets that name one of its test rows.
+        The other arguments are those of the model's `fit`. A fold trains without the pairs and
+        triplets that name one of its test rows.
         """
         if not isinstance(self.estimator, MetricPropagation):
             raise InputError(
@@ -139,7 +148,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         candidates = list(ParameterGrid(self.param_grid))
         rows = _Rows.checked(X, y, affinity, pairs, triplets, self.estimator.unlabeled)
         models = [fresh_copy(self.estimator, c | {"unlabeled": rows.marker}) for c in candidates]
-        paths, splits = _paths(candidates), self._splits(rows)
+        paths, splits = _paths(candidates), self._splits(rows, groups)
         scorer = check_scoring(self.estimator, self.scoring or "accuracy")
         found = Parallel(n_jobs=self.n_jobs)(
             delayed(_score_path)([models[i] for i in path], rows, train, test, scorer)
@@ -172,22 +181,34 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self._best().predict_proba(X, affinity=affinity)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
-        """Return the best model's accuracy on the labelled rows of X."""
-        return self._best().score(X, y, sample_weight, affinity=affinity)
+        """Return the best model's score, by `scoring`, on the labelled rows of X."""
+        model = self._best()
+        if self.scoring is None:
+            return model.score(X, y, sample_weight, affinity=affinity)
+        table = _preprocess.as_table(X)
+        labels = _preprocess.as_labels(y, len(table))
+        rows = np.flatnonzero(scored_rows(model, labels))
+        edges = check_affinity(affinity, (len(table), len(model.field_.points)))
+        view = model if edges is None else _TestView(model, edges[rows])
+        weighted = {} if sample_weight is None else {"sample_weight": np.take(sample_weight, rows)}
+        truth = np.array(labels[rows].tolist())  # without the gaps, they need not be objects
+        scorer = check_scoring(model, self.scoring)
+        return float(scorer(view, table.take(rows, axis=0), truth, **weighted))
 
     def _best(self) -> MetricPropagation:
         check_is_fitted(self, "best_estimator_", msg="Fit this %(name)s first, with refit=True.")
         best: MetricPropagation = self.best_estimator_
         return best
 
-    def _splits(self, rows: "_Rows") -> list[tuple[Ints, Ints]]:
-        cv = self.cv
+    def _splits(self, rows: "_Rows", groups: Any) -> list[tuple[Ints, Ints]]:
+        cv = _FOLDS if self.cv is None else self.cv
         if isinstance(cv, int | np.integer):
             cv = LabeledKFold(int(cv), unlabeled=rows.marker)
         # Other splitters cannot sort gaps among labels, so they see the classes' numbers.
         labels = rows.y if isinstance(cv, LabeledKFold) else rows.codes
         positions, splits = np.arange(len(rows.y)), []
-        for train, test in cv.split(rows.X, labels) if hasattr(cv, "split") else cv:
+        grouped = () if groups is None else (groups,)
+        for train, test in cv.split(rows.X, labels, *grouped) if hasattr(cv, "split") else cv:
             scored = positions[test][rows.codes[test] >= 0]
             if not len(scored):
                 raise InputError("A test set has no labelled row. Use cv=LabeledKFold().")

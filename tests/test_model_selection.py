@@ -79,7 +79,7 @@ def test_the_search_agrees_with_cold_fits():
     assert ours.best_params_ == theirs.best_params_
     restored = pickle.loads(pickle.dumps(ours))
     np.testing.assert_array_equal(restored.predict_proba(frame), theirs.predict_proba(frame))
-    assert ours.score(frame, NAMES) == (ours.predict(frame) == NAMES)[KNOWN].mean()
+    assert ours.score(frame, NAMES) == pytest.approx(theirs.score(frame[KNOWN], NAMES[KNOWN]))
     assert len(pd.DataFrame(clone(ours).set_params(param_grid=LAMS).fit(X, Y).cv_results_)) == 3
 
 

@@ -56,9 +56,11 @@ def check_problem(assembly: Assembly, problem: Problem) -> None:
 
 def _check_input(name: str, part: Part, *, given: bool) -> None:
     if given and name in part.capabilities.refuses:
-        readers = _registry.parts(part.kind, lambda other: name in other.capabilities.uses)
+        readers = _registry.parts(
+            _registry.kind_of(part), lambda other: name in other.capabilities.uses
+        )
         raise IncompatibleError(
-            f"The {describe(part)} cannot use the {name}.{_use(part.kind, readers)}"
+            f"The {describe(part)} cannot use the {name}.{_use(_registry.kind_of(part), readers)}"
         )
     if not given and name in part.capabilities.needs:
         raise IncompatibleError(f"The {describe(part)} needs your own {name}: pass {name}= to fit.")
@@ -126,10 +128,12 @@ def _chosen(part: Part, names: Iterable[str], loss: Part) -> str:
         return ""
     presets = []
     with suppress(MetricPropError, TypeError):  # a broken recipe, or a part without defaults
-        presets.append({f"{part.kind}__{k}": v for k, v in type(part)().get_params().items()})
+        presets.append(
+            {f"{_registry.kind_of(part)}__{k}": v for k, v in type(part)().get_params().items()}
+        )
         recipes = (_registry.lookup("recipe", name) for name in _registry.available("recipe"))
         presets += [recipe for recipe in recipes if recipe.get("loss") == _registry.name_of(loss)]
-    values = {f"{part.kind}__{name}": getattr(part, name) for name in names}
+    values = {f"{_registry.kind_of(part)}__{name}": getattr(part, name) for name in names}
     return ", ".join(
         key
         for key, value in values.items()

@@ -21,6 +21,7 @@ from metricprop._atomic import PathLike
 from metricprop._checks import check_affinity, check_choice, check_count, require_choice
 from metricprop._engine import Assembly, FitOptions, FitResult
 from metricprop._errors import DataWarning, IncompatibleError, InputError
+from metricprop._estimator._neighbor_graph import undirected_graph
 from metricprop._model_file import SavedModel
 from metricprop._preprocess import Encoder
 from metricprop._slots import HasSlots
@@ -130,12 +131,23 @@ class MetricEstimator(HasSlots):
         n_neighbors: int = 5,
         *,
         mode: str = "connectivity",
+        undirected: bool = False,
         direction: Direction = "symmetric",
         affinity: Any = None,
     ) -> Sparse:
-        """Return `kneighbors` as a sparse matrix of ones or, with `mode="distance"`, distances."""
+        """Return `kneighbors` as a sparse matrix of ones or, with `mode="distance"`, distances.
+
+        `undirected=True` gives the fitted rows' graph as HDBSCAN and spectral methods need it:
+        symmetric, and joined into one component by the shortest edges that do so.
+        """
         require_choice("mode", mode, "connectivity", "distance")
+        if undirected and (X is not None or direction != "symmetric"):
+            raise InputError("undirected=True needs X=None and direction='symmetric'.")
         distances, found = self.kneighbors(X, n_neighbors, direction=direction, affinity=affinity)
+        if undirected:
+            with self._asking(None, None) as (result, _):
+                graph = undirected_graph(result.field, result.backend, found, distances)
+            return graph if mode == "distance" else graph.sign()
         entries = distances.ravel() if mode == "distance" else np.ones(found.size)
         starts = np.arange(0, found.size + 1, n_neighbors)
         shape = len(found), len(self.field_.points)

@@ -12,7 +12,7 @@ from metricprop import _preprocess
 from metricprop._errors import InputError
 from metricprop._estimator._base import MetricEstimator, shares
 from metricprop._model_file import SavedModel, require
-from metricprop._typing import Floats
+from metricprop._typing import Floats, Mask
 
 _CLASS_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
 
@@ -114,14 +114,8 @@ class MetricPropagation(ClassifierMixin, TransformerMixin, MetricEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return the accuracy on the labelled rows of X."""
         predicted = self.predict(X, affinity=affinity)
-        labels, marker = _preprocess.as_labels(y, len(predicted)), self.unlabeled
-        known = _preprocess.labeled_mask(labels, None if marker == "auto" else marker)
-        for value in (-1, "-1") if marker == "auto" else ():
-            # The fit has settled whether -1 is a class, which a few test labels could not.
-            if value not in self.classes_.tolist():
-                known &= _preprocess.labeled_mask(labels, value)
-        if not known.any():
-            raise InputError("No row of y has a label to score. Use metricprop.model_selection.")
+        labels = _preprocess.as_labels(y, len(predicted))
+        known = scored_rows(self, labels)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         right = predicted[known].astype(object) == labels[known].astype(object)
         return float(np.average(right, weights=weights))
@@ -174,6 +168,19 @@ class MetricPropagation(ClassifierMixin, TransformerMixin, MetricEstimator):
                 "The model was fitted without labels, so it gives only distances and neighbours. "
                 "Pass y to fit."
             )
+
+
+def scored_rows(model: MetricPropagation, labels: NDArray[Any]) -> Mask:
+    """Say which test rows have a label."""
+    marker = model.unlabeled
+    known = _preprocess.labeled_mask(labels, None if marker == "auto" else marker)
+    for value in (-1, "-1") if marker == "auto" else ():
+        # The fit has settled whether -1 is a class, which a few test labels could not.
+        if value not in model.classes_.tolist():
+            known &= _preprocess.labeled_mask(labels, value)
+    if not known.any():
+        raise InputError("No row of y has a label to score. Use metricprop.model_selection.")
+    return known
 
 
 class _NoLabelsError(InputError, AttributeError):

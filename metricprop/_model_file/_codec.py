@@ -131,10 +131,12 @@ def _identity(part: Part | MetricField) -> dict[str, str]:
     if name is None:
         raise UnsavableError(
             f"The {_registry.describe(part)} has no registered name to be saved by. First call "
-            f"metricprop.register({part.kind!r}, NAME, {type(part).__name__})."
+            f"metricprop.register({_registry.kind_of(part)!r}, NAME, {type(part).__name__})."
         )
-    package = next(plugin.package for e, plugin in _registry.claims(part.kind) if e.name == name)
-    return {"kind": part.kind, "name": name, "package": package}
+    package = next(
+        plugin.package for e, plugin in _registry.claims(_registry.kind_of(part)) if e.name == name
+    )
+    return {"kind": _registry.kind_of(part), "name": name, "package": package}
 
 
 def _registered(node: dict[str, Any], base: type) -> Any:

@@ -3,7 +3,8 @@
 from typing import Any, final
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 from sklearn.utils import get_tags
 
 from metricprop._errors import InputError
@@ -12,13 +13,19 @@ from metricprop.interfaces import Basis, Data, Floats, Projection
 
 @final
 class TransformerBasis(Basis):
-    """The affine map that a transformer learns: from the labelled rows, if it needs labels."""
+    """The affine map that a transformer learns: from the labelled rows, if it needs labels.
+
+    A `random_state` of None within it becomes the model's seed.
+    """
 
     transformer: Any = None
 
     def project(self, data: Data) -> Projection:
         fitted, X = clone(self.transformer), data.X
-        if get_tags(fitted).target_tags.required:
+        own = fitted.get_params()
+        seeds = [name for name in own if name.rpartition("__")[2] == "random_state"]
+        fitted.set_params(**{name: data.seed for name in seeds if own[name] is None})
+        if _needs_labels(fitted):
             fitted.fit(X[data.labeled], data.y[data.labeled])
         else:
             fitted.fit(X)
@@ -35,3 +42,13 @@ class TransformerBasis(Basis):
                 "Put it before the model in a Pipeline instead."
             )
         return projection
+
+
+def _needs_labels(transformer: Any) -> bool:
+    """Ask the estimators inside too: a pipeline's tags, and a selector's, do not say."""
+    inner = [transformer, *transformer.get_params().values()]
+    return any(
+        isinstance(estimator, SelectorMixin) or get_tags(estimator).target_tags.required
+        for estimator in inner
+        if isinstance(estimator, BaseEstimator) and not isinstance(estimator, VarianceThreshold)
+    )

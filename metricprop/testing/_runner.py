@@ -158,12 +158,12 @@ def try_law(subject: Subject, law: Law, max_examples: int) -> bool:
 
 
 def _laws_of(part: object) -> tuple[Law, ...]:
-    if not isinstance(part, Part) or part.kind not in LAWS:
+    if not isinstance(part, Part) or _registry.kind_of(part) not in LAWS:
         raise InputError(
             f"There are laws for an instance of a {', '.join(LAWS)}, and not for {part!r}. "
             "Pass MyPart() or metricprop.create(kind, name)."
         )
-    return LAWS[part.kind]
+    return LAWS[_registry.kind_of(part)]
 
 
 def _report(part: Part, law: Law, cause: Exception, example: dict[str, object]) -> BrokenLawError:

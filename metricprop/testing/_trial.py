@@ -88,16 +88,16 @@ class Trial:
     def assembly(self) -> tuple[Loss, Graph]:
         """Draw a loss and a graph that suit the part, or hold it."""
         part, loss, graph = self.subject.part, self.subject.loss, self.subject.graph
-        if part.kind == "solver":
+        if _registry.kind_of(part) == "solver":
             if not self.subject.partners:
                 raise InputError("it takes no problem that the kit can pose. Pass loss= and graph=")
             chosen, graphs = self.source.draw(st.sampled_from(self.subject.partners))
             loss = loss or self.draw("loss", _strategies.with_any_lam(chosen))
             return loss, self.draw("graph", st.sampled_from(graphs))
-        if part.kind == "loss":
+        if _registry.kind_of(part) == "loss":
             return part, graph or self.draw("graph", st.sampled_from(_strategies.graphs()[:6]))
         loss, graph = loss or _registry.create("loss", "pair"), graph or _small_graph()
-        return loss, part if part.kind == "graph" else graph
+        return loss, part if _registry.kind_of(part) == "graph" else graph
 
     def problem(self, *, wide_scales: bool = True) -> Problem:
         """Draw a problem that the part, a solver, takes."""

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from metricprop._estimator import MetricPropagation
+from metricprop._registry import kind_of
 from metricprop.interfaces import Part, SolveOptions
 from metricprop.testing import _strategies
 from metricprop.testing._laws import _graph, _loss, _predictor
@@ -47,7 +48,7 @@ def pickling(part: Part, trial: Trial) -> None:
 
 def inputs_unchanged(part: Part, trial: Trial) -> None:
     """It changes neither its inputs nor itself."""
-    inputs, work = _task(part.kind, trial)
+    inputs, work = _task(kind_of(part), trial)
     # Taken first, so that the report shows the example as it was drawn.
     watched, drawn = {"part": clone(part), **inputs}, pickle.dumps(trial.example)
     before = _snapshot(watched)
@@ -59,7 +60,7 @@ def inputs_unchanged(part: Part, trial: Trial) -> None:
 def fits(part: Part, trial: Trial) -> None:
     """A model that holds it fits, gives probabilities, and gives the same after pickling."""
     loss, graph = trial.assembly()
-    slot = {"penalty": "loss__penalty", "scheme": "graph__scheme"}.get(part.kind, part.kind)
+    slot = {"penalty": "loss__penalty", "scheme": "graph__scheme"}.get(kind_of(part), kind_of(part))
     model = MetricPropagation(loss=clone(loss), graph=clone(graph), unlabeled=-1, n_jobs=1)
     data = trial.draw("data", _strategies.data_for(graph))
     model.set_params(**{slot: part})
@@ -101,7 +102,7 @@ def _task(kind: str, trial: Trial) -> tuple[dict[str, object], Callable[[Any], o
 
 
 def _require_same_work(part: Part, other: Part, trial: Trial, when: str) -> None:
-    _, work = _task(part.kind, trial)
+    _, work = _task(kind_of(part), trial)
     expected = _snapshot({"output": work(part)})
     _require_same(_snapshot({"output": work(other)}), expected, when)
 

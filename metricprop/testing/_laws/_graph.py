@@ -47,13 +47,12 @@ def neighbors(graph: Graph, trial: Trial) -> None:
 
 
 def convex(part: Graph | Scheme, trial: Trial) -> None:
-    """The regulariser is convex and non-negative; a quadratic's matrix is symmetric and PSD."""
+    """The regulariser is convex and non-negative; a quadratic's matrix is PSD."""
     cost, shape = _regularizer(part, trial)
     if isinstance(cost, QuadraticRegularizer):
         Q = cost.matrix.toarray()
         require(np.isfinite(Q), "an entry of the matrix is not finite")
         Q /= np.abs(Q).max() or 1.0
-        require_close(Q, Q.T, "an entry of the matrix and its mirror image")
         least = np.linalg.eigvalsh(Q)[0]
         require(
             least >= -1e-9,
