@@ -119,16 +119,17 @@ def _root(G, scheme):
     return R.T @ R if scheme == "iterated" else R
 
 
-def fit(seed):
+def fit(seed, max_iter=None):
     warnings.simplefilter("ignore")  # of fits that stop early, and rows cut off
     rng, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
     (X, y), chosen = table(kind, rng), settings(kind, rng)
     plain = {"basis": "identity", "graph": "knn", "loss": "pair", "predictor": "knn"}
-    return mp.MetricPropagation(unlabeled=-1, n_jobs=1).set_params(**plain | chosen).fit(X, y), chosen
+    model = mp.MetricPropagation(unlabeled=-1, n_jobs=1)
+    return model.set_params(solver__max_iter=max_iter, **plain | chosen).fit(X, y), chosen
 
 
-def trial(seed):
-    model, chosen = fit(seed)
+def trial(seed, max_iter=None):
+    model, chosen = fit(seed, max_iter)
     problem, scheme = model.problem_, chosen["graph__scheme"]
     judge = Judge(problem, scheme, chosen["loss__penalty"])
     stopped = [mp.create("solver", "native", max_iter=limit) for limit in (3, 30, 300)]

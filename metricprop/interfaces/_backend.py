@@ -67,6 +67,10 @@ class Backend(Part):
     Only `index` must be written; the distances are SciPy's unless they are overridden. Several
     threads may call the methods at once.
 
+    A certificate needs a scan that misses nothing, so the back end `cpu` makes it unless this one's
+    capabilities give `exact search`. If they give `approximate search`, `cpu` also makes the
+    solver's scans, without which no answer would pass.
+
     Attributes:
         n_jobs: The most threads that it may use. A model lowers it to its own `n_jobs`.
 

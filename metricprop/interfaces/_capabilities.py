@@ -9,6 +9,7 @@ _WORDS = (
     *("labels", "pairs", "triplets", "affinity", "guess", "metrics", "penalty", "scheme"),
     *("neighbors", "edges", "regularizer"),
     *("margin problem", "mixture problem", "piecewise penalty", "quadratic scheme"),
+    *("exact search", "approximate search"),
 )
 
 
@@ -26,6 +27,7 @@ class Capabilities:
     | `margin problem`, `mixture problem` | what a loss poses |
     | `piecewise penalty` | a `PiecewisePenalty` |
     | `quadratic scheme` | a scheme that returns a `QuadraticRegularizer` |
+    | `exact search`, `approximate search` | whether a back end's searches can miss a point |
 
     Attributes:
         uses: What it reads. An input or a setting that it would ignore gets a warning.

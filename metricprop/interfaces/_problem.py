@@ -54,7 +54,8 @@ class Certificate:
     """How far an answer is from optimal, measured by the problem alone.
 
     Attributes:
-        residuals: Named measures that are all 0 at an optimum.
+        residuals: Named measures that are all 0 at an optimum. One named `gap` is a bound: the
+            objective is above the optimal one by at most that share of `max(1, |objective|)`.
         tol: The largest residual that passes.
 
     Examples:
@@ -70,9 +71,16 @@ class Certificate:
         """Whether every residual is within `tol`."""
         return all(residual <= self.tol for residual in self.residuals.values())
 
+    @property
+    def is_proof(self) -> bool:
+        """Whether it passes with a `gap`. Without one, a far better answer may still exist."""
+        return self.ok and "gap" in self.residuals
+
     def __str__(self) -> str:
         figures = ", ".join(f"{name} {value:.1e}" for name, value in self.residuals.items())
-        return f"{'certified' if self.ok else 'not certified'} at {self.tol:.0e} ({figures})"
+        verdict = f"{'certified' if self.ok else 'not certified'} at {self.tol:.0e} ({figures})"
+        limit = ": nearly stationary, with no bound on the distance to the optimum"
+        return verdict + limit * (self.ok and not self.is_proof)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 The names that are not in `__all__` serve the built-in solvers, and are not public.
 """
 
+from metricprop.problems._aggregation import levels as levels
 from metricprop.problems._forms import PIECEWISE_QUADRATIC as PIECEWISE_QUADRATIC
 from metricprop.problems._forms import obstacle as obstacle
 from metricprop.problems._margin import MarginProblem
@@ -14,6 +15,7 @@ from metricprop.problems._program import constraint_matrix as constraint_matrix
 from metricprop.problems._program import unpack as unpack
 from metricprop.problems._quadratic import QuadraticRegularizer
 from metricprop.problems._quadratic import diagonal_curvature as diagonal_curvature
+from metricprop.problems._quadratic import gradient as gradient
 from metricprop.problems._rows import Rows
 
 __all__ = [

@@ -32,16 +32,15 @@ def certify(problem: MarginTerms, solution: MarginSolution, costs: Costs) -> Cer
         fenchel += (unlisted := problem.n_rows - len(listed)) and unlisted * conjugates[-1]
         return abs(penalties + lam * float(fenchel)) / scale
 
-    def of_weights(slopes: Floats) -> dict[str, float]:
-        found = cost.residuals(weights, listed.force(problem.data.X, lam * slopes), scale)
-        return found | ({"gap": found["gap"] + complementarity(slopes)} if "gap" in found else {})
-
     listed, slopes = listed_slopes(problem, solution)
     slopes, dual = feasible(problem, listed, slopes)
     values, cost = problem.values(listed, weights, margins), problem.coupling.regularizer
     found = {"primal": primal, "dual": dual, "complementarity": complementarity(slopes)}
-    found |= of_weights(slopes)
+    found |= cost.residuals(weights, listed.force(problem.data.X, lam * slopes), scale)
     if (form := flat_form(cost)) and found["gap"] == np.inf:
-        found["gap"] = of_weights(balanced(problem, listed, slopes, form))["gap"]
+        slopes, force = balanced(problem, listed, slopes, form)
+        found["gap"] = cost.residuals(weights, force, scale)["gap"]
+    if "gap" in found:
+        found["gap"] += complementarity(slopes)
     # A NaN would slip through `max`.
     return Certificate(residuals={k: np.inf if np.isnan(v) else float(v) for k, v in found.items()})

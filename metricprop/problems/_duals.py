@@ -3,13 +3,15 @@
 import numpy as np
 from scipy import sparse
 
-from metricprop._typing import Floats, Ints, Mask
+from metricprop._typing import Floats, Ints, Mask, Sparse
 from metricprop.problems._flat_bound import Form, deficits, null_space
 from metricprop.problems._objective import MarginSolution, MarginTerms
 from metricprop.problems._rows import Rows
 
-_MOST_STEPS = 200  # pairs need one; a triplet that pushes one weight less also pulls another less
-_SURPLUS = 1e-13  # of the pushes, so that rounding leaves no deficit
+_NEWTON_STEPS = 20  # if those fail, the slopes that still push are given up
+_ROUNDING = 1e-14  # of a sum, against its terms
+_AT_BOUND = 1e-3  # the room of a slope that can only fall, so that others move first
+_SHIFT, _TINY = 1e-10, 1e-150  # keep a singular system solvable
 
 
 def listed_slopes(problem: MarginTerms, solution: MarginSolution) -> tuple[Rows, Floats]:
@@ -42,28 +44,52 @@ def feasible(problem: MarginTerms, listed: Rows, slopes: Floats) -> tuple[Floats
     return moved, max(distance, problem.lam * float(np.abs(missing).max()))
 
 
-def balanced(problem: MarginTerms, listed: Rows, slopes: Floats, form: Form) -> Floats:
-    """Shrink the slopes until they push no weight of a whole component up, at no cost in Q.
+def balanced(
+    problem: MarginTerms, listed: Rows, slopes: Floats, form: Form
+) -> tuple[Floats, Floats]:
+    """Move the slopes until they push no weight of a whole component up, which Q would allow.
 
-    Each shrinks by as much as its constraint would ease if those weights did rise a little.
+    Returns them, and their force at the upper end of its rounding error.
     """
-    X = problem.data.X
-    if not deficits(form, listed.force(X, slopes)).any():
-        return slopes
-    shared = listed.matrix(X) @ sparse.kron(null_space(form), sparse.eye_array(X.shape[1]))
-    eases = sparse.csr_array(shared * -np.sign(slopes)[:, None])
-    pushes = eases.maximum(0)
-    surplus, stiffness = _SURPLUS * np.abs(slopes) @ pushes, np.abs(slopes) @ pushes.power(2)
-    for _ in range(_MOST_STEPS):
-        lacking = deficits(form, listed.force(X, slopes)).ravel()
-        if not (short := lacking > 0).any():
+    X, high = problem.data.X, problem.penalty.slopes()[1]
+    A = listed.matrix(X)
+    shared = sparse.csr_array(A @ sparse.kron(null_space(form), sparse.eye_array(X.shape[1])))
+    touched, sizes = np.zeros(shared.shape[1], bool), abs(A)
+    for step in range(2 * _NEWTON_STEPS):
+        force = problem.lam * (slopes @ A + _ROUNDING * np.abs(slopes) @ sizes).reshape(X.shape)
+        short, lacking = deficits(form, force).ravel() > 0, -slopes @ shared
+        if not short.any():
             break
-        lacking += surplus * short
-        shrinkage = np.maximum(eases @ (lacking / np.where(short, stiffness, np.inf)), 0.0)
-        gains = (np.abs(slopes) * shrinkage) @ eases
-        length = np.max(lacking[short] / np.maximum(gains[short], lacking[short] / 2))
-        slopes, _ = feasible(problem, listed, slopes * np.maximum(1 - length * shrinkage, 0.0))
-    return slopes
+        pushes = sparse.csr_array(shared * -np.sign(slopes)[:, None]).maximum(0)
+        if step == 0:
+            moved = slopes * (1 - _shrinkage(pushes, np.abs(slopes), lacking * short))
+        elif step == _NEWTON_STEPS // 2:  # Newton's method cannot see a solver's noise, to undo it
+            moved = slopes * (np.abs(slopes) > 100 * _SHIFT * np.abs(slopes).max())
+        elif step < _NEWTON_STEPS:  # a triplet that pushes one weight less also pulls another less
+            touched |= short
+            room = np.minimum(np.abs(slopes), high - slopes + _AT_BOUND * np.abs(slopes))
+            moved = slopes + _least_change(shared[:, touched], room, lacking[touched])
+        else:
+            moved = slopes * (pushes @ short == 0)
+        slopes, _ = feasible(problem, listed, moved)
+    return slopes, force
+
+
+def _shrinkage(pushes: Sparse, sizes: Floats, lacking: Floats) -> Floats:
+    """Shrink each slope as its constraint would ease if the weights rose. Pairs need no more."""
+    short = lacking > 0
+    shares = pushes @ (lacking / np.maximum(sizes @ pushes.power(2), _TINY))
+    gains = np.maximum((sizes * shares) @ pushes, _TINY)
+    return np.asarray(
+        np.minimum(shares * min(np.max(lacking[short] / gains[short], initial=0.0), 1.0), 1.0)
+    )
+
+
+def _least_change(B: Sparse, room: Floats, wanted: Floats) -> Floats:
+    """Return the least change, weighted by `1 / room`, for which `change @ B` is as wanted."""
+    gram = B.T @ (B * room[:, None])
+    gram += sparse.diags_array(_SHIFT * gram.diagonal() + _TINY)
+    return np.asarray(room * (B @ sparse.linalg.spsolve(sparse.csc_array(gram), wanted)))
 
 
 def _pulls(rows: Rows) -> Mask:

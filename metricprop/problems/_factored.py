@@ -26,6 +26,7 @@ class Factored:
         strongest = np.argsort(-Q.diagonal(), kind="stable")
         grounded = np.zeros(count, bool)
         grounded[strongest[np.unique(self.component[strongest], return_index=True)[1]]] = True
+        self._factor: Any
         self._ground(grounded)
         self.null = grounded * 1.0
         if self._factor is None:
@@ -62,8 +63,7 @@ class Factored:
 
     def _ground(self, grounded: Mask) -> None:
         """Factor the other rows without pivoting, so that positive pivots prove them definite."""
-        self._inner = ~grounded
-        self._factor: Any = None
+        self._inner, self._factor = ~grounded, None
         inner = self._Q[self._inner][:, self._inner].tocsc()
         with suppress(RuntimeError):  # a pivot is 0
             factor = sparse.linalg.splu(inner, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})

@@ -12,7 +12,6 @@ from metricprop.problems._factored import Factored
 from metricprop.problems._laplacian import Laplacian
 
 Form = Laplacian | Factored
-_ROUNDING = 1e-14  # of a sum, against its terms
 
 
 def null_space(form: Form) -> Sparse:
@@ -22,8 +21,7 @@ def null_space(form: Form) -> Sparse:
 
 def deficits(form: Form, force: Floats) -> Floats:
     """Return, by component and coordinate, the pull that would raise all weights for ever."""
-    null = null_space(form)
-    return np.asarray(np.maximum(-null.T @ (force + _ROUNDING * np.abs(force)), 0.0))
+    return np.asarray(np.maximum(-null_space(form).T @ force, 0.0))
 
 
 def flat_bound(form: Form, weights: Floats, force: Floats, curvature: Floats) -> float:

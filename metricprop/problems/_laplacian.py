@@ -9,10 +9,11 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from metricprop._typing import Floats, Sparse
+from metricprop.problems._aggregation import Level, levels
 from metricprop.problems._conjugate_gradients import conjugate_gradients
 
 _ROUNDING = 1e-12  # of a sum over some thousands of edges
-_STEPS_PER_LOOK, _MOST_LOOKS = 10, 30  # a look costs about three steps
+_STEPS_PER_LOOK, _MOST_STEPS = 10, 100  # a look costs about three steps
 
 
 def is_laplacian(Q: Sparse, null: Floats) -> bool:
@@ -56,9 +57,9 @@ class Laplacian:
         comes from conjugate gradients, and what they leave goes along a maximum spanning tree.
         """
         demands = demands * self.null[:, None]
-        matrix = self._incidence.T @ (self._incidence * self._conductances)
-        steps, best = conjugate_gradients(matrix.tocsr(), demands), self._tree_energy(demands)
-        for voltages, _, _ in islice(islice(steps, 0, None, _STEPS_PER_LOOK), 1, _MOST_LOOKS):
+        steps = conjugate_gradients(self._levels[0].Q.dot, demands, self._precondition)
+        best = self._tree_energy(demands)
+        for voltages, _, _ in islice(steps, _STEPS_PER_LOOK, _MOST_STEPS, _STEPS_PER_LOOK):
             met, left = self._power(voltages), self._tree_energy(demands - self._outflow(voltages))
             best = np.minimum(best, (np.sqrt(met) + np.sqrt(left)) ** 2)
             if best.sum() <= 2 * met.sum():
@@ -67,9 +68,23 @@ class Laplacian:
 
     def uncertainty(self, weights: Floats) -> float:
         """Return how far rounding may move the value, beyond its own last digits."""
-        blur = np.finfo(float).eps * np.abs(weights / self.null[:, None]) * (self.null != 1)[:, None]
+        blur = (
+            np.finfo(float).eps * np.abs(weights / self.null[:, None]) * (self.null != 1)[:, None]
+        )
         noise = float((self._conductances * (abs(self._incidence) @ blur) ** 2).sum())
         return noise + 2 * float(np.sqrt(noise * self.value(weights)))
+
+    def _precondition(self, residual: Floats, depth: int = 0) -> Floats:
+        """Add up a Jacobi step on every level (Bramble, Pasciak and Xu, 1990)."""
+        Q, diagonal, R = self._levels[depth]
+        if R is None:
+            return np.zeros(residual.shape)
+        own = residual / np.where(np.diff(Q.indptr) > 1, diagonal, np.inf)[:, None]
+        return np.asarray(own + R.T @ self._precondition(R @ residual, depth + 1))
+
+    @cached_property
+    def _levels(self) -> list[Level]:
+        return levels(sparse.csr_array(self._incidence.T @ (self._incidence * self._conductances)))
 
     def _power(self, voltages: Floats) -> Floats:
         drops = self._incidence @ voltages

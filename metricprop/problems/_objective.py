@@ -8,7 +8,18 @@ from typing import Any, final
 import numpy as np
 
 from metricprop._errors import IncompatibleError, InputError
-from metricprop.interfaces import Coupling, Data, Floats, Index, Ints, Mask, Penalty, Solution
+from metricprop._registry import create
+from metricprop.interfaces import (
+    Backend,
+    Coupling,
+    Data,
+    Floats,
+    Index,
+    Ints,
+    Mask,
+    Penalty,
+    Solution,
+)
 from metricprop.problems._memo import LastResult
 from metricprop.problems._quadratic import QuadraticRegularizer, require_convex
 from metricprop.problems._rows import Rows
@@ -124,8 +135,24 @@ class MarginTerms:
 
     @cached_property
     def _index(self) -> Index:
+        """The solver's."""
+        said = self.data.backend.capabilities.gives or ()
+        if "exact search" in said or "approximate search" in said:
+            return self._exact_index
+        return self._index_on(self.data.backend)
+
+    @cached_property
+    def _exact_index(self) -> Index:
+        """The objective's and the certificate's, which trust no search that may miss a point."""
+        backend = self.data.backend
+        if "exact search" not in (backend.capabilities.gives or ()):
+            backend = create("backend", "cpu")
+            backend.n_jobs = self.data.backend.n_jobs
+        return self._index_on(backend)
+
+    def _index_on(self, backend: Backend) -> Index:
         owners = self.implicit_owners
-        return self.data.backend.index(self.data.X[owners], groups=self.data.y[owners])
+        return backend.index(self.data.X[owners], groups=self.data.y[owners])
 
     @cached_property
     def _last_costs(self) -> LastResult[tuple[float, float]]:
@@ -146,7 +173,7 @@ class MarginTerms:
         yield self.values(self.rows, weights, margins)
         if self.separation is not None and len(owners := self.implicit_owners):
             tops = self.separation + margins[owners]
-            for row, _, distances in self._index.within(
+            for row, _, distances in self._exact_index.within(
                 self.data.X[owners], tops - self.penalty.onset(),
                 weights=np.maximum(weights[owners], 0.0), exclude=self.data.y[owners],
             ):  # fmt: skip

@@ -63,7 +63,7 @@ class QuadraticRegularizer(Regularizer):
         return roughness + self.ridge * cp.sum_squares(weights - self.prior)
 
     def residuals(self, weights: Floats, force: Floats, scale: float) -> dict[str, float]:
-        half_gradient = self.matrix @ weights + self.ridge * (weights - self.prior) + force / 2
+        half_gradient = (gradient(self, weights) + force) / 2
         curvature = diagonal_curvature(self)[:, None]
         step = np.minimum(weights, half_gradient / curvature)
         stationarity = float(np.sqrt(_dot(curvature * step, step) / scale))
@@ -110,12 +110,21 @@ class QuadraticRegularizer(Regularizer):
 
 def require_convex(cost: QuadraticRegularizer) -> None:
     """Refuse a matrix with negative eigenvalues that the ridge does not safely cover."""
-    cost._modulus  # noqa: B018 (it raises)
+    cost._modulus  # noqa: B018, SLF001 (it raises, and is not public)
 
 
 def flat_form(cost: Regularizer) -> Form | None:
     """Return the matrix of a quadratic cost without a ridge, which is flat in some directions."""
-    return cost._form if isinstance(cost, QuadraticRegularizer) and cost.ridge == 0 else None
+    if not isinstance(cost, QuadraticRegularizer) or cost.ridge:
+        return None
+    return cost._form  # noqa: SLF001 (it is not public)
+
+
+def gradient(cost: QuadraticRegularizer, weights: Floats) -> Floats:
+    """Return the cost's gradient, with all its digits where no ridge keeps the weights small."""
+    if form := flat_form(cost):
+        return 2 * form.product(weights)
+    return np.asarray(2 * (cost.matrix @ weights + cost.ridge * (weights - cost.prior)))
 
 
 def diagonal_curvature(cost: QuadraticRegularizer) -> Floats:

@@ -12,47 +12,73 @@ from metricprop.interfaces import SolveOptions, Status
 from metricprop.problems import MarginProblem, MarginSolution, QuadraticRegularizer
 from metricprop.solvers._cvxpy import CvxpySolver
 from metricprop.solvers._dual_ascent import DualSweeps
+from metricprop.solvers._newton import NewtonSteps
 from metricprop.solvers._relaxation import ColoredSweeps
 from metricprop.solvers._working_set import WorkingSet
 
 _FIRST_INTERVAL = 3  # the first scan is at the prior, so its constraints are soon the wrong ones
 _LEAST_INTERVAL = 8  # a scan costs about as much as this many sweeps
 _OVERSHOOT = 2.5  # over-relaxed steps are this much longer than the stationarity residual
-_OF_WEIGHTS = ("stationarity", "gap")  # the residuals that sweeps lower
 _ROUNDING = 1e-30  # a relative squared movement below this is noise
 _DUAL_SWEEPS = 100  # an exact step releases one dual at a time: a slow start for thousands
-# Sweeps crawl along nearly flat directions. A problem this small can afford Newton's method.
-_PATIENCE, _FEW_WEIGHTS = 3_000, 1_000
+_STEP_COST = 20  # a Newton step costs about as many sweeps, and one more for each coordinate
+_PATIENCE = 10  # the sweeps get as long as so many Newton steps would take
+_MOST_IN_BLOCKS = 20_000_000  # entries of Newton's Hessian, which is held about four times
+_MOST_IDLE = 20  # Newton steps without a gain: by then the damping has tried all its range
+_FEW_WEIGHTS, _FEW_CONSTRAINTS = 1_000, 20_000  # which Clarabel solves in about a second
 
 
 def descend(
     problem: MarginProblem, options: SolveOptions, tol: float, limit: int
 ) -> MarginSolution:
-    """Alternate runs of sweeps with scans, until the answer is certified to `tol`."""
-    working = WorkingSet(problem, options.start)
-    objective, missed = working.refresh()
-    # A scan at the prior says nothing of which constraints the optimum needs.
-    history, missed = [objective], inf if options.start is None else missed
-    done, interval, target = 0, _FIRST_INTERVAL, (_OVERSHOOT * tol) ** 2
-    next_polish = _PATIENCE if problem.separable and working.weights.size <= _FEW_WEIGHTS else inf
+    """Sweep, and go on with Newton's method if that crawls, until the answer is certified."""
+    descent = _Descent(problem, options, tol, limit)
+    count, width = problem.data.X.shape
+    affordable = problem.separable and count * width**2 <= _MOST_IN_BLOCKS
+    patience = _PATIENCE * (_STEP_COST + width) if affordable else inf
     with thread_pool(options.n_jobs) as parallel_for:
+        answer = descent.by_sweeps(parallel_for, patience) or descent.by_newton(parallel_for)
+    small = count * width <= _FEW_WEIGHTS and problem.n_rows <= _FEW_CONSTRAINTS
+    if small and answer.status == Status.INACCURATE:
+        # Where scales differ by many powers of ten, an interior point often keeps more digits.
+        with suppress(MetricPropError):
+            other = CvxpySolver(tol=tol).solve(problem, SolveOptions(n_jobs=options.n_jobs))
+            if other.status == Status.OPTIMAL or other.objective < answer.objective:
+                history = *answer.history, other.objective
+                return replace(other, n_iter=answer.n_iter, history=history)
+    return answer
+
+
+class _Descent:
+    def __init__(
+        self, problem: MarginProblem, options: SolveOptions, tol: float, limit: int
+    ) -> None:
+        self._working = WorkingSet(problem, options.start)
+        self._options, self._tol, self._limit = options, tol, limit
+        self._done = 0
+        self._history: list[float] = []
+
+    def by_sweeps(self, parallel_for: ParallelFor, patience: float) -> MarginSolution | None:
+        """Alternate runs of sweeps with scans. Return None if patience runs out."""
+        working, options, tol, history = self._working, self._options, self._tol, self._history
+        objective, missed = working.refresh()
+        history.append(objective)
+        # A scan at the prior says nothing of which constraints the optimum needs.
+        missed = inf if options.start is None else missed
+        interval, target = _FIRST_INTERVAL, (_OVERSHOOT * tol) ** 2
         sweeps = _sweeps(working, parallel_for, options.n_jobs)
-        while True:
+        while self._done < patience:
             scale = max(1.0, abs(history[-1]))
-            movement, pause = inf, min(done + interval, limit)
-            while done < pause and movement > target:
-                movement, done = next(sweeps)() / scale, done + 1
-            options.report(done, history[-1], movement**0.5)
+            movement, pause = inf, min(self._done + interval, self._limit)
+            while self._done < pause and movement > target:
+                movement, self._done = next(sweeps)() / scale, self._done + 1
+            options.report(self._done, history[-1], movement**0.5)
 
             # Certifying costs a scan too, so it waits until few constraints can still be missing.
-            if done == limit or (movement <= target and missed <= 10 * tol * scale):
-                solution = working.solution(n_iter=done)
-                residuals = problem.certify(solution).residuals
-                certified = max(residuals.values()) <= tol
-                if certified or done == limit or (target < _ROUNDING and not missed):
-                    short = Status.LIMIT if done == limit else Status.INACCURATE
-                    status = Status.OPTIMAL if certified else short
-                    return replace(solution, status=status, history=(*history, solution.objective))
+            if self._done == self._limit or (movement <= target and missed <= 10 * tol * scale):
+                answer, residuals = self._verdict(stalled=target < _ROUNDING and not missed)
+                if answer:
+                    return answer
                 target = min(target, max(movement, target / 1e3)) * _shrinkage(residuals, tol)
 
             objective, missed = working.refresh()
@@ -60,11 +86,43 @@ def descend(
             if missed > max(history[-1] - objective, tol * scale):
                 interval = max(_LEAST_INTERVAL, interval // 2)
             else:
-                interval = min(2 * interval, 50 + done // 4)
+                interval = min(2 * interval, 50 + self._done // 4)
             history.append(objective)
-            if done >= next_polish:
-                _polish(working, options.n_jobs)
-                next_polish, interval = 1.2 * done, _LEAST_INTERVAL
+        return None
+
+    def by_newton(self, parallel_for: ParallelFor) -> MarginSolution:
+        """Alternate Newton steps with scans."""
+        working, tol = self._working, self._tol
+        step = NewtonSteps(working, ColoredSweeps(working, parallel_for, self._options.n_jobs))
+        best, idle, certified_last = inf, 0, False
+        while True:
+            objective, expected, movement = step()
+            _, missed = working.refresh()
+            self._done = min(self._done + _STEP_COST, self._limit)
+            self._history.append(objective)
+            scale = max(1.0, abs(objective))
+            self._options.report(self._done, objective, (movement / scale) ** 0.5)
+            best, idle = (objective, 0) if objective < best - tol**3 * scale else (best, idle + 1)
+
+            near = max(expected, missed) <= tol * scale and movement <= 2 * tol**2 * scale
+            certified_last = near and not certified_last  # it costs about as much as a step
+            if certified_last or idle > _MOST_IDLE or self._done == self._limit:
+                answer, _ = self._verdict(stalled=idle > _MOST_IDLE)
+                if answer:
+                    return answer
+
+    def _verdict(self, *, stalled: bool) -> tuple[MarginSolution | None, dict[str, float]]:
+        """Return the answer if this is the end, and its residuals."""
+        solution = self._working.solution(n_iter=self._done)
+        residuals = self._working.problem.certify(solution).residuals
+        if max(residuals.values()) <= self._tol:
+            status = Status.OPTIMAL
+        elif self._done == self._limit or stalled:
+            status = Status.LIMIT if self._done == self._limit else Status.INACCURATE
+        else:
+            return None, residuals
+        history = *self._history, solution.objective
+        return replace(solution, status=status, history=history), residuals
 
 
 def _sweeps(
@@ -81,16 +139,7 @@ def _sweeps(
     return exact
 
 
-def _polish(working: WorkingSet, n_jobs: int) -> None:
-    """Move to the optimum over the held constraints, if the interior-point solver finds it."""
-    smaller = replace(working.problem, rows=working.held, separation=None)
-    with suppress(MetricPropError):
-        answer = CvxpySolver().solve(smaller, SolveOptions(n_jobs=n_jobs))
-        if answer.status == Status.OPTIMAL:
-            working.weights[:], working.margins[:] = answer.weights, answer.margins
-
-
 def _shrinkage(residuals: dict[str, float], tol: float) -> float:
     """Guess how far the movement must fall for the certificate: residuals fall like its root."""
-    worst = max(tol, *(residuals.get(name, 0.0) for name in _OF_WEIGHTS))
+    worst = max(tol, residuals.get("stationarity", 0.0), residuals.get("gap", 0.0))
     return max(0.7 * tol / worst, 0.03) ** 2

@@ -22,7 +22,7 @@ class NativeSolver(UntilCertified):
 
     Attributes:
         tol: The largest residual of the certificate at which it stops.
-        max_iter: The most sweeps over the rows.
+        max_iter: The most sweeps over the rows. A Newton step counts as 20.
     """
 
     max_iter: int = 50_000

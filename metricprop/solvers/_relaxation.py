@@ -56,13 +56,17 @@ class ColoredSweeps:
         self._factor = RelaxationFactor(2 / (1 + np.sqrt(1 - jacobi**2)))
 
     def __call__(self) -> float:
-        """Make one pass, and return the squared distance that the weights moved."""
+        """Make one over-relaxed pass, and return the squared distance that the weights moved."""
+        self._factor.observe(movement := self.relax(self._factor.value))
+        return movement
+
+    def relax(self, factor: float = 1.0) -> float:
+        """Do the same with a given factor."""
         for start, stop in pairwise(self._cuts):
             grain = max(_LEAST_ROWS_PER_TASK, -((start - stop) // self._n_tasks))
-            task = partial(self._move, self._factor.value)
+            task = partial(self._move, factor)
             self._parallel_for(task, start, stop, min(grain, _MOST_ROWS_PER_TASK))
-        self._factor.observe(movement := float(self._relaxation.movement.sum()))
-        return movement
+        return float(self._relaxation.movement.sum())
 
     def _move(self, factor: float, start: int, stop: int) -> None:
         self._relaxation.move(self._order[start:stop], factor)

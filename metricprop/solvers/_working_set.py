@@ -105,13 +105,19 @@ class WorkingSet:
         numbers, new_values = map(np.concatenate, zip(*found, strict=True))
         new = _absent(numbers, self.numbers[kept])
         missed = problem.lam * float(problem.penalty.value(new_values[new]).sum())
-        objective = missed + problem.lam * float(problem.penalty.value(values).sum())
-        objective += problem.coupling.regularizer.value(self.weights) - self.margins.sum()
+        objective = missed + self.objective(values)
         self.hold(
             np.concatenate([self.numbers[kept], numbers[new]]),
             np.concatenate([duals[kept], np.zeros((new.sum(), len(self._pieces)))]),
         )
-        return float(objective), missed
+        return objective, missed
+
+    def objective(self, values: Floats | None = None) -> float:
+        """Return the objective over the held constraints, whose values may be known already."""
+        problem = self.problem
+        values = problem.values(self.held, self.weights, self.margins) if values is None else values
+        objective = problem.lam * problem.penalty.value(values).sum() - self.margins.sum()
+        return float(objective + problem.coupling.regularizer.value(self.weights))
 
     def solution(self, n_iter: int) -> MarginSolution:
         """Return a copy of the current answer."""

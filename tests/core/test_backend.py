@@ -1,10 +1,8 @@
-import threading
-
 """The back end is a slot of its own, does all the heavy work, and keeps within `n_jobs`."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier, Event
+from threading import Barrier, Event, get_ident
 from typing import ClassVar
 
 import numpy as np
@@ -14,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import metricprop as mp
 from metricprop._threads import parallel_map
-from metricprop.interfaces import Backend, Basis, Solver
+from metricprop.interfaces import Backend, Basis, Capabilities, Solver
 
 X, Y, _ = blobs(60)
 Cpu = type(mp.create("backend", "cpu"))
@@ -37,6 +35,7 @@ class SearchOnly(Backend):
 
 class Watched(SearchOnly):
     calls: ClassVar[list] = []
+    capabilities = Capabilities(gives={"exact search"})
 
     def _note(self, name):
         self.calls.append((name, self.n_jobs, max(threads("blas") | threads("openmp"))))
@@ -157,7 +156,7 @@ def test_a_back_end_without_a_name_is_replaced_by_the_cpu_on_loading():
 
 def test_a_parallel_map_keeps_its_order_and_its_tasks_start_no_more_threads():
     def threads_within(_):
-        return set(parallel_map(lambda _: threading.get_ident(), range(50), 4))
+        return set(parallel_map(lambda _: get_ident(), range(50), 4))
 
     assert parallel_map(str, range(100), 3) == [*map(str, range(100))]
     assert all(len(threads) == 1 for threads in parallel_map(threads_within, range(8), 2))

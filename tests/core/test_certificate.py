@@ -62,7 +62,7 @@ def test_changing_an_answer_in_place_is_noticed():
     assert problem.objective(answer) > 2 * before
 
 
-@given(st.sampled_from(["default", "fsm", "fssm"]), st.integers(0, 999), st.floats(-4, 0))
+@given(st.sampled_from(RECIPES), st.integers(0, 999), st.floats(-4, 0))
 def test_the_gap_bounds_the_distance_to_the_optimum(recipe, seed, log_size):
     problem, best = fitted(recipe)
     rng, size = np.random.default_rng(seed), 10**log_size
@@ -115,4 +115,4 @@ def test_a_faint_pull_towards_far_larger_weights_is_noticed():
         weights=np.full((4, 1), 10.0), rows=unlike, duals=np.ones(8), status=Status.OPTIMAL
     )
     residuals = dict(problem.certify(stuck).residuals)
-    assert residuals.pop("drift") > 1e-4 > max(residuals.values())
+    assert residuals.pop("gap") > 0.99 > 1e-4 > max(residuals.values())

@@ -2,12 +2,14 @@
 
 from typing import final
 
-from metricprop.interfaces import Backend, Floats, Index, Ints
+from metricprop.interfaces import Backend, Capabilities, Floats, Index, Ints
 
 
 @final
 class CpuBackend(Backend):
     """Exact search on the CPU: boxes prune, float32 screens and float64 decides."""
+
+    capabilities = Capabilities(gives={"exact search"})
 
     def index(
         self, points: Floats, *, weights: Floats | None = None, groups: Ints | None = None
