@@ -80,9 +80,8 @@ def _shrinkage(pushes: Sparse, sizes: Floats, lacking: Floats) -> Floats:
     short = lacking > 0
     shares = pushes @ (lacking / np.maximum(sizes @ pushes.power(2), _TINY))
     gains = np.maximum((sizes * shares) @ pushes, _TINY)
-    return np.asarray(
-        np.minimum(shares * min(np.max(lacking[short] / gains[short], initial=0.0), 1.0), 1.0)
-    )
+    needed = np.max(lacking[short] / gains[short], initial=0.0)
+    return np.asarray(np.minimum(shares * min(needed, 1.0), 1.0))
 
 
 def _least_change(B: Sparse, room: Floats, wanted: Floats) -> Floats:

@@ -100,7 +100,9 @@ class Laplacian:
     @cached_property
     def _tree(self) -> tuple[Any, Any, Floats]:
         """The rows from leaves to roots, what sums their subtrees, and each one's resistance up."""
-        tree = csgraph.minimum_spanning_tree(self._edges.power(-1.0))
+        # A matrix, unlike an array, narrows its indices to the 32 bits that SciPy 1.15 needs here.
+        lengths = sparse.csr_matrix((1 / self._edges.data, self._edges.coords), self._edges.shape)
+        tree = sparse.csr_array(csgraph.minimum_spanning_tree(lengths))
         roots = np.unique(self.component, return_index=True)[1]
         depths, parents, _ = csgraph.dijkstra(
             tree, False, roots, return_predecessors=True, unweighted=True, min_only=True
