@@ -26,6 +26,7 @@ PENALTIES = {  # each as NumPy and as cvxpy states it
     "hinge": (lambda z: np.maximum(z, 0), cp.pos),
     "squared-hinge": (lambda z: np.maximum(z, 0) ** 2, lambda z: cp.square(cp.pos(z))),
 }
+ERROR = "(an error)"
 ROUNDING = 1e-9  # of the objective
 
 
@@ -129,7 +130,14 @@ def fit(seed, max_iter=None):
 
 
 def trial(seed, max_iter=None):
-    model, chosen = fit(seed, max_iter)
+    found = {"seed": seed, "kind": KINDS[seed % len(KINDS)]}
+    try:
+        return found | judged(*fit(seed, max_iter))
+    except mp.SolverError:
+        return found | {"scheme": ERROR, "certified": False, "optimal": False, "false": False}
+
+
+def judged(model, chosen):
     problem, scheme = model.problem_, chosen["graph__scheme"]
     judge = Judge(problem, scheme, chosen["loss__penalty"])
     stopped = [mp.create("solver", "native", max_iter=limit) for limit in (3, 30, 300)]
@@ -139,8 +147,6 @@ def trial(seed, max_iter=None):
     excess = (prices - best) / np.maximum(1, np.abs(prices))
     gaps = np.array([problem.certify(answer).residuals["gap"] for answer in answers])
     return {
-        "seed": seed,
-        "kind": KINDS[seed % len(KINDS)],
         "scheme": scheme,
         "certified": model.certificate_.ok,
         "optimal": excess[0] <= model.certificate_.tol,
@@ -161,6 +167,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=-1, help="processes")
     options = parser.parse_args()
     found = search(range(options.first, options.first + options.problems), options.jobs)
+    print(f"Ended in a SolverError: {(found.scheme == ERROR).sum()}.\n")
     for by in ("kind", "scheme"):
         print(found.groupby(by)[["certified", "optimal"]].mean().round(3), end="\n\n")
     print(f"Certified: {found.certified.sum()} of {len(found)}.")
