@@ -31,6 +31,7 @@ PARTS = {
     "threads": scaling.threads,
     "rows": scaling.rows,
     "columns": scaling.columns,
+    "equal-rows": scaling.equal_rows,
     "ismets-sweep": kernels.ismets_sweep,
     "startup": startup.imports_and_compilation,
     "hard-cases": certified.hard_cases,

@@ -1,6 +1,7 @@
 """The default fit on large tables."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 from common import error, fit_alone, hide, timed, warm_up
@@ -90,3 +91,16 @@ def columns(bench):
         )
         times[width], peak, _, ok = fit_alone(X, hide(truth), truth, repeats=3)
         yield width, f"{times[width]:.2f}", f"{times[width] / times[100]:.1f}", f"{peak:.0f}", ok
+
+
+def equal_rows(bench):
+    yield "distinct rows", "recipe", "2,000 rows, s", "20,000, s", "ratio", "peak MB", "certified"
+    for width, recipe in product((1, 3, 5), ("default", "isd-l1")):
+        fits = []
+        for count in (2_000, 20_000):
+            rng = np.random.default_rng(0)
+            X = rng.integers(4, size=(count, width)).astype(float)
+            truth = X.sum(axis=1) + rng.normal(size=count) > 1.5 * width
+            fits.append(fit_alone(X, hide(truth), truth, recipe, repeats=3))
+        (few, *_), (many, peak, _, ok) = fits
+        yield 4**width, recipe, f"{few:.2f}", f"{many:.2f}", f"{many / few:.1f}", f"{peak:.0f}", ok

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from metricprop._errors import InputError
+from metricprop._ties import line_up
 from metricprop._typing import Floats, Ints, Sparse
 from metricprop.interfaces import (
     Backend,
@@ -101,7 +102,9 @@ class DiagonalField(MetricField):
 
     def _gaussian_shares(self, points: Floats, backend: Backend) -> Sparse:
         k, scales = min(self.extension.n_neighbors, len(self.points)), self.extension.scales
-        found, distances = backend.index(self.points).nearest(points, k)
+        rows = line_up(self.points, k) if self.extension.draws_ties else np.arange(len(self.points))
+        found, distances = backend.index(self.points[rows]).nearest(points, k)
+        found = rows[found]
         if scales is None:
             widths = np.maximum(distances.mean(axis=1, keepdims=True), np.finfo(float).tiny)
         else:

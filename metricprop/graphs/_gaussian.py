@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from metricprop import _ties
 from metricprop._checks import check_choice, check_number
 from metricprop._typing import Floats
 from metricprop.graphs._affinity import AffinityGraph, Edges
@@ -41,14 +42,17 @@ class GaussianGraph(AffinityGraph):
     def edges(self, data: Data, field: MetricField | None) -> Edges:
         count = len(data.X)
         k = min(self._degree(count), count - 1)
-        neighbors, distances = data.backend.neighbors(data.X, k)
+        neighbors, distances = _ties.neighbors(data.X, k, data.backend)
         scales = self._scales(distances)
         # A new row has no metric yet, so it always finds its neighbours by plain distance.
-        extension = Extension(n_neighbors=max(1, min(k, _NEIGHBORS_OF_NEW_ROWS)), scales=scales)
+        size = max(1, min(k, _NEIGHBORS_OF_NEW_ROWS))
+        extension = Extension(n_neighbors=size, scales=scales, draws_ties=True)
         if field is not None and k:
+            rows, own = _ties.line_up(data.X, k + 1), np.full(count, -1)
+            own[rows] = np.arange(len(rows))
             queries = field.as_queries(data.backend)
-            neighbors, distances = field.nearest(queries, k, "symmetric", exclude=np.arange(count))
-            scales = self._scales(distances)
+            found, distances = field.take(rows).nearest(queries, k, "symmetric", exclude=own)
+            neighbors, scales = rows[found], self._scales(distances)
         strengths = np.exp(
             -np.minimum(distances / (scales[:, None] * scales[neighbors]), _MAX_EXPONENT)
         )

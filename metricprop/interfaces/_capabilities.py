@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from metricprop._errors import InputError, suggest
 
 _WORDS = (
-    *("labels", "pairs", "triplets", "affinity", "guess", "metrics", "penalty", "scheme"),
+    *("labels", "pairs", "triplets", "affinity", "weights"),
+    *("guess", "metrics", "penalty", "scheme"),
     *("neighbors", "edges", "regularizer"),
     *("margin problem", "mixture problem", "piecewise penalty", "quadratic scheme"),
     *("exact search", "approximate search"),
@@ -20,6 +21,7 @@ class Capabilities:
     | Word | Stands for |
     |---|---|
     | `labels`, `pairs`, `triplets`, `affinity` | the arguments of `fit` |
+    | `weights` | for a predictor `data.sample_weight`, and for a solver the constraints' weights |
     | `guess` | a predictor's first model of the labels, in `data.guess` |
     | `metrics` | the field that a graph receives in a refinement |
     | `penalty`, `scheme` | the part in a loss's or a graph's slot of that name |

@@ -25,6 +25,9 @@ class Data:
         affinity: The user's own graph, if any.
         pairs: Rows of (i, j, +1 for alike or -1 for unlike), if any.
         triplets: Rows of (anchor, near, far), if any.
+        sample_weight: How much each row counts, above 0; None is 1 for all.
+        pair_weight: The same for the pairs, where 0 is allowed.
+        triplet_weight: The same for the triplets.
         seed: The seed for any randomness.
         backend: Where to search and to measure distances.
         guess: A first model of the labels, if there are any and a part has asked for one.
@@ -39,6 +42,9 @@ class Data:
     affinity: Sparse | None = None
     pairs: Ints | None = None
     triplets: Ints | None = None
+    sample_weight: Floats | None = None
+    pair_weight: Floats | None = None
+    triplet_weight: Floats | None = None
     seed: int = 0
     backend: Backend = field(default_factory=lambda: _registry.create("backend", "cpu"))
     guess: Guess | None = None
@@ -143,6 +149,7 @@ class Extension:
         scales: A length s for each fitted row. Row j counts `exp(-d^2 / (s * s_j))`, where the
             new row takes the s of its nearest. With None, both are its root mean square distance.
         precomputed: Whether new rows must bring their own affinity instead.
+        draws_ties: Whether a fixed draw chooses among equally near rows, and not their positions.
 
     Examples:
         >>> field = mp.fields.DiagonalField(
@@ -157,6 +164,7 @@ class Extension:
     n_neighbors: int = 10
     scales: Floats | None = None
     precomputed: bool = False
+    draws_ties: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

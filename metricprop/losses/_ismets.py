@@ -5,6 +5,7 @@ from typing import Literal, final
 import numpy as np
 
 from metricprop._checks import check_choice, check_count, check_number
+from metricprop._ties import neighbors
 from metricprop._typing import Floats, Ints
 from metricprop.interfaces import Capabilities, Coupling, Data, Loss
 from metricprop.problems import MixtureProblem
@@ -47,17 +48,15 @@ class IsmetsLoss(Loss):
             check_number(self, "strength")
 
     def unsupported(self, coupling: Coupling) -> str | None:
-        neighbors = coupling.neighbors
-        if self.variant == "exact" and (
-            neighbors is None or not (neighbors >= 0).any(axis=1).all()
-        ):
+        lists = coupling.neighbors
+        if self.variant == "exact" and (lists is None or not (lists >= 0).any(axis=1).all()):
             return "every row needs a neighbour as its centre, which the graph 'knn' gives"
         return None
 
     def problem(self, data: Data, coupling: Coupling) -> MixtureProblem:
         X, centres, variance = data.X, None, data.X.var(axis=0).mean()
         if self.variant == "pooled":
-            centres, _ = data.backend.neighbors(X, max(1, min(_MAX_POOL, len(X) // 10)))
+            centres, _ = neighbors(X, max(1, min(_MAX_POOL, len(X) // 10)), data.backend)
         elif self.variant == "exact":
             centres = coupling.neighbors
         step = 2 * variance if centres is None else 3 * max(_mean_gap(X, centres), 1e-6 * variance)

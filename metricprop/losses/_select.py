@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from metricprop._ties import line_up, neighbors
 from metricprop.interfaces import Capabilities, Data, Ints
 from metricprop.problems import Rows
 
@@ -15,7 +16,7 @@ def nearest_alike(data: Data, k: int) -> Ints:
     found = np.full((len(data.X), min(k, len(data.X))), -1)
     for label in np.unique(data.y[data.labeled]):
         members = np.flatnonzero(data.y == label)
-        nearest, _ = data.backend.neighbors(data.X[members], k)
+        nearest, _ = neighbors(data.X[members], k, data.backend)
         found[members, : nearest.shape[1]] = members[nearest]
     return found
 
@@ -25,8 +26,10 @@ def nearest_unlike(data: Data, k: int) -> Ints:
     found, labeled = np.full((len(data.X), min(k, len(data.X))), -1), data.labeled
     if len(labeled):
         X, y = data.X[labeled], data.y[labeled]
-        nearest, _ = data.backend.index(X, groups=y).nearest(X, found.shape[1], exclude=y)
-        found[labeled] = np.where(nearest < 0, -1, labeled[nearest])
+        rows = labeled[line_up(X, k, y)]
+        index = data.backend.index(data.X[rows], groups=data.y[rows])
+        nearest, _ = index.nearest(X, found.shape[1], exclude=y)
+        found[labeled] = np.where(nearest < 0, -1, rows[nearest])
     return found
 
 

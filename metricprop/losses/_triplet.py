@@ -6,7 +6,8 @@ import numpy as np
 
 from metricprop._checks import check_choice, check_count, check_number
 from metricprop._errors import InputError
-from metricprop._typing import Ints
+from metricprop._ties import line_up
+from metricprop._typing import Floats, Ints
 from metricprop.interfaces import Coupling, Data, Loss, Penalty
 from metricprop.losses._select import MARGIN_LOSS, given_constraints, nearest_alike, nearest_unlike
 from metricprop.problems import MarginProblem, Rows
@@ -58,7 +59,11 @@ class TripletLoss(Loss):
             found = np.hstack([nearest_alike(data, k), nearest_unlike(data, k)])
             candidates = [row[row >= 0] for row in found[data.labeled]]
         else:
-            candidates = [_nearest_on_each_feature(data, anchor, k) for anchor in data.labeled]
+            rows = data.labeled[line_up(data.X[data.labeled], k + 1, y[data.labeled])]
+            candidates = [
+                _nearest_on_each_feature(data.X, anchor, rows[rows != anchor], k)
+                for anchor in data.labeled
+            ]
         sides = [
             ([anchor], rows[y[rows] == y[anchor]], rows[y[rows] != y[anchor]])
             for anchor, rows in zip(data.labeled, candidates, strict=True)
@@ -72,12 +77,11 @@ class TripletLoss(Loss):
         return np.asarray(np.concatenate([np.empty((0, 3), np.intp), *grids]))
 
 
-def _nearest_on_each_feature(data: Data, anchor: int, k: int) -> Ints:
-    others: Ints = data.labeled[data.labeled != anchor]
+def _nearest_on_each_feature(X: Floats, anchor: int, others: Ints, k: int) -> Ints:
     if len(others) <= k:
         return others
     # Rounded, so that values which differ from the anchor's by the same step do tie.
-    gaps = np.abs(data.X[others] - data.X[anchor]).astype(np.float32)
+    gaps = np.abs(X[others] - X[anchor]).astype(np.float32)
     by_distance = np.argsort(np.square(gaps, dtype=float).sum(axis=1), kind="stable")
     gaps = gaps[by_distance]
     limit = np.partition(gaps, k - 1, axis=0)[k - 1]

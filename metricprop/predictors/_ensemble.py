@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from metricprop._checks import check_choice, check_count, check_number
+from metricprop._ties import line_up, nearest
 from metricprop._typing import Floats, Ints, Sparse, State
 from metricprop.interfaces import (
     Capabilities,
@@ -65,8 +66,10 @@ class EnsemblePredictor(Predictor):
         state, values[:, labeled] = kernels.fit(data, self.ridge)
         values[:, y < 0] = kernels.values(state, X[y < 0], X[labeled], backend)
         # The spreading is weighed on plain neighbours: learned ones have seen the label left out.
-        points = X * state["relevance"]
-        steps = steps_to(*backend.index(points).nearest(points, self._degree(len(X))), len(X))
+        points, k = X * state["relevance"], self._degree(len(X))
+        order = line_up(points, k, y)
+        found, squares = backend.index(points[order]).nearest(points, k)
+        steps = steps_to(order[found], squares, len(X))
         experts = _experts(values, spread_left_out(steps, y, self._length(y), backend.n_jobs), y)
         state["weights"] = stack(experts[:, labeled], y[labeled], _prior(y))
         state["weights"][0] *= len(labeled) / (len(labeled) + _OPTIMISM)
@@ -94,6 +97,7 @@ class EnsemblePredictor(Predictor):
             features = replace(data, X=_features(field.points, state))
             values = values + kernels.add_labels(state, features, values, known)
         state["by reference"] = np.array([data.affinity is not None])
+        state["order"] = line_up(field.points, self._degree(len(y)), y)
         steps, rows = self._steps(field, field.as_queries(backend), state), np.flatnonzero(y < 0)
         state["spread"] = spread(steps, y, self._length(y), backend.n_jobs)
         experts = _experts(values[:, rows], log_shares(steps[rows] @ state["spread"]), y)
@@ -119,8 +123,8 @@ class EnsemblePredictor(Predictor):
 
     def _steps(self, field: MetricField, queries: Queries, state: State) -> Sparse:
         direction = self.direction or ("reference" if state["by reference"][0] else "query")
-        count = len(field.points)
-        return steps_to(*field.nearest(queries, self._degree(count), direction), count)
+        count, order = len(field.points), state["order"]
+        return steps_to(*nearest(field, order, queries, self._degree(count), direction), count)
 
 
 def _features(points: Floats, state: State) -> Floats:

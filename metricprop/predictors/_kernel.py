@@ -9,6 +9,7 @@ from scipy import sparse
 
 from metricprop._blocks import blocks
 from metricprop._checks import check_choice, check_count, check_number
+from metricprop._ties import line_up, nearest
 from metricprop._typing import Floats, Ints, Sparse, State
 from metricprop.interfaces import Data, Direction, MetricField, Predictor, Queries
 from metricprop.predictors._knn import KnnPredictor
@@ -55,7 +56,8 @@ class KernelPredictor(Predictor):
 
     def transduce(self, field: MetricField, data: Data) -> tuple[State, Floats]:
         labeled, points, backend = data.labeled, field.points, data.backend
-        anchors, step = points[labeled], self._step(field, field.as_queries(backend))
+        anchors, order = points[labeled], line_up(points, self.n_neighbors, data.y)
+        step = self._step(field, order, field.as_queries(backend))
         sample = even_sample(anchors, _SAMPLE)
         unit = float(backend.cityblock(anchors[sample], anchors[sample]).mean()) or 1.0
 
@@ -64,7 +66,7 @@ class KernelPredictor(Predictor):
         solve = self._jointly if len(labeled) <= _MAX_LABELED else self._in_cells
         state, direct = solve(replace(data, X=points / unit), step, targets - prior, sample)
         spread = self._walk(step, direct) + prior
-        state |= {"spread": spread, "unit": np.array([unit])}
+        state |= {"spread": spread, "unit": np.array([unit]), "order": order}
         scores = (direct + step @ spread)[data.y < 0]
         return state, settle_by_nearest(
             np.maximum(scores, _LEAST_SCORE), points[data.y < 0], field, data.y, backend
@@ -79,7 +81,8 @@ class KernelPredictor(Predictor):
             *([state[name] for name in Regression._fields] if "members" in state else whole)
         )
         scores = predict(regression, queries.points / state["unit"], anchors, backend)
-        scores += self._step(field, queries) @ state["spread"]
+        order = state.get("order", np.arange(len(y)))  # a model of 0.1 has none
+        scores += self._step(field, order, queries) @ state["spread"]
         return settle_by_nearest(
             np.maximum(scores, _LEAST_SCORE), queries.points, field, y, backend
         )
@@ -120,10 +123,10 @@ class KernelPredictor(Predictor):
         regression, _ = regress(anchors, targets / 2, ridge, backend)
         return regression._asdict(), predict(regression, data.X, anchors, backend)
 
-    def _step(self, field: MetricField, queries: Queries) -> Sparse:
+    def _step(self, field: MetricField, order: Ints, queries: Queries) -> Sparse:
         """Return the chance of stepping from each query to each fitted row."""
         k = min(self.n_neighbors, len(field.points))
-        found, _ = field.nearest(queries, k, self.direction)
+        found, _ = nearest(field, order, queries, k, self.direction)
         return sparse.csr_array(
             (np.full(found.size, 1 / k), found.ravel(), np.arange(0, found.size + 1, k)),
             (len(found), len(field.points)),

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metricprop._checks import check_choice, check_count
+from metricprop._ties import line_up, nearest
 from metricprop._typing import Floats, Ints
-from metricprop.interfaces import Data, Direction, MetricField, Predictor, Queries
+from metricprop.interfaces import Backend, Data, Direction, MetricField, Predictor, Queries
 from metricprop.predictors._vote import even_sample, tally
 
 _SIZES = (5, 10, 20, 40)  # from the papers' vote up, by doubling
@@ -36,15 +37,17 @@ class KnnPredictor(Predictor):
         check_choice(self, "direction", *get_args(Direction))
 
     def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
-        size = self.n_neighbors or self._best_size(field.points[data.labeled], data)
-        return {"n_voters": np.array([min(size, len(data.labeled))])}
+        points, y = field.points[data.labeled], data.y[data.labeled]
+        size = min(self.n_neighbors or self._best_size(points, y, data.backend), len(y))
+        return {"n_voters": np.array([size]), "voters": data.labeled[line_up(points, size, y)]}
 
     def scores(
         self, field: MetricField, y: Ints, queries: Queries, state: dict[str, NDArray[Any]]
     ) -> Floats:
-        voters, size = np.flatnonzero(y >= 0), int(state["n_voters"][0])
-        found, distances = field.take(voters).nearest(queries, size, self.direction)
-        return tally(y[voters][found], self._votes(distances), y.max() + 1)
+        voters = state.get("voters", np.flatnonzero(y >= 0))  # a model of 0.1 does not list them
+        size = int(state["n_voters"][0])
+        found, distances = nearest(field, voters, queries, size, self.direction)
+        return tally(y[found], self._votes(distances), y.max() + 1)
 
     def _votes(self, distances: Floats) -> Floats:
         if self.weights == "uniform":
@@ -52,12 +55,13 @@ class KnnPredictor(Predictor):
         last = distances[:, -1:]
         return 1 / (distances / np.where(last > 0, last, 1.0) + 0.1) ** 2
 
-    def _best_size(self, points: Floats, data: Data) -> int:
+    def _best_size(self, points: Floats, y: Ints, backend: Backend) -> int:
         # By plain distance: the learned metrics have seen the label that is left out.
         if len(points) <= _SIZES[0]:
             return _SIZES[0]
-        y, sample = data.y[data.labeled], even_sample(points, _SAMPLE)
-        found, distances = data.backend.index(points).nearest(
+        order = line_up(points, len(y), y)
+        points, y, sample = points[order], y[order], even_sample(points[order], _SAMPLE)
+        found, distances = backend.index(points).nearest(
             points[sample], min(_SIZES[-1], len(points) - 1), exclude=sample
         )
 

@@ -1,19 +1,21 @@
 """Kernel ridge regression with `K(x, z) = exp(-|x - z|_1)`, at any number of labels.
 
 It is the posterior mean of a Gaussian process, and `t_i - a_i / inverse_ii` is its exact prediction
-for anchor i without that anchor (Rasmussen and Williams, 2006, Eq. 5.12). Many anchors are cut
-into overlapping cells with a regression each. That loses little, because with this kernel near
-anchors screen off far ones.
+for anchor i without that anchor (Rasmussen and Williams, 2006, Eq. 5.12). Equal anchors are merged
+into one with their mean target and less noise, which changes nothing. Many anchors are cut into
+overlapping cells with a regression each. That loses little, because with this kernel near anchors
+screen off far ones.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from sklearn.metrics.pairwise import euclidean_distances
 
 from metricprop._blocks import blocks
 from metricprop._threads import parallel_map
+from metricprop._ties import equal_rows
 from metricprop.interfaces import Backend, Floats, Ints
 
 _MOST_IN_ONE = 4_096  # its factor takes 134 MB and about a second
@@ -40,8 +42,24 @@ def regress(
     anchors: Floats, targets: Floats, ridge: float, backend: Backend
 ) -> tuple[Regression, Floats]:
     """Fit targets whose mean is 0, and predict each anchor's from the others'."""
+    _, first, point = np.unique(equal_rows(anchors), return_index=True, return_inverse=True)
+    totals = np.bincount(point)
+    shares = 1 / totals[point]
+    means = sparse.csr_array((shares, (point, np.arange(len(point))))) @ targets
+    regression, misses, room = _regress_distinct(anchors[first], means, ridge / totals, backend)
+    # A row that is left out takes only its share of the point's leverage with it.
+    rest = 1 - shares + shares * room[point]
+    left_out = targets - (targets - means[point] + misses[point]) / rest[:, None]
+    return regression._replace(members=first[regression.members]), left_out
+
+
+def _regress_distinct(
+    anchors: Floats, targets: Floats, noises: Floats, backend: Backend
+) -> tuple[Regression, Floats, Floats]:
+    """Return the regression, by how much it misses each target, and 1 less each one's leverage."""
     centres, members = _cells(anchors, backend)
-    coefficients, left_out = np.empty((*members.shape, targets.shape[1])), np.empty(targets.shape)
+    coefficients, misses = np.empty((*members.shape, targets.shape[1])), np.empty(targets.shape)
+    room = np.ones(len(anchors))
     home, outside = _homes(anchors, centres, backend), np.ones(len(anchors), bool)
 
     def solve(cell: int) -> None:
@@ -49,18 +67,18 @@ def regress(
         members[cell] = own = members[cell, np.argsort(home[members[cell]] == cell, kind="stable")]
         core = own[home[own] == cell]
         system, first = kernel(anchors[own], anchors[own], backend), len(own) - len(core)
-        system[np.diag_indices(len(own))] += ridge
+        system[np.diag_indices(len(own))] += noises[own]
         root = _cholesky(system, len(members) > 1)
         coefficients[cell] = linalg.cho_solve((root, True), targets[own], check_finite=False)
         if len(core):
             corner, _ = linalg.lapack.dtrtri(root[first:, first:], lower=True, overwrite_c=True)
-            misses = coefficients[cell, first:] / np.einsum("ij,ij->j", corner, corner)[:, None]
-            left_out[core], outside[core] = targets[core] - misses, False
+            room[core] = noises[core] * np.einsum("ij,ij->j", corner, corner)
+            misses[core], outside[core] = noises[core, None] * coefficients[cell, first:], False
 
     parallel_map(solve, range(len(members)), backend.n_jobs)
     regression = Regression(centres, members, coefficients)
-    left_out[outside] = predict(regression, anchors[outside], anchors, backend)
-    return regression, left_out
+    misses[outside] = targets[outside] - predict(regression, anchors[outside], anchors, backend)
+    return regression, misses, room
 
 
 def predict(regression: Regression, points: Floats, anchors: Floats, backend: Backend) -> Floats:

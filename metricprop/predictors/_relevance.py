@@ -18,6 +18,7 @@ _PRIOR_SPREAD = 2.0  # of log v: a feature may well matter 7 times more or less 
 _FIRST_NOISE, _NOISES = 0.1, (0.003, 5.0)  # the least keeps A well conditioned on equal rows
 _RATE, _MOMENTUM, _MEMORY = 0.5, 0.6, 0.99  # Adam's; the steps are few, so they are long
 _JITTER = 0.25  # blurs the edge of a local batch
+_APART = 1e-12  # so that the blur also draws among equal rows
 _MOST_EVIDENCE = 4  # batches: more would leave no prior to steady the steps
 
 
@@ -37,7 +38,7 @@ def determine_relevance(
         order = rng.random(count)
         if step % 2 == 0:  # the rows around one row show what a sparse sample cannot
             around = backend.cityblock(X[rng.integers(count), None] * rates, X * rates)[0]
-            order = around * (1 + _JITTER * (2 * order - 1))
+            order = (around + _APART) * (1 + _JITTER * (2 * order - 1))
         batch = np.sort(np.argsort(order)[:size])
         noise = _FIRST_NOISE * np.exp(logs[-1])
         by_rate, by_noise = log_gradient(X[batch] * rates, targets[batch], noise, backend)

@@ -7,8 +7,11 @@ from metricprop.problems._aggregation import levels as levels
 from metricprop.problems._forms import PIECEWISE_QUADRATIC as PIECEWISE_QUADRATIC
 from metricprop.problems._forms import obstacle as obstacle
 from metricprop.problems._margin import MarginProblem
+from metricprop.problems._merging import gathered as gathered
+from metricprop.problems._merging import shared_out as shared_out
 from metricprop.problems._mixture import MixtureProblem, MixtureSolution
 from metricprop.problems._objective import MarginSolution
+from metricprop.problems._objective import merged as merged
 from metricprop.problems._objective import valid_numbers as valid_numbers
 from metricprop.problems._program import QuadraticProgram
 from metricprop.problems._program import constraint_matrix as constraint_matrix

@@ -1,19 +1,22 @@
 """The KKT conditions of the margin problem, over all its constraints."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from metricprop.interfaces import Certificate, Floats
 from metricprop.problems._duals import balanced, feasible, listed_slopes
-from metricprop.problems._objective import MarginSolution, MarginTerms, valid_numbers
+from metricprop.problems._merging import gathered
+from metricprop.problems._objective import (
+    MarginSolution,
+    MarginTerms,
+    costs,
+    merged,
+    total_weight,
+    valid_numbers,
+)
 from metricprop.problems._quadratic import flat_form
 
-Costs = Callable[[Floats, Floats], tuple[float, float]]
-"""Takes weights and margins, and returns all constraints' penalties and the objective."""
 
-
-def certify(problem: MarginTerms, solution: MarginSolution, costs: Costs) -> Certificate:
+def certify(problem: MarginTerms, solution: MarginSolution) -> Certificate:
     """Measure the residuals from the weights, margins and duals alone."""
     weights, margins, lam = solution.weights, solution.margins, problem.lam
     if not all(np.isfinite(array).all() for array in (weights, margins, solution.duals)):
@@ -21,15 +24,18 @@ def certify(problem: MarginTerms, solution: MarginSolution, costs: Costs) -> Cer
     numbers = np.sort(solution.rows)
     if not valid_numbers(problem, numbers).all() or (numbers[1:] == numbers[:-1]).any():
         return Certificate(residuals={"dual": np.inf})
-    penalties, objective = costs(weights, margins)
+    problem, solution = merged(problem), gathered(problem, solution)
+    penalties, objective = costs(problem, weights, margins)
     scale = max(1.0, abs(objective))
     fixed = margins if problem.free is None else margins[~problem.free]
     primal = max(0.0, -weights.min(), np.abs(fixed).max(initial=0.0))
 
     def complementarity(slopes: Floats) -> float:
-        conjugates = problem.penalty.conjugate(np.append(slopes, 0.0))
-        fenchel = (conjugates[:-1] - slopes * values).sum()
-        fenchel += (unlisted := problem.n_rows - len(listed)) and unlisted * conjugates[-1]
+        unweighted = np.clip(slopes / listed.weight, *problem.penalty.slopes())
+        conjugates = problem.penalty.conjugate(np.append(unweighted, 0.0))
+        fenchel = (listed.weight * conjugates[:-1] - slopes * values).sum()
+        if len(listed) < problem.n_rows:
+            fenchel += (total_weight(problem) - listed.weight.sum()) * conjugates[-1]
         return abs(penalties + lam * float(fenchel)) / scale
 
     listed, slopes = listed_slopes(problem, solution)

@@ -24,13 +24,13 @@ def listed_slopes(problem: MarginTerms, solution: MarginSolution) -> tuple[Rows,
 
 
 def feasible(problem: MarginTerms, listed: Rows, slopes: Floats) -> tuple[Floats, float]:
-    """Return the slopes within the penalty's, each free owner's summing to `1 / lam`.
+    """Return the slopes within the weighted penalty's, each free owner's summing to `1 / lam`.
 
     The second result is how far they were from that.
     """
-    low, high = problem.penalty.slopes()
+    low, high = np.outer(problem.penalty.slopes(), listed.weight)
     inside = np.clip(slopes, low, high)
-    distance = float(np.abs(slopes - inside).max(initial=0.0))
+    distance = float(np.abs((slopes - inside) / listed.weight).max(initial=0.0))
     if problem.free is None:
         return inside, distance
     owners: Ints = listed.near[:, 0]
@@ -51,7 +51,7 @@ def balanced(
 
     Returns them, and their force at the upper end of its rounding error.
     """
-    X, high = problem.data.X, problem.penalty.slopes()[1]
+    X, high = problem.data.X, problem.penalty.slopes()[1] * listed.weight
     A = listed.matrix(X)
     shared = sparse.csr_array(A @ sparse.kron(null_space(form), sparse.eye_array(X.shape[1])))
     touched, sizes = np.zeros(shared.shape[1], bool), abs(A)

@@ -6,7 +6,7 @@ from metricprop.problems._margin import MarginProblem
 from metricprop.problems._quadratic import QuadraticRegularizer
 
 PIECEWISE_QUADRATIC = Capabilities(
-    needs={"margin problem", "piecewise penalty", "quadratic scheme"}
+    uses={"weights"}, needs={"margin problem", "piecewise penalty", "quadratic scheme"}
 )
 _MAX_ENTRIES = 30_000_000  # generic solvers take several gigabytes and many minutes at this size
 

@@ -13,7 +13,7 @@ from metricprop.fields import DiagonalField
 from metricprop.interfaces import Certificate, Floats, Ints, Problem, Solution, Status
 from metricprop.problems._certificate import certify
 from metricprop.problems._memo import LastResult
-from metricprop.problems._objective import MarginSolution, MarginTerms, valid_numbers
+from metricprop.problems._objective import MarginSolution, MarginTerms, costs, valid_numbers
 from metricprop.problems._rows import Rows
 
 _DEGENERATE = 1e-3  # a squared distance across all the data, where the losses ask for about 1
@@ -24,7 +24,10 @@ _HASH = 1_000_003 ** np.arange(4)  # the powers of a prime, for the four rows of
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MarginProblem(MarginTerms, Problem):
-    """Minimise `lam * sum(penalty(z)) + regularizer(W) - sum(margins)` over W >= 0.
+    """Minimise `lam * sum(weight * penalty(z)) + regularizer(W) - sum(margins)` over W >= 0.
+
+    A constraint's weight is its own, times the geometric mean of `data.sample_weight` over the ends
+    of the distances that it measures. One whose weight is 0 is left out.
 
     Constraints have numbers: the explicit `rows` come first, and the implicit constraint that holds
     row j away from owner i is number `len(rows) + i * len(data.X) + j`.
@@ -36,7 +39,8 @@ class MarginProblem(MarginTerms, Problem):
         penalty: The price of a constraint's value z.
         lam: The weight of the penalties.
         separation: If not None, every labelled row i also owns the implicit constraint
-            `z = separation - D(i, j)` for every labelled row j of another class.
+            `z = separation - D(i, j)` for every labelled row j of another class. It is one
+            number, or one for each row.
         free: The owners that have a free margin, which is added to all their constraints.
 
     Examples:
@@ -72,13 +76,13 @@ class MarginProblem(MarginTerms, Problem):
 
     def objective(self, solution: Solution) -> float:
         answer = self._own(solution)
-        return self._costs(answer.weights, answer.margins)[1]
+        return costs(self, answer.weights, answer.margins)[1]
 
     def certify(self, solution: Solution) -> Certificate:
         answer = self._own(solution)
 
         def measure() -> Certificate:
-            return certify(self, answer, self._costs)
+            return certify(self, answer)
 
         variables = answer.weights, answer.margins, answer.rows, answer.duals
         return deepcopy(self._last_certificate.get(measure, *variables))

@@ -1,28 +1,18 @@
 """The terms of the margin problem, and its objective at an answer."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, final
+from itertools import chain
+from typing import Any, Self, TypeVar, final
 
 import numpy as np
 
 from metricprop._errors import IncompatibleError, InputError
-from metricprop._registry import create
-from metricprop.interfaces import (
-    Backend,
-    Coupling,
-    Data,
-    Floats,
-    Index,
-    Ints,
-    Mask,
-    Penalty,
-    Solution,
-)
+from metricprop.interfaces import Coupling, Data, Floats, Ints, Mask, Penalty, Solution
+from metricprop.problems._implicit import ImplicitConstraints
 from metricprop.problems._memo import LastResult
 from metricprop.problems._quadratic import QuadraticRegularizer, require_convex
-from metricprop.problems._rows import Rows
+from metricprop.problems._rows import Rows, weighed
 
 
 @final
@@ -34,7 +24,9 @@ class MarginSolution(Solution):
         weights: Rows by coordinates.
         margins: Each row's free margin, or 0.
         rows: The numbers of the constraints that have a dual; all other duals are 0.
-        duals: Their duals. At the optimum each is `lam` times a slope of the penalty.
+        duals: Their duals. At the optimum each is `lam` times its constraint's weight times a
+            slope of the penalty. Where equal rows make very many equal constraints, one of
+            those may hold the sum of their duals.
 
     Examples:
         >>> mp.recipe("euclidean").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solution_.weights.ravel()
@@ -56,8 +48,9 @@ class MarginTerms:
     rows: Rows
     penalty: Penalty
     lam: float
-    separation: float | None = None
+    separation: float | Floats | None = None
     free: Mask | None = None
+    _merged: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.coupling.regularizer, QuadraticRegularizer):
@@ -65,10 +58,14 @@ class MarginTerms:
         for pairs in (self.rows.near, self.rows.far):
             if len(pairs) and not 0 <= pairs.min() <= pairs.max() < len(self.data.X):
                 raise InputError(f"A constraint names a row outside 0..{len(self.data.X) - 1}.")
+        if np.shape(self.separation) not in ((), self.data.y.shape):  # type: ignore[arg-type]
+            raise InputError("The separation must be one number, or one for each row.")
+        if not self.rows.weight.all():
+            object.__setattr__(self, "rows", self.rows.take(np.flatnonzero(self.rows.weight)))
         if self.free is not None and self.free.any():
             # Only a constraint that pushes nothing away bounds its owner's margin.
-            pulls = self.rows.far[:, 0] == self.rows.far[:, 1]
-            held = np.bincount(self.rows.near[pulls, 0], minlength=len(self.free))[self.free]
+            pulls = self.take(np.flatnonzero(self.rows.far[:, 0] == self.rows.far[:, 1]))
+            held = np.bincount(pulls.near[:, 0], pulls.weight, len(self.free))[self.free]
             if held.min() == 0 or self.lam * self.penalty.slopes()[1] * held.min() < 1:
                 raise IncompatibleError(
                     f"With free margins, this penalty and lam={self.lam:g} the problem is "
@@ -78,8 +75,12 @@ class MarginTerms:
     @cached_property
     def n_rows(self) -> int:
         """How many constraints there are, the implicit ones included."""
-        sizes = np.bincount(self.data.y[self.implicit_owners])
-        return len(self.rows) + int(sizes.sum() ** 2 - (sizes**2).sum())
+        return len(self.rows) + len(self._implicit)
+
+    @cached_property
+    def weighted(self) -> bool:
+        """Whether the rows have weights, or any constraint's is not 1."""
+        return self.data.sample_weight is not None or bool((self.rows.weight != 1).any())
 
     @cached_property
     def separable(self) -> bool:
@@ -89,26 +90,24 @@ class MarginTerms:
     @cached_property
     def implicit_owners(self) -> Ints:
         """The rows that own implicit constraints, and that those hold away."""
-        return self.data.labeled[: 0 if self.separation is None else None]
+        return self._implicit.owners
 
     def numbers(self, owners: Ints | None = None) -> Ints:
         """List the numbers of some owners' constraints, or of all: they may be very many."""
-        explicit, ours, y = np.arange(len(self.rows)), self.implicit_owners, self.data.y
+        explicit, ours = np.arange(len(self.rows)), self.implicit_owners
         if owners is not None:
             explicit = explicit[np.isin(self.rows.near[:, 0], owners)]
             ours = np.intersect1d(ours, owners)
-        i, j = np.nonzero(y[ours, None] != y[self.implicit_owners])
-        return np.concatenate([explicit, self._number(ours[i], self.implicit_owners[j])])
+        return np.concatenate([explicit, self._implicit.numbers(ours)])
 
     def take(self, numbers: Ints) -> Rows:
-        """Return the constraints with these numbers."""
-        implicit = numbers >= len(self.rows)
-        owners, others = np.divmod(numbers[implicit] - len(self.rows), len(self.data.X))
-        unlike = Rows.pairs(owners, others, alike=False, margin=(self.separation or 0.0) - 1)
-        places = np.where(implicit, len(self.rows) + np.cumsum(implicit) - 1, numbers)
-        if not len(unlike):
-            return self.rows.take(numbers)
-        return Rows.join(self.rows, unlike).take(places)
+        """Return the constraints with these numbers, and with the rows' weights in theirs."""
+        unlisted = numbers >= len(self.rows)
+        if not unlisted.any():
+            return self._explicit.take(numbers)
+        listed = self._explicit.take(numbers[~unlisted])
+        places = np.where(unlisted, len(listed) + np.cumsum(unlisted), np.cumsum(~unlisted)) - 1
+        return Rows.join(listed, self._implicit.take(numbers[unlisted])).take(places)
 
     def values(self, rows: Rows, weights: Floats, margins: Floats) -> Floats:
         """Return the z of some constraints, free margins included."""
@@ -122,71 +121,68 @@ class MarginTerms:
 
         Places left over hold -1 and minus infinity.
         """
-        tops = (self.separation or 0.0) + margins[owners]
-        found, distances = self._index.nearest(
-            self.data.X[owners], k, weights=weights[owners], exclude=self.data.y[owners],
-            radius=tops - above,
-        )  # fmt: skip
-        numbers = self._number(owners[:, None], self.implicit_owners[found])
-        return np.where(found < 0, -1, numbers), tops[:, None] - distances
+        return self._implicit.worst(owners, weights, margins, k, above)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
-    def _index(self) -> Index:
-        """The solver's."""
-        said = self.data.backend.capabilities.gives or ()
-        if "exact search" in said or "approximate search" in said:
-            return self._exact_index
-        return self._index_on(self.data.backend)
+    def _explicit(self) -> Rows:
+        return weighed(self.rows, self.data.sample_weight)
 
     @cached_property
-    def _exact_index(self) -> Index:
-        """The objective's and the certificate's, which trust no search that may miss a point."""
-        backend = self.data.backend
-        if "exact search" not in (backend.capabilities.gives or ()):
-            backend = create("backend", "cpu")
-            backend.n_jobs = self.data.backend.n_jobs
-        return self._index_on(backend)
+    def _implicit(self) -> ImplicitConstraints:
+        return ImplicitConstraints(self.data, self.separation, len(self.rows), merged=self._merged)
 
-    def _index_on(self, backend: Backend) -> Index:
-        owners = self.implicit_owners
-        return backend.index(self.data.X[owners], groups=self.data.y[owners])
+    @cached_property
+    def _twin(self) -> Self | None:
+        if self._merged or self.separation is None:
+            return None
+        twin = replace(self, _merged=True)
+        return twin if twin.n_rows < self.n_rows else None
 
     @cached_property
     def _last_costs(self) -> LastResult[tuple[float, float]]:
         return LastResult()
 
     def _costs(self, weights: Floats, margins: Floats) -> tuple[float, float]:
-        """Return the sum of all constraints' penalties, and the objective."""
-
         def scan() -> tuple[float, float]:
-            values = self._costly_values(weights, margins)
-            penalties = self.lam * sum(float(self.penalty.value(z).sum()) for z in values)
+            batches = chain(
+                [(self.values(self.rows, weights, margins), self._explicit.weight)],
+                self._implicit.scan(weights, margins, self.penalty.onset()),
+            )
+            penalties = self.lam * sum(float((w * self.penalty.value(z)).sum()) for z, w in batches)
             smoothness = self.coupling.regularizer.value(weights)
             return penalties, float(penalties + smoothness - margins.sum())
 
         return self._last_costs.get(scan, weights, margins)
 
-    def _costly_values(self, weights: Floats, margins: Floats) -> Iterator[Floats]:
-        yield self.values(self.rows, weights, margins)
-        if self.separation is not None and len(owners := self.implicit_owners):
-            tops = self.separation + margins[owners]
-            for row, _, distances in self._exact_index.within(
-                self.data.X[owners], tops - self.penalty.onset(),
-                weights=np.maximum(weights[owners], 0.0), exclude=self.data.y[owners],
-            ):  # fmt: skip
-                yield tops[row] - distances
 
-    def _number(self, owners: Ints, others: Ints) -> Ints:
-        return len(self.rows) + owners * len(self.data.X) + others
+# What follows serves the certificate and the built-in solvers, and is no public method.
+
+Terms = TypeVar("Terms", bound=MarginTerms)
+
+
+def merged(terms: Terms) -> Terms:
+    """Return the same problem, with equal rows of one class held away as one weighted point."""
+    return terms._twin or terms
+
+
+def implicit(terms: MarginTerms) -> ImplicitConstraints:
+    """Return the implicit constraints."""
+    return terms._implicit
+
+
+def costs(terms: MarginTerms, weights: Floats, margins: Floats) -> tuple[float, float]:
+    """Return the sum of all constraints' penalties, and the objective."""
+    return merged(terms)._costs(weights, margins)
+
+
+def total_weight(terms: MarginTerms) -> float:
+    """Return the sum of all constraints' weights."""
+    return float(terms._explicit.weight.sum()) + terms._implicit.total_weight()
 
 
 def valid_numbers(terms: MarginTerms, numbers: Ints) -> Mask:
     """Say which numbers name a constraint."""
-    y, n_explicit = terms.data.y, len(terms.rows)
-    owners, others = np.divmod(numbers - n_explicit, len(y))
-    own, other = y.take(owners, mode="clip"), y[others]
-    implicit = (owners < len(y)) & (own != other) & (own >= 0) & (other >= 0)
-    return np.where(numbers < n_explicit, numbers >= 0, implicit & (terms.separation is not None))
+    return np.where(numbers < len(terms.rows), numbers >= 0, terms._implicit.has(numbers))

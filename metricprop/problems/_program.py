@@ -7,19 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._errors import IncompatibleError
-from metricprop.interfaces import Floats, Ints, Piece, PiecewisePenalty, Problem, Sparse, Status
+from metricprop.interfaces import Floats, Piece, PiecewisePenalty, Problem, Sparse, Status
 from metricprop.problems._forms import PIECEWISE_QUADRATIC, obstacle
 from metricprop.problems._margin import MarginProblem
 from metricprop.problems._objective import MarginSolution
 from metricprop.problems._quadratic import QuadraticRegularizer
+from metricprop.problems._rows import Rows
 
 
-def constraint_matrix(problem: MarginProblem, numbers: Ints) -> tuple[Sparse, Floats]:
-    """Return the A and b for which z = A x + b, x being the weights and then the free margins."""
-    listed, count = problem.take(numbers), len(problem.data.X)
+def constraint_matrix(problem: MarginProblem, listed: Rows) -> Sparse:
+    """Return the A for which z = A x + offset, x being the weights and then the free margins."""
     free = np.flatnonzero([] if problem.free is None else problem.free)
-    owners = sparse.eye_array(count, format="csr")[listed.near[:, 0]][:, free]
-    return sparse.hstack([listed.matrix(problem.data.X), owners], format="csr"), listed.offset
+    owners = sparse.eye_array(len(problem.data.X), format="csr")[listed.near[:, 0]][:, free]
+    return sparse.hstack([listed.matrix(problem.data.X), owners], format="csr")
 
 
 def unpack(problem: MarginProblem, x: Floats) -> tuple[Floats, Floats]:
@@ -66,27 +66,25 @@ class QuadraticProgram:
         cost, penalty, X = problem.coupling.regularizer, problem.penalty, problem.data.X
         assert isinstance(cost, QuadraticRegularizer)
         assert isinstance(penalty, PiecewisePenalty)
-        matrix, offset = constraint_matrix(problem, problem.numbers())
+        listed = problem.take(problem.numbers())
+        matrix, offset = constraint_matrix(problem, listed), listed.offset
         count, n_free, pieces = len(offset), matrix.shape[1] - X.size, penalty.pieces()
 
         slacks = [_slacks(piece) for piece in pieces]
         _, curvatures, prices, floors = np.repeat(np.concatenate(slacks), count, axis=0).T
+        lams = problem.lam * np.resize(listed.weight, len(prices))
         signs = sparse.block_diag([slack[None, :, 0] for slack in slacks])
         prior = np.broadcast_to(cost.prior, X.shape).ravel()
         ridged = cost.matrix + cost.ridge * sparse.eye_array(len(X))
         hessian = 2 * sparse.kron(ridged, sparse.eye_array(X.shape[1]))
-        diagonal = sparse.diags_array(np.r_[np.zeros(n_free), problem.lam * curvatures])
+        diagonal = sparse.diags_array(np.r_[np.zeros(n_free), lams * curvatures])
         constraints = [
             sparse.vstack([matrix] * len(pieces)), sparse.kron(signs, sparse.eye_array(count))
         ]  # fmt: skip
         return cls(
             problem=problem,
             P=_compressed(sparse.block_diag([hessian, diagonal])),
-            q=np.r_[
-                -2 * cost.ridge * prior,
-                -np.ones(n_free),
-                problem.lam * prices,
-            ],
+            q=np.r_[-2 * cost.ridge * prior, -np.ones(n_free), lams * prices],
             constant=cost.ridge * float(prior @ prior),
             A=_compressed(sparse.hstack(constraints)),
             lower=np.concatenate([(p.knot if p.lo else -np.inf) - offset for p in pieces]),

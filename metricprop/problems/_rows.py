@@ -1,7 +1,7 @@
 """Constraints, held as positions of rows."""
 
-from dataclasses import dataclass
-from typing import Self, final
+from dataclasses import dataclass, replace
+from typing import Any, Self, final
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +22,7 @@ class Rows:
         near: The (i, j) that each constraint wants close.
         far: The (i, j) that each constraint wants distant.
         offset: One number for each constraint.
+        weight: How many times each constraint counts; one number stands for all.
 
     Examples:
         >>> near = mp.problems.Rows.pairs(np.array([0]), np.array([1]), alike=True)
@@ -32,32 +33,47 @@ class Rows:
     near: Ints
     far: Ints
     offset: Floats
+    weight: Any = 1.0
 
     def __post_init__(self) -> None:
         for name, kind in (("near", np.intp), ("far", np.intp), ("offset", np.float64)):
             object.__setattr__(self, name, np.require(getattr(self, name), kind, ["C", "W"]))
         if not self.near.shape == self.far.shape == (*self.offset.shape, 2):
             raise InputError("Rows need one (i, j) in near, one in far and one offset each.")
+        weight = np.asarray(self.weight, np.float64)
+        usable = weight.shape in ((), self.offset.shape) and np.isfinite(weight).all()
+        if not usable or (weight < 0).any():
+            raise InputError("Each constraint needs a finite weight of at least 0.")
+        object.__setattr__(self, "weight", np.full(len(self), weight))
 
     def __len__(self) -> int:
         return len(self.offset)
 
     @classmethod
-    def pairs(cls, owners: Ints, others: Ints, *, alike: bool, margin: float = 0.0) -> Self:
-        """Ask each owner to hold the other within `1 - margin`, or beyond `1 + margin`."""
+    def pairs(
+        cls, owners: Ints, others: Ints, *, alike: bool, margin: float | Floats = 0.0,
+        threshold: float | Floats = 1.0, weight: float | Floats = 1.0,
+    ) -> Self:  # fmt: skip
+        """Ask each owner to hold the other within the threshold, or beyond it, by the margin.
+
+        Each of the last three is one number, or one for each pair.
+        """
         pair, nothing = np.column_stack([owners, others]), np.column_stack([owners, owners])
-        if alike:
-            return cls(near=pair, far=nothing, offset=np.full(len(pair), margin - 1.0))
-        return cls(near=nothing, far=pair, offset=np.full(len(pair), margin + 1.0))
+        near, far, sign = (pair, nothing, -1) if alike else (nothing, pair, 1)
+        offset = np.full(len(pair), margin + sign * threshold)
+        return cls(near=near, far=far, offset=offset, weight=weight)
 
     @classmethod
-    def triplets(cls, triplets: Ints, *, consistent: bool = False) -> Self:
+    def triplets(
+        cls, triplets: Ints, *, consistent: bool = False, weight: float | Floats = 1.0
+    ) -> Self:
         """Ask each (anchor, near, far) to hold near closer than far, by 1.
 
         Both distances are the anchor's or, if `consistent`, near's and far's own.
         """
         near, far = ([1, 0], [2, 0]) if consistent else ([0, 1], [0, 2])
-        return cls(near=triplets[:, near], far=triplets[:, far], offset=np.ones(len(triplets)))
+        offset = np.ones(len(triplets))
+        return cls(near=triplets[:, near], far=triplets[:, far], offset=offset, weight=weight)
 
     @classmethod
     def join(cls, *groups: "Rows") -> Self:
@@ -67,12 +83,13 @@ class Rows:
             near=np.concatenate([none, *(rows.near for rows in groups)]),
             far=np.concatenate([none, *(rows.far for rows in groups)]),
             offset=np.concatenate([np.empty(0), *(rows.offset for rows in groups)]),
+            weight=np.concatenate([np.empty(0), *(rows.weight for rows in groups)]),
         )
 
     def take(self, rows: Ints) -> "Rows":
         """Return some of the constraints."""
         near, far = self.near.take(rows, axis=0), self.far.take(rows, axis=0)
-        return Rows(near=near, far=far, offset=self.offset[rows])
+        return Rows(near=near, far=far, offset=self.offset[rows], weight=self.weight[rows])
 
     def values(self, X: Floats, weights: Floats) -> Floats:
         """Return every constraint's z."""
@@ -99,6 +116,17 @@ class Rows:
             return sparse.csr_array((squares.ravel(), columns.ravel(), starts), (len(self), X.size))
 
         return distances(self.near) - distances(self.far)
+
+
+def weighed(rows: Rows, sample_weight: Floats | None) -> Rows:
+    """Multiply each weight by the geometric mean of the weights of the rows that it measures."""
+    if sample_weight is None:
+        return rows
+    logs, sides = np.log(sample_weight), (rows.near, rows.far)
+    measured = np.array([side[:, 0] != side[:, 1] for side in sides])
+    measured |= ~measured.any(axis=0)
+    means = np.average([logs[side].mean(axis=1) for side in sides], axis=0, weights=measured)
+    return replace(rows, weight=rows.weight * np.exp(means))
 
 
 def _plain(array: Floats) -> Floats:

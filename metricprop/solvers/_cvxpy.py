@@ -38,7 +38,7 @@ class CvxpySolver(UntilCertified):
     """
 
     max_iter: int = 500
-    capabilities = Capabilities(needs={"margin problem"})
+    capabilities = Capabilities(uses={"weights"}, needs={"margin problem"})
 
     def unsupported(self, problem: Problem) -> str | None:
         return obstacle(problem, self.capabilities, listed=True)
@@ -85,15 +85,16 @@ class CvxpySolver(UntilCertified):
         import cvxpy as cp
 
         X, numbers = problem.data.X, problem.numbers()
-        matrix, offset = constraint_matrix(problem, numbers)
+        listed = problem.take(numbers)
+        matrix = constraint_matrix(problem, listed)
         x = cp.Variable(matrix.shape[1])
         cost = problem.coupling.regularizer.expression(cp.reshape(x[: X.size], X.shape, order="C"))
         cost -= (np.arange(x.size) >= X.size).astype(float) @ x
         links = []
         if len(numbers):
             z = cp.Variable(len(numbers))
-            cost += problem.lam * cp.sum(problem.penalty.expression(z))
-            links.append(matrix @ x + offset == z)
+            cost += problem.lam * listed.weight @ problem.penalty.expression(z)
+            links.append(matrix @ x + listed.offset == z)
         status, n_iter = self._run(cost, [x[: X.size] >= 0, *links], settings)
         weights, margins = unpack(problem, np.asarray(x.value))
         duals = np.ravel([link.dual_value for link in links])

@@ -48,7 +48,7 @@ def ascend(order: Ints, X: Floats, U: Floats, t: float, constraints: Constraints
 
     `dual <- clip(dual + (z - knot - c * dual) / (t * |grad z|^2 + c), lo, hi)`
     """
-    _, near, far, offset, pieces, duals = constraints
+    _, near, far, offset, weight, pieces, duals = constraints
     gain = 0.0
     for r in order:
         i, j, k, m = near[r, 0], near[r, 1], far[r, 0], far[r, 1]
@@ -62,9 +62,10 @@ def ascend(order: Ints, X: Floats, U: Floats, t: float, constraints: Constraints
                 slopes += toward * where_below(pulled, 0.0, 0.0, pulled)
                 slopes -= away * where_below(pushed, 0.0, 0.0, pushed)
                 norms += toward * toward + away * away - overlap * toward * away
-            slope = total(slopes) + offset[r] - pieces[p, 3] - pieces[p, 2] * duals[r, p]
-            rate = t * abs(total(norms)) + pieces[p, 2] + 1e-100
-            dual = min(max(duals[r, p] + slope / rate, pieces[p, 0]), pieces[p, 1])
+            lo, hi, c = weight[r] * pieces[p, 0], weight[r] * pieces[p, 1], pieces[p, 2] / weight[r]
+            slope = total(slopes) + offset[r] - pieces[p, 3] - c * duals[r, p]
+            rate = t * abs(total(norms)) + c + 1e-100
+            dual = min(max(duals[r, p] + slope / rate, lo), hi)
             change, duals[r, p] = dual - duals[r, p], dual
             if change != 0:
                 gain += change * (slope - rate * change / 2)

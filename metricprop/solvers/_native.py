@@ -1,5 +1,6 @@
 """The main solver."""
 
+from dataclasses import replace
 from math import inf
 from typing import final
 
@@ -9,7 +10,10 @@ from metricprop.problems import (
     MarginProblem,
     MarginSolution,
     QuadraticRegularizer,
+    gathered,
+    merged,
     obstacle,
+    shared_out,
 )
 from metricprop.solvers._stopping import UntilCertified
 
@@ -34,7 +38,7 @@ class NativeSolver(UntilCertified):
         assert isinstance(problem, MarginProblem)
         cost = problem.coupling.regularizer
         assert isinstance(cost, QuadraticRegularizer)
-        if problem.penalty.onset() == -inf and problem.n_rows > _MAX_HELD:
+        if problem.penalty.onset() == -inf and merged(problem).n_rows > _MAX_HELD:
             return (
                 f"this penalty is nowhere flat, so it must hold all {problem.n_rows:,} "
                 f"constraints, past its limit of {_MAX_HELD:,}; the penalty 'hinge' has none"
@@ -48,4 +52,6 @@ class NativeSolver(UntilCertified):
     def solve(self, problem: MarginProblem, options: SolveOptions) -> MarginSolution:
         from metricprop.solvers._descent import descend  # numba loads on first use
 
-        return descend(problem, options, self.tol, self.max_iter)
+        if isinstance(options.start, MarginSolution):
+            options = replace(options, start=gathered(problem, options.start))
+        return shared_out(problem, descend(merged(problem), options, self.tol, self.max_iter))

@@ -66,11 +66,12 @@ class NewtonSteps:
         """Return the steps of the weights and the margins, and the gain that they promise."""
         working, cost, X = self._working, self._cost, self._working.problem.data.X
         weights, held = working.weights, working.held
-        starts, near, far, _, pieces, duals = working.constraints
+        starts, near, far, _, weight, pieces, duals = working.constraints
         pull = -gradient(cost, weights) - held.force(X, duals.sum(axis=1))
         pull = np.where(weights > 0, pull, np.maximum(pull, 0.0))
 
-        lo, hi, curvature, knot = pieces.T
+        lo, hi = (np.outer(weight, bound) for bound in pieces.T[:2])
+        curvature, knot = np.outer(1 / weight, pieces[:, 2]), pieces[:, 3]
         values = working.problem.values(held, weights, working.margins)
         slack = ((duals <= lo) | (duals >= hi)) * (values[:, None] - knot - curvature * duals)
         trend = working.problem.values(held, *self._last_step) - held.offset

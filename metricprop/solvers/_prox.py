@@ -2,7 +2,7 @@
 
 For row i, with t = factor / (2 curvature_i) and g the regulariser's gradient there,
 
-    w_i  <-  argmin over w >= 0 of  |w - (w_i - t g)|^2 / (2 t)  +  lam * sum_r phi(z_r(w)),
+    w_i  <-  argmin over w >= 0 of  |w - (w_i - t g)|^2 / (2 t) + lam sum_r weight_r phi(z_r(w)),
 
 over the constraints r that i owns. At a factor of 1 this is Eq. 5 of Zhan et al. (2009), and above
 1 it is successive over-relaxation. The proximal step is solved in its dual, a concave problem over
@@ -253,7 +253,7 @@ def relax(
     """Move these rows in turn, and record each one's `curvature * |change|^2` in `movement`."""
     X, variables, n_weights, free = primal
     indptr, indices, entries, curvature, ridge, prior = cost
-    starts, near, far, offset, pieces, duals = constraints
+    starts, near, far, offset, weight, pieces, duals = constraints
     A, by_dual, by_variable, width = dual.A, dual.by_dual, dual.by_variable, X.shape[1]
     for place in range(len(rows)):
         i = rows[place]
@@ -282,9 +282,11 @@ def relax(
                     store(A, (count, f), toward * toward - away * away)
                 if free[i]:
                     A[count, width - 1] = 1.0
-                by_dual[_LO, count], by_dual[_HI, count] = pieces[p, 0], pieces[p, 1]
-                by_dual[_CURVATURE, count], by_dual[_VALUE, count] = pieces[p, 2], duals[r, p]
+                by_dual[_LO, count] = weight[r] * pieces[p, 0]
+                by_dual[_HI, count] = weight[r] * pieces[p, 1]
+                by_dual[_CURVATURE, count] = pieces[p, 2] / weight[r]
                 by_dual[_OFFSET, count] = offset[r] - pieces[p, 3]
+                by_dual[_VALUE, count] = duals[r, p]
                 if duals[r, p] != 0:
                     _add(by_variable, _DIRECTION, -duals[r, p], A, count)
                 count += 1

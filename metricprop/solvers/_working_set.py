@@ -6,7 +6,7 @@ import numpy as np
 
 from metricprop._simd import padded
 from metricprop.interfaces import Floats, Ints, Mask, PiecewisePenalty, Solution, Status
-from metricprop.problems import MarginProblem, MarginSolution, valid_numbers
+from metricprop.problems import MarginProblem, MarginSolution, Rows, valid_numbers
 
 _SLACK = 0.2  # constraints this close to costing something are held already, which saves scans
 _FEW = 16  # about as many as an owner has active, and so as many as a scan adds for it
@@ -31,7 +31,8 @@ class Constraints(NamedTuple):
 
     Attributes:
         starts: Where each owner's constraints begin.
-        pieces: The (lo, hi, curvature, knot) of each piece of the penalty, scaled by lam.
+        pieces: The (lo, hi, curvature, knot) of each piece of the penalty, scaled by lam. A
+            constraint's weight multiplies its lo and hi, and divides its curvature.
         duals: By constraint and piece.
     """
 
@@ -39,6 +40,7 @@ class Constraints(NamedTuple):
     near: Ints
     far: Ints
     offset: Floats
+    weight: Floats
     pieces: Floats
     duals: Floats
 
@@ -71,7 +73,7 @@ class WorkingSet:
             # The numbers may be another problem's. Any constraint of this one is safe to hold.
             kept = valid_numbers(problem, start.rows) & (self._onset > -np.inf)
             numbers, first = np.unique(start.rows[kept], return_index=True)
-            self.hold(numbers, self._by_piece(start.duals[kept][first]))
+            self.hold(numbers, self._by_piece(numbers, start.duals[kept][first]))
         else:
             self.weights[:] = prior
             self.hold(np.empty(0, np.intp))
@@ -82,9 +84,11 @@ class WorkingSet:
         unsorted = self.problem.take(numbers)
         order = np.argsort(unsorted.near[:, 0], kind="stable")
         self.numbers, self.held = numbers[order], unsorted.take(order)
-        near, far, offset = self.held.near, self.held.far, self.held.offset
-        starts = np.searchsorted(near[:, 0], np.arange(len(self.weights) + 1))
-        self.constraints = Constraints(starts, near, far, offset, self._pieces, duals[order])
+        held = self.held
+        starts = np.searchsorted(held.near[:, 0], np.arange(len(self.weights) + 1))
+        self.constraints = Constraints(
+            starts, held.near, held.far, held.offset, held.weight, self._pieces, duals[order]
+        )
         self.most_duals = int(np.diff(starts).max()) * len(self._pieces)
 
     def refresh(self) -> tuple[float, float]:
@@ -104,7 +108,7 @@ class WorkingSet:
         found = self._worst_explicit(), *self._worst_implicit(values, explicit)
         numbers, new_values = map(np.concatenate, zip(*found, strict=True))
         new = _absent(numbers, self.numbers[kept])
-        missed = problem.lam * float(problem.penalty.value(new_values[new]).sum())
+        missed = self._price(problem.take(numbers[new]), new_values[new])
         objective = missed + self.objective(values)
         self.hold(
             np.concatenate([self.numbers[kept], numbers[new]]),
@@ -116,7 +120,7 @@ class WorkingSet:
         """Return the objective over the held constraints, whose values may be known already."""
         problem = self.problem
         values = problem.values(self.held, self.weights, self.margins) if values is None else values
-        objective = problem.lam * problem.penalty.value(values).sum() - self.margins.sum()
+        objective = self._price(self.held, values) - self.margins.sum()
         return float(objective + problem.coupling.regularizer.value(self.weights))
 
     def solution(self, n_iter: int) -> MarginSolution:
@@ -126,11 +130,15 @@ class WorkingSet:
             duals=self.constraints.duals.sum(axis=1), status=Status.LIMIT, n_iter=n_iter,
         )  # fmt: skip
 
-    def _by_piece(self, duals: Floats) -> Floats:
+    def _price(self, rows: Rows, values: Floats) -> float:
+        return self.problem.lam * float((rows.weight * self.problem.penalty.value(values)).sum())
+
+    def _by_piece(self, numbers: Ints, duals: Floats) -> Floats:
         """Share duals among the pieces, each within its bounds."""
         shares = np.zeros((len(duals), len(self._pieces)))
+        weight = self.problem.take(numbers).weight
         for share, (lo, hi, _, _) in zip(shares.T, self._pieces, strict=True):
-            share[:] = np.clip(duals - shares.sum(axis=1), lo, hi)
+            share[:] = np.clip(duals - shares.sum(axis=1), weight * lo, weight * hi)
         return shares
 
     def _worst_explicit(self) -> tuple[Ints, Floats]:

@@ -114,7 +114,7 @@ def test_smo_solves_equation_10():
         return np.square(x[:3] - centre).sum() + 10 * excess @ excess - x[3]
 
     u, duals = centre.copy(), np.zeros(6)
-    margin = smo(A, offset, u, 0.5, 0.05, duals)
+    margin = smo(A, offset, u, 0.5, np.full(6, 0.05), duals)
     assert duals.sum() == pytest.approx(1)
     np.testing.assert_allclose([*u, margin], minimize(primal, np.zeros(4), tol=1e-12).x, atol=1e-4)
 
