@@ -25,6 +25,7 @@ _STEP_COST = 20  # a Newton step costs about as many sweeps, and one more for ea
 _PATIENCE = 10  # the sweeps get as long as so many Newton steps would take
 _MOST_IN_BLOCKS = 20_000_000  # entries of Newton's Hessian, which is held about four times
 _MOST_IDLE = 20  # Newton steps without a gain: by then the damping has tried all its range
+_CRAWLING = 5_000  # sweeps, which on a small problem take about as long as Clarabel
 _FEW_WEIGHTS, _FEW_CONSTRAINTS = 1_000, 20_000  # which Clarabel solves in about a second
 
 
@@ -35,10 +36,13 @@ def descend(
     descent = _Descent(problem, options, tol, limit)
     count, width = problem.data.X.shape
     affordable = problem.separable and count * width**2 <= _MOST_IN_BLOCKS
-    patience = _PATIENCE * (_STEP_COST + width) if affordable else inf
-    with thread_pool(options.n_jobs) as parallel_for:
-        answer = descent.by_sweeps(parallel_for, patience) or descent.by_newton(parallel_for)
     small = count * width <= _FEW_WEIGHTS and problem.n_rows <= _FEW_CONSTRAINTS
+    patience = _PATIENCE * (_STEP_COST + width) if affordable else _CRAWLING if small else inf
+    with thread_pool(options.n_jobs) as parallel_for:
+        answer = descent.by_sweeps(parallel_for, patience) or (
+            descent.by_newton(parallel_for) if affordable else descent.verdict(stalled=True)[0]
+        )
+    assert answer is not None
     if small and answer.status == Status.INACCURATE:
         # Where scales differ by many powers of ten, an interior point often keeps more digits.
         with suppress(MetricPropError):
@@ -76,7 +80,7 @@ class _Descent:
 
             # Certifying costs a scan too, so it waits until few constraints can still be missing.
             if self._done == self._limit or (movement <= target and missed <= 10 * tol * scale):
-                answer, residuals = self._verdict(stalled=target < _ROUNDING and not missed)
+                answer, residuals = self.verdict(stalled=target < _ROUNDING and not missed)
                 if answer:
                     return answer
                 target = min(target, max(movement, target / 1e3)) * _shrinkage(residuals, tol)
@@ -107,11 +111,11 @@ class _Descent:
             near = max(expected, missed) <= tol * scale and movement <= 2 * tol**2 * scale
             certified_last = near and not certified_last  # it costs about as much as a step
             if certified_last or idle > _MOST_IDLE or self._done == self._limit:
-                answer, _ = self._verdict(stalled=idle > _MOST_IDLE)
+                answer, _ = self.verdict(stalled=idle > _MOST_IDLE)
                 if answer:
                     return answer
 
-    def _verdict(self, *, stalled: bool) -> tuple[MarginSolution | None, dict[str, float]]:
+    def verdict(self, *, stalled: bool) -> tuple[MarginSolution | None, dict[str, float]]:
         """Return the answer if this is the end, and its residuals."""
         solution = self._working.solution(n_iter=self._done)
         residuals = self._working.problem.certify(solution).residuals

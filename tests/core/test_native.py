@@ -125,3 +125,16 @@ def test_many_triplets_go_through_a_working_set(recipe):
     model = mp.recipe(recipe, loss__lam=5).fit(X, y)
     assert not WorkingSet(model.problem_, None).holds_all_explicit
     assert model.certificate_.ok
+
+
+def test_a_small_problem_on_which_the_dual_ascent_crawls_is_certified_all_the_same():
+    # The far rows' constraints are thousands of times steeper, and all but parallel.
+    X = (
+        np.random.default_rng(0).normal(0, 0.7, (14, 4)).round()
+        + 8 * (np.arange(14) >= 10)[:, None]
+    )
+    model = mp.recipe("fssm", preprocess=None, basis=mp.create("basis", "identity"))
+    model.set_params(loss__penalty="squared", loss__selection="nearest", loss__lam=1e4)
+    model.fit(X, np.arange(14) % 2)
+    assert model.certificate_.is_proof
+    assert model.solution_.n_iter >= 5_000
