@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._errors import InputError, suggest
-from metricprop._typing import Sparse
+from metricprop._typing import Floats, Sparse
 
 
 def check_number(part: object, name: str, *, positive: bool = False) -> None:
@@ -26,6 +26,37 @@ def check_number(part: object, name: str, *, positive: bool = False) -> None:
     if not usable or value < 0 or (positive and value == 0):
         bound = "above 0" if positive else "of at least 0"
         raise InputError(f"{name} must be a finite number {bound}, not {value!r}.")
+
+
+def check_numbers(part: object, name: str) -> None:
+    """Do as `check_number` does, for one number or an array of them."""
+    if isinstance(value := getattr(part, name), Real | str | None):
+        check_number(part, name)
+    else:
+        _non_negative(name, value)
+
+
+def check_weights(name: str, weights: Any, count: int) -> Floats:
+    """Return a new vector of finite numbers of at least 0. One stands for all, and None for 1."""
+    given = _non_negative(name, 1.0 if weights is None else weights)
+    if given.shape not in ((), (count,)):
+        raise InputError(
+            f"{name} has shape {given.shape}, but needs a number for each of {count} rows."
+        )
+    return np.full(count, given)
+
+
+def _non_negative(name: str, values: Any) -> Floats:
+    try:
+        array = np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}") from None
+    if (wrong := np.flatnonzero(~(np.isfinite(array) & (array >= 0)))).size:
+        raise InputError(
+            f"{name} must be finite and at least 0, but is {array.flat[wrong[0]]} at position "
+            f"{wrong[0]}."
+        )
+    return array
 
 
 def check_count(part: object, name: str, *, minimum: int = 1) -> None:

@@ -17,9 +17,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop import _preprocess
-from metricprop._checks import check_affinity, check_count
+from metricprop._checks import check_affinity, check_count, check_weights
 from metricprop._errors import InputError
-from metricprop._estimator import MetricPropagation, fresh_copy, scored_rows
+from metricprop._estimator import MetricPropagation, for_rows, fresh_copy, scored_rows
 from metricprop._typing import Floats, Ints, Sparse
 
 __all__ = ["LabeledKFold", "MetricSearchCV"]
@@ -129,6 +129,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         y: Any,
         *,
         groups: Any = None,
+        sample_weight: Any = None,
         affinity: Any = None,
         pairs: Any = None,
         triplets: Any = None,
@@ -136,7 +137,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Score every candidate on every fold. `groups` is for the splitter.
 
         The other arguments are those of the model's `fit`. A fold trains without the pairs and
-        triplets that name one of its test rows.
+        triplets that name one of its test rows, and `sample_weight` weighs its score too.
         """
         if not isinstance(self.estimator, MetricPropagation):
             raise InputError(
@@ -146,7 +147,11 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise InputError("scoring must be one scorer. For several, use GridSearchCV.")
         candidates = list(ParameterGrid(self.param_grid))
-        rows = _Rows.checked(X, y, affinity, pairs, triplets, self.estimator.unlabeled)
+        given = {
+            "sample_weight": sample_weight, "affinity": affinity, "pairs": pairs,
+            "triplets": triplets,
+        }  # fmt: skip
+        rows = _Rows.checked(X, y, self.estimator.unlabeled, **given)
         models = [fresh_copy(self.estimator, c | {"unlabeled": rows.marker}) for c in candidates]
         paths, splits = _paths(candidates), self._splits(rows, groups)
         scorer = check_scoring(self.estimator, self.scoring or "accuracy")
@@ -161,9 +166,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         best = int(results["rank_test_score"].argmin())
         if self.refit:
             model = fresh_copy(self.estimator, candidates[best])
-            self.best_estimator_ = model.fit(
-                X, y, affinity=affinity, pairs=pairs, triplets=triplets
-            )
+            self.best_estimator_ = model.fit(X, y, **given)
         self.cv_results_, self.best_index_, self.best_params_ = results, best, candidates[best]
         self.best_score_ = float(results["mean_test_score"][best])
         return self
@@ -225,22 +228,28 @@ class _Rows:
     classes: NDArray[Any]
     codes: Ints
     marker: Any
+    weights: Floats | None
     affinity: Sparse | None
-    pairs: Ints | None
-    triplets: Ints | None
+    pairs: tuple[Ints | None, Floats | None]
+    triplets: tuple[Ints | None, Floats | None]
 
     @classmethod
-    def checked(cls, X: Any, y: Any, affinity: Any, pairs: Any, triplets: Any, marker: Any) -> Self:
+    def checked(
+        cls, X: Any, y: Any, marker: Any, *, sample_weight: Any, affinity: Any, pairs: Any,
+        triplets: Any,
+    ) -> Self:  # fmt: skip
         table = _preprocess.as_table(X)
         count = len(table)
         labels = _preprocess.as_labels(y, count)
         classes, codes = _preprocess.encode_labels(labels, count, marker)
         marked = labels[(codes < 0) & _preprocess.labeled_mask(labels, None)]
+        weights = check_weights("sample_weight", sample_weight, count)
         return cls(
             X=table,
             y=labels,
             classes=classes,
-            codes=codes,
+            codes=np.where(weights > 0, codes, -1),
+            weights=None if sample_weight is None else weights,
             marker=marked[0] if len(marked) else None,
             affinity=check_affinity(affinity, (count, count)),
             pairs=_preprocess.check_pairs(pairs, count),
@@ -253,14 +262,20 @@ class _Rows:
     def edges(self, rows: Ints, fitted: Ints) -> Sparse | None:
         return None if self.affinity is None else self.affinity[rows][:, fitted]
 
-    def renumbered(self, table: Ints | None, width: int, kept: Ints) -> Ints | None:
+    def weighted(self, rows: Ints) -> dict[str, Floats]:
+        return {} if self.weights is None else {"sample_weight": self.weights[rows]}
+
+    def renumbered(
+        self, table: Ints | None, weights: Floats | None, width: int, kept: Ints
+    ) -> Floats | None:
         """Keep the entries whose first `width` columns name kept rows, by their new positions."""
         if table is None:
             return None
         places = np.full(len(self.y), -1)
         places[kept] = np.arange(len(kept))
         moved = places[table[:, :width]]
-        return np.hstack([moved, table[:, width:]])[(moved >= 0).all(axis=1)]
+        weights = np.ones(len(table)) if weights is None else weights
+        return np.column_stack([moved, table[:, width:], weights])[(moved >= 0).all(axis=1)]
 
 
 class _TestView(ClassifierMixin, BaseEstimator):
@@ -294,16 +309,17 @@ def _score_path(
 ) -> list[float]:
     X, y, affinity = rows.features(train), rows.y[train], rows.edges(train, train)
     pairs, triplets = (
-        rows.renumbered(rows.pairs, 2, train),
-        rows.renumbered(rows.triplets, 3, train),
+        rows.renumbered(*rows.pairs, 2, train),
+        rows.renumbered(*rows.triplets, 3, train),
     )
     model, edges, scores = fresh_copy(models[0], {}), rows.edges(test, train), []
     for candidate in models:
-        model = copy(model).set_params(**candidate.get_params(deep=False))
+        model = copy(model).set_params(**for_rows(candidate, train, len(rows.y)).get_params(False))
         model.warm_start = True
-        model.fit(X, y, affinity=affinity, pairs=pairs, triplets=triplets)
+        model.fit(X, y, affinity=affinity, pairs=pairs, triplets=triplets, **rows.weighted(train))
         view = model if edges is None else _TestView(model, edges)
-        scores.append(float(scorer(view, rows.features(test), rows.classes[rows.codes[test]])))
+        truth = rows.classes[rows.codes[test]]
+        scores.append(float(scorer(view, rows.features(test), truth, **rows.weighted(test))))
     return scores
 
 

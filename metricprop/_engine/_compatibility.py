@@ -10,7 +10,7 @@ from metricprop._engine._records import Assembly
 from metricprop._engine._settings import equal
 from metricprop._errors import DataWarning, IncompatibleError, MetricPropError
 from metricprop._registry import describe
-from metricprop.interfaces import Coupling, Data, Part, Problem
+from metricprop.interfaces import Coupling, Data, Part, Problem, declined
 
 _READERS = {"affinity": "graph", "pairs": "loss", "triplets": "loss"}
 _GIVERS = {
@@ -47,11 +47,13 @@ def check_coupling(assembly: Assembly, coupling: Coupling) -> None:
         raise _refusal(assembly, "loss", f"{reason}.")
 
 
-def check_problem(assembly: Assembly, problem: Problem) -> None:
+def check_problem(assembly: Assembly, data: Data, problem: Problem) -> None:
     """Ask the solver about what no declaration can say, such as the problem's size."""
-    if reason := assembly.solver.unsupported(problem):
-        able = _registry.parts("solver", lambda solver: not solver.unsupported(problem))
+    if reason := declined(assembly.solver, problem):
+        able = _registry.parts("solver", lambda solver: not declined(solver, problem))
         raise _refusal(assembly, "solver", f"{reason}.{_use('solver', able)}")
+    if data.sample_weight is not None and not problem.weighted:
+        warnings.warn(f"The {describe(assembly.loss)} ignores the weights.", DataWarning, 7)
 
 
 def _check_input(name: str, part: Part, *, given: bool) -> None:
@@ -107,7 +109,13 @@ def _ignored(assembly: Assembly, data: Data, n_refinements: int) -> Iterator[str
         if getattr(data, name) is not None and name not in part.capabilities.uses:
             yield f"The {describe(part)} ignores the {name}."
 
-    uses = loss.capabilities.uses
+    uses, predictor = loss.capabilities.uses, assembly.predictor
+    if "weights" not in uses and not (data.pair_weight is None and data.triplet_weight is None):
+        yield f"The {describe(loss)} ignores the weights of pairs and triplets."
+    weights = () if data.sample_weight is None else data.sample_weight[data.labeled]
+    if len(set(weights)) > 1 and "weights" not in predictor.capabilities.uses:
+        yield f"The {describe(predictor)} ignores the weights."
+
     unread: Iterable[str] = graph.get_params(deep=False)
     if reads_graph := uses & {"neighbors", "edges", "regularizer"}:
         # The regulariser is made from the edges.
@@ -117,7 +125,6 @@ def _ignored(assembly: Assembly, data: Data, n_refinements: int) -> Iterator[str
         yield f"The {describe(loss)} ignores {names}."
     if n_refinements and not (reads_graph and "metrics" in graph.capabilities.uses):
         yield f"The {describe(graph if reads_graph else loss)} ignores n_refinements."
-    predictor = assembly.predictor
     if not len(data.labeled) and (names := _chosen(predictor, predictor.get_params(False), loss)):
         yield f"Without labels nothing is predicted, so the fit ignores {names}."
 

@@ -18,7 +18,7 @@ def pose(assembly: Assembly, data: Data, coupling: Coupling) -> Problem:
     """Return the loss's problem, unless it or the solver declines."""
     check_coupling(assembly, coupling)
     problem = assembly.loss.problem(data, coupling)
-    check_problem(assembly, problem)
+    check_problem(assembly, data, problem)
     return problem
 
 

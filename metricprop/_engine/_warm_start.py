@@ -72,7 +72,7 @@ class WarmStart:
         """Return the earlier fit if it had this part and, but for the labels, these inputs."""
         if not self._previous or not (checkpoint := self._previous.checkpoint):
             return None
-        inputs = "affinity", "pairs", "triplets", "seed"
+        inputs = "affinity", "pairs", "triplets", "sample_weight", "seed"
         same = all(equal(getattr(checkpoint.data, n), getattr(self._data, n)) for n in inputs)
         same = same and equal(checkpoint.settings[slot], self._settings[slot])
         return (self._previous, checkpoint) if same else None

@@ -218,12 +218,16 @@ class MetricEstimator(HasSlots):
             self._encoded = digest, *_preprocess.fit_encoder(X, self.preprocess)
         _, encoder, features = self._encoded
         count = len(features)
+        pairs, pair_weight = _preprocess.check_pairs(pairs, count)
+        triplets, triplet_weight = _preprocess.check_triplets(triplets, count)
         data = Data(
             X=features,
             y=np.full(count, -1),
             affinity=check_affinity(affinity, (count, count)),
-            pairs=_preprocess.check_pairs(pairs, count),
-            triplets=_preprocess.check_triplets(triplets, count),
+            pairs=pairs,
+            triplets=triplets,
+            pair_weight=pair_weight,
+            triplet_weight=triplet_weight,
             seed=_seed(self.random_state),
             backend=backend,
         )

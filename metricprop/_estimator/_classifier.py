@@ -1,5 +1,6 @@
 """The classifier: labels go in as classes, and scores come out as probabilities."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,10 +10,12 @@ from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop import _preprocess
+from metricprop._checks import check_weights
 from metricprop._errors import InputError
 from metricprop._estimator._base import MetricEstimator, shares
 from metricprop._model_file import SavedModel, require
 from metricprop._typing import Floats, Mask
+from metricprop.interfaces import Backend, Basis, Graph, Loss, Predictor, Solver
 
 _CLASS_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
 
@@ -35,6 +38,8 @@ class MetricPropagation(ClassifierMixin, TransformerMixin, MetricEstimator):
             `"rank"` and `"shared"`. None leaves X as it is.
         unlabeled: The label that marks unlabelled rows, beside None, NaN and empty text. `"auto"`
             takes -1 unless it looks like a class; None takes nothing more.
+        class_weight: How much each class's labels count, as a dict. `"balanced"` makes all classes
+            count equally.
         n_refinements: How many times to rebuild the graph from the metrics and solve again.
         warm_start: Whether a refit on the same rows reuses what still holds of the last fit.
         n_jobs: The most threads, BLAS's included; None is all cores. It never changes the result.
@@ -60,11 +65,38 @@ class MetricPropagation(ClassifierMixin, TransformerMixin, MetricEstimator):
         (['oak'], True)
     """
 
+    def __init__(
+        self,
+        *,
+        loss: Loss | str = "auto",
+        graph: Graph | str = "auto",
+        solver: Solver | str = "auto",
+        predictor: Predictor | str = "auto",
+        basis: Basis | Any = "auto",
+        backend: Backend | str = "auto",
+        preprocess: str | None = "auto",
+        unlabeled: Any = "auto",
+        class_weight: Mapping[Any, float] | str | None = None,
+        n_refinements: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            loss=loss, graph=graph, solver=solver, predictor=predictor, basis=basis,
+            backend=backend, preprocess=preprocess, unlabeled=unlabeled,
+            n_refinements=n_refinements, warm_start=warm_start, n_jobs=n_jobs,
+            random_state=random_state, verbose=verbose,
+        )  # fmt: skip
+        self.class_weight = class_weight
+
     def fit(
         self,
         X: Any,
         y: Any = None,
         *,
+        sample_weight: Any = None,
         affinity: Any = None,
         pairs: Any = None,
         triplets: Any = None,
@@ -74,14 +106,19 @@ class MetricPropagation(ClassifierMixin, TransformerMixin, MetricEstimator):
         Parameters:
             X: An array or a data frame, with the labelled and the unlabelled rows.
             y: A label for each row, or None where there is none.
+            sample_weight: How much each label counts. A weight of 0 makes its row unlabelled.
             affinity: Your own graph, rows by rows, for `graph="precomputed"`.
-            pairs: Rows of (i, j, +1 for alike or -1 for unlike), by position.
-            triplets: Rows of (anchor, near, far), by position.
+            pairs: Rows of (i, j, +1 for alike or -1 for unlike), by position. A fourth number
+                is the pair's weight.
+            triplets: Rows of (anchor, near, far), by position, and perhaps a weight.
         """
         assembly = self._assembly()
         encoder, data = self._read(X, assembly, affinity, pairs, triplets)
         classes, codes = _preprocess.encode_labels(y, len(data.X), self.unlabeled)
-        data = replace(data, y=codes)
+        classes, codes, weights = _preprocess.weigh_labels(
+            classes, codes, sample_weight, self.class_weight
+        )
+        data = replace(data, y=codes, sample_weight=weights)
         _preprocess.check_supervision(X, y, classes, data)
         scores = self._fit(X, encoder, data, assembly).scores
 
@@ -116,7 +153,7 @@ class MetricPropagation(ClassifierMixin, TransformerMixin, MetricEstimator):
         predicted = self.predict(X, affinity=affinity)
         labels = _preprocess.as_labels(y, len(predicted))
         known = scored_rows(self, labels)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        weights = check_weights("sample_weight", sample_weight, len(known))[known]
         right = predicted[known].astype(object) == labels[known].astype(object)
         return float(np.average(right, weights=weights))
 

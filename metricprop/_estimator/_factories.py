@@ -3,11 +3,14 @@
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from metricprop import _model_file, _registry
 from metricprop._atomic import PathLike
 from metricprop._estimator._classifier import MetricPropagation
+from metricprop._host import SLOTS
+from metricprop._typing import Ints
 
 
 def recipe(name: str, /, **parameters: Any) -> MetricPropagation:
@@ -20,7 +23,8 @@ def recipe(name: str, /, **parameters: Any) -> MetricPropagation:
     """
     settings = dict(_registry.lookup("recipe", name))
     # A part that the caller replaces takes the recipe's settings for that part with it.
-    replaced = tuple(f"{key}__" for key in parameters if parameters[key] != settings.get(key))
+    slots = parameters.keys() & SLOTS
+    replaced = tuple(f"{key}__" for key in slots if parameters[key] != settings.get(key))
     kept = {key: value for key, value in settings.items() if not key.startswith(replaced)}
     return MetricPropagation().set_params(**{**deepcopy(kept), **parameters})
 
@@ -40,3 +44,16 @@ def fresh_copy(model: MetricPropagation, changes: dict[str, Any]) -> MetricPropa
     """Return an unfitted copy that, unlike a clone, takes pairs and triplets without a warning."""
     copy = type(model)(**clone(model).get_params(deep=False))
     return copy.set_params(**clone(changes, safe=False))
+
+
+def for_rows(model: MetricPropagation, rows: Ints, count: int) -> MetricPropagation:
+    """Return an unfitted copy for some of `count` rows, with their part of any setting by row."""
+    settings, by_row = (
+        model.get_params(),
+        {"loss__margin": 1, "loss__threshold": 1, "graph__prior": 2},
+    )
+    arrays = {name: np.asarray(settings.get(name)) for name in by_row}
+    cut = {
+        name: a[rows] for name, a in arrays.items() if a.ndim == by_row[name] and len(a) == count
+    }
+    return fresh_copy(model, cut)

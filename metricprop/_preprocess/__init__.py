@@ -5,6 +5,7 @@ from metricprop._preprocess._encoder import Encoder, fit_encoder
 from metricprop._preprocess._labels import as_labels, encode_labels, labeled_mask
 from metricprop._preprocess._side import check_pairs, check_triplets
 from metricprop._preprocess._supervision import check_supervision
+from metricprop._preprocess._weights import weigh_labels
 
 __all__ = [
     "Column",
@@ -17,4 +18,5 @@ __all__ = [
     "encode_labels",
     "fit_encoder",
     "labeled_mask",
+    "weigh_labels",
 ]

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from metricprop._checks import check_affinity, check_number
-from metricprop._errors import InputError
+from metricprop._checks import check_affinity, check_number, check_numbers
+from metricprop._errors import IncompatibleError, InputError
+from metricprop._registry import describe
 from metricprop._typing import Floats, Ints, Sparse
+from metricprop.graphs._prior import shaped
 from metricprop.interfaces import (
     Capabilities,
     Coupling,
@@ -16,8 +18,10 @@ from metricprop.interfaces import (
     Extension,
     Graph,
     MetricField,
+    Regularizer,
     Scheme,
 )
+from metricprop.problems import QuadraticRegularizer
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,7 +52,8 @@ class AffinityGraph(Graph):
     Attributes:
         scheme: What it costs metrics to differ along edges.
         ridge: How strongly every weight is drawn to the prior.
-        prior: The weight of every coordinate when nothing is known.
+        prior: The weights when nothing is known: one number, or an array of rows by coordinates,
+            or of one row or one column.
 
     Examples:
         >>> from scipy.spatial.distance import cdist
@@ -62,7 +67,7 @@ class AffinityGraph(Graph):
 
     scheme: Scheme | str = "pairwise"
     ridge: float = 0.02
-    prior: float = 1.0
+    prior: float | Floats = 1.0
 
     @property
     def capabilities(self) -> Capabilities:
@@ -72,7 +77,7 @@ class AffinityGraph(Graph):
 
     def validate(self) -> None:
         check_number(self, "ridge")
-        check_number(self, "prior")
+        check_numbers(self, "prior")
 
     @abstractmethod
     def edges(self, data: Data, field: MetricField | None) -> Edges:
@@ -92,13 +97,20 @@ class AffinityGraph(Graph):
             affinity.eliminate_zeros()
         return Coupling(
             affinity=affinity,
-            regularizer=self.part("scheme").regularizer(
-                affinity, ridge=float(self.ridge), prior=float(self.prior)
-            ),
+            regularizer=self._cost(affinity, shaped(self.prior, data.X.shape)),
             neighbors=neighbors,
             stranded=np.flatnonzero(~reached),
             extension=edges.extension,
         )
+
+    def _cost(self, affinity: Sparse, prior: float | Floats) -> Regularizer:
+        scheme: Scheme = self.part("scheme")
+        cost = scheme.regularizer(affinity, ridge=float(self.ridge), prior=float(np.mean(prior)))
+        if isinstance(cost, QuadraticRegularizer):
+            return replace(cost, prior=prior) if np.ndim(prior) else cost
+        if np.ndim(prior):
+            raise IncompatibleError(f"The {describe(scheme)} takes one number as graph__prior.")
+        return cost
 
 
 def _symmetrized(given: Floats | Sparse, count: int) -> Sparse:

@@ -25,12 +25,12 @@ class GuidedGraph(Graph):
         n_neighbors: As in `knn`, and so are `bandwidth` and `scheme`.
         ridge: How strongly the weights are drawn to the prior. None is 1 where each row has its
             own, and otherwise as in `knn`.
-        prior: A factor on every row's prior.
+        prior: A factor on every row's prior, or an array of factors as in `knn`.
     """
 
     scheme: Scheme | str = "pairwise"
     ridge: float | None = None
-    prior: float = 1.0
+    prior: float | Floats = 1.0
     bandwidth: str | float = "local"
     n_neighbors: int = 15
     capabilities = Capabilities(uses={"scheme", "metrics", "guess"}, refuses={"affinity"})

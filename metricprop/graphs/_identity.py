@@ -4,7 +4,9 @@ from typing import final
 
 from scipy import sparse
 
-from metricprop.interfaces import Capabilities, Coupling, Data, Graph, MetricField, check_number
+from metricprop._checks import check_number, check_numbers
+from metricprop.graphs._prior import shaped
+from metricprop.interfaces import Capabilities, Coupling, Data, Floats, Graph, MetricField
 from metricprop.problems import QuadraticRegularizer
 
 
@@ -13,14 +15,15 @@ class IdentityGraph(Graph):
     """No edges (E = I): each row learns alone, as in Frome's methods."""
 
     ridge: float = 0.5
-    prior: float = 0.0
+    prior: float | Floats = 0.0
     capabilities = Capabilities(refuses={"affinity"}, gives={"regularizer"})
 
     def validate(self) -> None:
         check_number(self, "ridge")
-        check_number(self, "prior")
+        check_numbers(self, "prior")
 
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
         empty = sparse.csr_array((len(data.X), len(data.X)))
-        cost = QuadraticRegularizer(matrix=empty, ridge=float(self.ridge), prior=float(self.prior))
+        prior = shaped(self.prior, data.X.shape)
+        cost = QuadraticRegularizer(matrix=empty, ridge=float(self.ridge), prior=prior)
         return Coupling(affinity=empty, regularizer=cost)

@@ -10,6 +10,7 @@ from metricprop.interfaces._guess import Guess
 from metricprop.interfaces._guess import projected as projected
 from metricprop.interfaces._part import Part
 from metricprop.interfaces._parts import Basis, Graph, Loss, Predictor, Scheme, Solver
+from metricprop.interfaces._parts import declined as declined
 from metricprop.interfaces._penalty import Penalty, Piece, PiecewisePenalty
 from metricprop.interfaces._problem import Certificate, Problem, Solution, SolveOptions, Status
 from metricprop.interfaces._records import Coupling, Data, Extension, Projection, Regularizer

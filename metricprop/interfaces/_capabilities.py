@@ -21,7 +21,7 @@ class Capabilities:
     | Word | Stands for |
     |---|---|
     | `labels`, `pairs`, `triplets`, `affinity` | the arguments of `fit` |
-    | `weights` | for a predictor `data.sample_weight`, and for a solver the constraints' weights |
+    | `weights` | those of labels (a predictor), pairs and triplets (a loss) or terms (a solver) |
     | `guess` | a predictor's first model of the labels, in `data.guess` |
     | `metrics` | the field that a graph receives in a refinement |
     | `penalty`, `scheme` | the part in a loss's or a graph's slot of that name |

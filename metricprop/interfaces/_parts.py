@@ -142,6 +142,13 @@ class Solver(Part):
         """Solve a problem that `unsupported` accepted, leaving it unchanged."""
 
 
+def declined(solver: Solver, problem: Problem) -> str | None:
+    """Say why a solver cannot take a problem. One that knows nothing of weights would drop them."""
+    if problem.weighted and "weights" not in solver.capabilities.uses:
+        return "it does not declare that it uses weights"
+    return solver.unsupported(problem)
+
+
 class Predictor(Part):
     """Gives class scores from a field of metrics.
 

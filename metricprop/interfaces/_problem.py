@@ -113,6 +113,11 @@ class Problem(ABC):
         True
     """
 
+    @property
+    def weighted(self) -> bool:
+        """Whether its terms have weights, which only a solver that `uses` them is given."""
+        return False
+
     @abstractmethod
     def objective(self, solution: Solution) -> float:
         """Return the objective at a solution's variables, whatever the solution claims."""

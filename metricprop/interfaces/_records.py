@@ -26,7 +26,7 @@ class Data:
         pairs: Rows of (i, j, +1 for alike or -1 for unlike), if any.
         triplets: Rows of (anchor, near, far), if any.
         sample_weight: How much each row counts, above 0; None is 1 for all.
-        pair_weight: The same for the pairs, where 0 is allowed.
+        pair_weight: The same for the pairs.
         triplet_weight: The same for the triplets.
         seed: The seed for any randomness.
         backend: Where to search and to measure distances.

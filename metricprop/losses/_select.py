@@ -3,11 +3,12 @@
 import numpy as np
 
 from metricprop._ties import line_up, neighbors
-from metricprop.interfaces import Capabilities, Data, Ints
+from metricprop.interfaces import Capabilities, Data, Floats, Ints
 from metricprop.problems import Rows
 
 MARGIN_LOSS = Capabilities(
-    uses={"labels", "pairs", "triplets", "penalty", "regularizer"}, gives={"margin problem"}
+    uses={"labels", "pairs", "triplets", "weights", "penalty", "regularizer"},
+    gives={"margin problem"},
 )
 
 
@@ -33,13 +34,19 @@ def nearest_unlike(data: Data, k: int) -> Ints:
     return found
 
 
-def given_constraints(data: Data, *, margin: float, consistent: bool = False) -> list[Rows]:
+def given_constraints(
+    data: Data, margins: Floats, thresholds: Floats, *, consistent: bool = False
+) -> list[Rows]:
     """Return the constraints for the user's own pairs, which both ends own, and triplets."""
     groups = []
     if data.pairs is not None:
         for sign in (1, -1):
-            i, j, _ = data.pairs[data.pairs[:, 2] == sign].T
-            groups.append(Rows.pairs(np.r_[i, j], np.r_[j, i], alike=sign > 0, margin=margin))
+            chosen = data.pairs[:, 2] == sign
+            i, j = data.pairs[chosen, :2].T.ravel(), data.pairs[chosen, 1::-1].T.ravel()
+            weight = 1.0 if data.pair_weight is None else np.tile(data.pair_weight[chosen], 2)
+            limits = {"margin": margins[i], "threshold": thresholds[i]}
+            groups.append(Rows.pairs(i, j, alike=sign > 0, weight=weight, **limits))
     if data.triplets is not None:
-        groups.append(Rows.triplets(data.triplets, consistent=consistent))
+        weight = 1.0 if data.triplet_weight is None else data.triplet_weight
+        groups.append(Rows.triplets(data.triplets, consistent=consistent, weight=weight))
     return groups

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import final
 
-from metricprop.interfaces import Coupling, Data
+from metricprop.interfaces import Coupling, Data, Floats
 from metricprop.losses._pair import PairConstraints
 from metricprop.losses._select import MARGIN_LOSS
 from metricprop.problems import MarginProblem
@@ -18,7 +18,7 @@ class SelfTrainingLoss(PairConstraints):
     """
 
     lam: float = 0.3
-    margin: float = 0.8
+    margin: float | Floats = 0.8
     n_same: int = 15
     capabilities = replace(MARGIN_LOSS, uses={*MARGIN_LOSS.uses, "guess"})
 

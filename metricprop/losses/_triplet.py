@@ -44,9 +44,10 @@ class TripletLoss(Loss):
         check_count(self, "n_neighbors")
 
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
+        ones = np.ones(len(data.X))
         constraints = Rows.join(
             Rows.triplets(self._triplets(data), consistent=self.consistent),
-            *given_constraints(data, margin=_PAIR_MARGIN, consistent=self.consistent),
+            *given_constraints(data, _PAIR_MARGIN * ones, ones, consistent=self.consistent),
         )
         penalty = self.part("penalty")
         return MarginProblem(

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from metricprop._blocks import blocks
 from metricprop.interfaces import Data, Floats, Ints, Mask, MetricField, Predictor, Queries
-from metricprop.predictors._vote import tally
+from metricprop.predictors._vote import WEIGHTED, tally
 
 _NEWTON_STEPS = 25  # a step at most doubles a line, and none is steeper than a few thousand
 _FAINT = 1e-6  # too little to outweigh any real vote
@@ -23,6 +23,8 @@ class CalibratedVote(Predictor):
     the shares twice, in the number of voters and in each vote.
     """
 
+    capabilities = WEIGHTED
+
     def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
         voters, y = field.take(data.labeled), data.y[data.labeled]
         lines = [
@@ -33,7 +35,11 @@ class CalibratedVote(Predictor):
             )
             for rows in blocks(len(y), 8 * len(y))
         ]
-        return {"lines": np.concatenate(lines), "shares": np.bincount(y)[y] / len(y)}
+        weights = (
+            np.ones(len(y)) if data.sample_weight is None else data.sample_weight[data.labeled]
+        )
+        shares = np.bincount(y)[y] / len(y)
+        return {"lines": np.concatenate(lines), "shares": shares, "weights": weights}
 
     def scores(
         self, field: MetricField, y: Ints, queries: Queries, state: dict[str, NDArray[Any]]
@@ -46,6 +52,7 @@ class CalibratedVote(Predictor):
             chances = np.maximum(expit(intercepts + slopes * distances), 1e-290)
             # A model of 0.1 has no shares. Where no chance exceeds its share, the chances decide.
             votes = np.maximum(chances - state.get("shares", 0.0), _FAINT * chances)
+            votes *= state.get("weights", 1.0)
             order = np.argsort(distances, axis=1, kind="stable")
             scores[rows] = tally(
                 y[labeled][order], np.take_along_axis(votes, order, axis=1), scores.shape[1]

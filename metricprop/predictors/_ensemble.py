@@ -9,6 +9,7 @@ from scipy.special import softmax
 from metricprop._checks import check_choice, check_count, check_number
 from metricprop._ties import line_up, nearest
 from metricprop._typing import Floats, Ints, Sparse, State
+from metricprop._weights import class_weights, trust
 from metricprop.interfaces import (
     Capabilities,
     Data,
@@ -49,7 +50,7 @@ class EnsemblePredictor(Predictor):
     n_steps: int | None = None
     direction: Direction | None = None
     ridge: float | None = None
-    capabilities = Capabilities(uses={"labels", "guess"}, gives={"guess"})
+    capabilities = Capabilities(uses={"labels", "weights", "guess"}, gives={"guess"})
 
     def validate(self) -> None:
         check_count(self, "n_neighbors")
@@ -70,8 +71,8 @@ class EnsemblePredictor(Predictor):
         order = line_up(points, k, y)
         found, squares = backend.index(points[order]).nearest(points, k)
         steps = steps_to(order[found], squares, len(X))
-        experts = _experts(values, spread_left_out(steps, y, self._length(y), backend.n_jobs), y)
-        state["weights"] = stack(experts[:, labeled], y[labeled], _prior(y))
+        experts = _experts(values, spread_left_out(steps, data, self._length(y)), y)
+        state["weights"] = stack(experts[:, labeled], y[labeled], trust(data)[labeled], _prior(y))
         state["weights"][0] *= len(labeled) / (len(labeled) + _OPTIMISM)
         scaled = replace(data, X=X * state["scales"][0])
         return Guess(
@@ -96,10 +97,11 @@ class EnsemblePredictor(Predictor):
         if (known != y).any():  # a warm start has more labels than its guess had
             features = replace(data, X=_features(field.points, state))
             values = values + kernels.add_labels(state, features, values, known)
+        state["class weights"] = class_weights(data)
         state["by reference"] = np.array([data.affinity is not None])
         state["order"] = line_up(field.points, self._degree(len(y)), y)
         steps, rows = self._steps(field, field.as_queries(backend), state), np.flatnonzero(y < 0)
-        state["spread"] = spread(steps, y, self._length(y), backend.n_jobs)
+        state["spread"] = spread(steps, data, self._length(y))
         experts = _experts(values[:, rows], log_shares(steps[rows] @ state["spread"]), y)
         scores = _probabilities(experts, state)
         return state, settle_by_nearest(scores, field.points[rows], field, y, backend)
@@ -148,4 +150,6 @@ def _prior(y: Ints) -> Floats:
 
 
 def _probabilities(experts: Floats, state: State) -> Floats:
-    return np.asarray(softmax(np.tensordot(state["weights"], experts, 1), axis=1))
+    # A guess has no class weights: it says what the rows are, not what a mistake costs.
+    logits = np.tensordot(state["weights"], experts, 1) + np.log(state.get("class weights", 1.0))
+    return np.asarray(softmax(logits, axis=1))

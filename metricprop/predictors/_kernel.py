@@ -11,10 +11,11 @@ from metricprop._blocks import blocks
 from metricprop._checks import check_choice, check_count, check_number
 from metricprop._ties import line_up, nearest
 from metricprop._typing import Floats, Ints, Sparse, State
+from metricprop._weights import class_weights, trust
 from metricprop.interfaces import Data, Direction, MetricField, Predictor, Queries
 from metricprop.predictors._knn import KnnPredictor
 from metricprop.predictors._regression import Regression, kernel, predict, regress
-from metricprop.predictors._vote import even_sample, settle_by_nearest
+from metricprop.predictors._vote import WEIGHTED, even_sample, settle_by_nearest
 
 _RIDGES = (0.02, 0.1, 0.3, 1.0)  # from clean labels to noise as large as the kernel's peak
 _SAMPLE = 200  # so few that trying every ridge takes milliseconds
@@ -43,6 +44,7 @@ class KernelPredictor(Predictor):
     n_steps: int = 4
     direction: Direction = "reference"
     ridge: float | None = None
+    capabilities = WEIGHTED
 
     def validate(self) -> None:
         check_count(self, "n_neighbors")
@@ -67,10 +69,9 @@ class KernelPredictor(Predictor):
         state, direct = solve(replace(data, X=points / unit), step, targets - prior, sample)
         spread = self._walk(step, direct) + prior
         state |= {"spread": spread, "unit": np.array([unit]), "order": order}
-        scores = (direct + step @ spread)[data.y < 0]
-        return state, settle_by_nearest(
-            np.maximum(scores, _LEAST_SCORE), points[data.y < 0], field, data.y, backend
-        )
+        state["class weights"] = class_weights(data)
+        scores = _weighted((direct + step @ spread)[data.y < 0], state)
+        return state, settle_by_nearest(scores, points[data.y < 0], field, data.y, backend)
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: State) -> Floats:
         if "n_voters" in state:  # 0.1 saved a vote for more than 2,500 labels
@@ -83,9 +84,7 @@ class KernelPredictor(Predictor):
         scores = predict(regression, queries.points / state["unit"], anchors, backend)
         order = state.get("order", np.arange(len(y)))  # a model of 0.1 has none
         scores += self._step(field, order, queries) @ state["spread"]
-        return settle_by_nearest(
-            np.maximum(scores, _LEAST_SCORE), queries.points, field, y, backend
-        )
+        return settle_by_nearest(_weighted(scores, state), queries.points, field, y, backend)
 
     def _jointly(
         self, data: Data, step: Sparse, targets: Floats, sample: Ints
@@ -105,7 +104,7 @@ class KernelPredictor(Predictor):
             ]
         )
         ridge = self.ridge or _best_ridge(system[np.ix_(sample, sample)], targets[sample])
-        system[np.diag_indices_from(system)] += ridge
+        system[np.diag_indices_from(system)] += ridge / trust(data)[labeled]
         coefficients = np.linalg.solve(system, targets) / 2
         direct = np.zeros((len(points), targets.shape[1]))
         for number, own in enumerate(columns):
@@ -120,7 +119,7 @@ class KernelPredictor(Predictor):
         ridge = self.ridge or _best_ridge(
             kernel(anchors[sample], anchors[sample], backend), targets[sample]
         )
-        regression, _ = regress(anchors, targets / 2, ridge, backend)
+        regression, _ = regress(anchors, targets / 2, ridge / trust(data)[data.labeled], backend)
         return regression._asdict(), predict(regression, data.X, anchors, backend)
 
     def _step(self, field: MetricField, order: Ints, queries: Queries) -> Sparse:
@@ -137,6 +136,10 @@ class KernelPredictor(Predictor):
         for _ in range(self.n_steps - 1):
             values = step @ values
         return values
+
+
+def _weighted(scores: Floats, state: State) -> Floats:
+    return np.asarray(np.maximum(scores, _LEAST_SCORE) * state.get("class weights", 1.0))
 
 
 def _best_ridge(system: Floats, targets: Floats) -> float:

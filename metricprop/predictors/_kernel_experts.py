@@ -11,6 +11,7 @@ import numpy as np
 from metricprop._registry import create
 from metricprop._scales import plain_scales
 from metricprop._typing import Floats, Ints, State
+from metricprop._weights import trust
 from metricprop.interfaces import Backend, Data
 from metricprop.predictors._regression import Regression, predict, regress
 from metricprop.predictors._relevance import determine_relevance, mean_gaps
@@ -28,10 +29,11 @@ def fit(data: Data, ridge: float | None) -> tuple[State, Floats]:
     """Return the two regressions, and each one's left-out values at the labelled rows."""
     anchors, targets = data.X[data.labeled], centred(data.y[data.labeled])
     (count, width), (directions, scales) = anchors.shape, _discriminant(data)
-    rates, noise = determine_relevance(anchors, targets, scales, data.seed, data.backend)
+    trusted = trust(data)[data.labeled]
+    rates, noise = determine_relevance(anchors, targets, trusted, scales, data.seed, data.backend)
     # With few labels for each feature, both scalings are mostly noise, which would spoil a graph.
-    plain, trust = plain_scales(data.X), count / (count + width / 2)
-    relevance = plain * (np.sqrt(rates * scales) / plain) ** trust
+    plain, faith = plain_scales(data.X), count / (count + width / 2)
+    relevance = plain * (np.sqrt(rates * scales) / plain) ** faith
     least = _FIRST_RIDGE / (1 + count / _HALVING_LABELS)
     state = {
         "scales": np.array([rates, scales]),
@@ -40,7 +42,7 @@ def fit(data: Data, ridge: float | None) -> tuple[State, Floats]:
         # Rounded, or noise in the last digits would choose among equally near neighbours.
         "relevance": relevance.astype(np.float32).astype(np.float64),
     }
-    left_out = _regress(state, anchors, np.array([targets, targets]), data.backend, "")
+    left_out = _regress(state, anchors, np.array([targets, targets]), trusted, data.backend, "")
     if count < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED):
         left_out[1] = _cross_fitted(data, state["ridges"][1])
     return state, left_out
@@ -69,7 +71,7 @@ def add_labels(state: State, data: Data, before: Floats, known: Ints) -> Floats:
     misses = np.zeros((2, len(added), before.shape[2]))
     shares = np.bincount(known[old]) / len(old)
     misses[:, : len(new)] = (y[new, None] == np.arange(len(shares))) - shares - before[:, new]
-    _regress(state, X[added], misses, backend, "added ")
+    _regress(state, X[added], misses, trust(data)[added], backend, "added ")
     return values(state, X, X[added], backend, "added ")
 
 
@@ -89,24 +91,26 @@ def _discriminant(data: Data) -> tuple[Floats, Floats]:
 def _cross_fitted(data: Data, ridge: float) -> Floats:
     """Return the second regression's values at each fold of the labelled rows, from the others."""
     X, y = data.X[data.labeled], data.y[data.labeled]
-    targets, fold = centred(y), folds(y)
+    targets, fold, trusted = centred(y), folds(y), trust(data)[data.labeled]
     left_out = np.zeros(targets.shape)
     for hidden in (fold == number for number in np.unique(fold) if fold.any()):
-        directions, scales = _discriminant(replace(data, X=X, y=np.where(hidden, -1, y)))
+        shown = replace(data, X=X, y=np.where(hidden, -1, y), sample_weight=trusted)
+        directions, scales = _discriminant(shown)
         points = np.hstack([X @ directions, X * scales])
-        regression, _ = regress(points[~hidden], targets[~hidden], ridge, data.backend)
+        noises = ridge / trusted[~hidden]
+        regression, _ = regress(points[~hidden], targets[~hidden], noises, data.backend)
         left_out[hidden] = predict(regression, points[hidden], points[~hidden], data.backend)
     return left_out
 
 
 def _regress(
-    state: State, anchors: Floats, targets: Floats, backend: Backend, prefix: str
+    state: State, anchors: Floats, targets: Floats, trusted: Floats, backend: Backend, prefix: str
 ) -> Floats:
     left_out = np.empty(targets.shape)
     for number, ridge in enumerate(state["ridges"]):
         # From the first anchor, so that a basis's offset makes no difference.
         points = _points(state, number, anchors - anchors[0])
-        regression, left_out[number] = regress(points, targets[number], ridge, backend)
+        regression, left_out[number] = regress(points, targets[number], ridge / trusted, backend)
         state |= {f"{prefix}{name} {number}": array for name, array in regression._asdict().items()}
     return left_out
 

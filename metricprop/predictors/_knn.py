@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from metricprop._checks import check_choice, check_count
 from metricprop._ties import line_up, nearest
-from metricprop._typing import Floats, Ints
+from metricprop._typing import Floats, Ints, State
 from metricprop.interfaces import Backend, Data, Direction, MetricField, Predictor, Queries
-from metricprop.predictors._vote import even_sample, tally
+from metricprop.predictors._vote import WEIGHTED, even_sample, tally
 
 _SIZES = (5, 10, 20, 40)  # from the papers' vote up, by doubling
 _SAMPLE = 1_000  # enough left-out rows to tell errors apart by a hundredth
@@ -29,6 +29,7 @@ class KnnPredictor(Predictor):
     n_neighbors: int | None = None
     weights: Literal["uniform", "distance"] = "distance"
     direction: Direction = "reference"
+    capabilities = WEIGHTED
 
     def validate(self) -> None:
         if self.n_neighbors is not None:
@@ -39,7 +40,11 @@ class KnnPredictor(Predictor):
     def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
         points, y = field.points[data.labeled], data.y[data.labeled]
         size = min(self.n_neighbors or self._best_size(points, y, data.backend), len(y))
-        return {"n_voters": np.array([size]), "voters": data.labeled[line_up(points, size, y)]}
+        state: State = {
+            "n_voters": np.array([size]),
+            "voters": data.labeled[line_up(points, size, y)],
+        }
+        return state if data.sample_weight is None else state | {"weights": data.sample_weight}
 
     def scores(
         self, field: MetricField, y: Ints, queries: Queries, state: dict[str, NDArray[Any]]
@@ -47,7 +52,8 @@ class KnnPredictor(Predictor):
         voters = state.get("voters", np.flatnonzero(y >= 0))  # a model of 0.1 does not list them
         size = int(state["n_voters"][0])
         found, distances = nearest(field, voters, queries, size, self.direction)
-        return tally(y[found], self._votes(distances), y.max() + 1)
+        weights = state["weights"][found] if "weights" in state else 1.0
+        return tally(y[found], weights * self._votes(distances), y.max() + 1)
 
     def _votes(self, distances: Floats) -> Floats:
         if self.weights == "uniform":

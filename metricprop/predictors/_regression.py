@@ -39,14 +39,14 @@ def kernel(points: Floats, anchors: Floats, backend: Backend) -> Floats:
 
 
 def regress(
-    anchors: Floats, targets: Floats, ridge: float, backend: Backend
+    anchors: Floats, targets: Floats, noises: Floats, backend: Backend
 ) -> tuple[Regression, Floats]:
-    """Fit targets whose mean is 0, and predict each anchor's from the others'."""
+    """Fit centred targets, each with its noise, and predict each anchor's from the others'."""
     _, first, point = np.unique(equal_rows(anchors), return_index=True, return_inverse=True)
-    totals = np.bincount(point)
-    shares = 1 / totals[point]
+    merged = 1 / np.bincount(point, 1 / noises)
+    shares = merged[point] / noises
     means = sparse.csr_array((shares, (point, np.arange(len(point))))) @ targets
-    regression, misses, room = _regress_distinct(anchors[first], means, ridge / totals, backend)
+    regression, misses, room = _regress_distinct(anchors[first], means, merged, backend)
     # A row that is left out takes only its share of the point's leverage with it.
     rest = 1 - shares + shares * room[point]
     left_out = targets - (targets - means[point] + misses[point]) / rest[:, None]

@@ -1,7 +1,8 @@
 """Automatic relevance determination (Neal, 1996): a rate for each feature, and the noise.
 
-With `K_ij = exp(-sum_f v_f |x_if - x_jf|)`, `A = K + noise * I` and centred targets T of n rows, it
-lowers minus the log marginal likelihood of a Gaussian process whose amplitude is profiled out,
+With `K_ij = exp(-sum_f v_f |x_if - x_jf|)`, `A = K + diag(noise / trust)` and centred targets T of
+n rows, it lowers minus the log marginal likelihood of a Gaussian process whose amplitude is
+profiled out,
 
     (n / 2) log tr(T' A^-1 T)  +  (1 / 2) log det A,
 
@@ -23,7 +24,7 @@ _MOST_EVIDENCE = 4  # batches: more would leave no prior to steady the steps
 
 
 def determine_relevance(
-    X: Floats, targets: Floats, start: Floats, seed: int, backend: Backend
+    X: Floats, targets: Floats, trust: Floats, start: Floats, seed: int, backend: Backend
 ) -> tuple[Floats, float]:
     """Return the rates and the noise, beginning at rates in proportion to `start`."""
     (count, width), rng = X.shape, np.random.default_rng(seed)
@@ -40,8 +41,8 @@ def determine_relevance(
             around = backend.cityblock(X[rng.integers(count), None] * rates, X * rates)[0]
             order = (around + _APART) * (1 + _JITTER * (2 * order - 1))
         batch = np.sort(np.argsort(order)[:size])
-        noise = _FIRST_NOISE * np.exp(logs[-1])
-        by_rate, by_noise = log_gradient(X[batch] * rates, targets[batch], noise, backend)
+        noises = _FIRST_NOISE * np.exp(logs[-1]) / trust[batch]
+        by_rate, by_noise = log_gradient(X[batch] * rates, targets[batch], noises, backend)
         gradient = evidence * np.r_[by_rate, by_rate.sum(), by_noise]
         gradient[:width] += (logs[:width] - logs[:width].mean()) / _PRIOR_SPREAD**2
         mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
@@ -54,11 +55,11 @@ def determine_relevance(
 
 
 def log_gradient(
-    points: Floats, targets: Floats, noise: float, backend: Backend
+    points: Floats, targets: Floats, noises: Floats, backend: Backend
 ) -> tuple[Floats, float]:
     """Return the likelihood's gradient in the log of each coordinate's scale, and of the noise."""
     K, targets = kernel(points, points, backend), targets - targets.mean(axis=0)
-    root = linalg.cholesky(K + noise * np.eye(len(K)), lower=True, check_finite=False)
+    root = linalg.cholesky(K + np.diag(noises), lower=True, check_finite=False)
     half, _ = linalg.lapack.dpotri(root, lower=True, overwrite_c=True)
     inverse = half + np.tril(half, -1).T
     solved = inverse @ targets
@@ -66,7 +67,7 @@ def log_gradient(
     if fit <= 0:  # a batch of one class says nothing
         return np.zeros(points.shape[1]), 0.0
     by_entry = (inverse - len(K) / fit * solved @ solved.T) / 2
-    return -backend.weighted_gaps(points, by_entry * K), noise * float(np.trace(by_entry))
+    return -backend.weighted_gaps(points, by_entry * K), float(noises @ by_entry.diagonal())
 
 
 def mean_gaps(X: Floats) -> Floats:

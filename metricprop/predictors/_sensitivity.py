@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from metricprop._threads import parallel_map
+from metricprop._weights import trust
 from metricprop.interfaces import Data, Floats
 from metricprop.predictors._regression import kernel
 
@@ -33,7 +34,7 @@ def sensitivities(data: Data, targets: Floats, noise: float) -> Floats:
     anchors = points[labeled[kept]]
     n_probes = int(np.clip(_TERMS / (len(anchors) * len(chosen)), *_PROBES))
     probes = points[np.sort(rng.permutation(len(points))[:n_probes])]
-    system = kernel(anchors, anchors, backend) + noise * np.eye(len(anchors))
+    system = kernel(anchors, anchors, backend) + np.diag(noise / trust(data)[labeled[kept]])
     coefficients = linalg.cho_solve(linalg.cho_factor(system, check_finite=False), targets[kept])
 
     levels = np.quantile(points[:, chosen], _LEVELS, axis=0)

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._threads import count_threads, parallel_map
-from metricprop.interfaces import Floats, Ints, Sparse
+from metricprop._weights import trust
+from metricprop.interfaces import Data, Floats, Ints, Sparse
 from metricprop.predictors._stacking import N_FOLDS, folds
 
 _SHARPNESS = 4.0  # a row's last neighbour counts exp(-4), as in Calder et al. (2020)
@@ -19,19 +20,19 @@ def steps_to(found: Ints, squares: Floats, count: int) -> Sparse:
     return sparse.csr_array((weights.ravel(), found.flatten(), starts), (len(found), count))
 
 
-def spread(steps: Sparse, y: Ints, n_steps: int, n_jobs: int | None) -> Floats:
+def spread(steps: Sparse, data: Data, n_steps: int) -> Floats:
     """Return F, for walks of a mean length, with each class's total in proportion to its labels."""
-    hot = (y[:, None] == np.arange(y.max() + 1)) * 1.0
-    return _class_mass(diffuse(_normalized(steps), hot, n_steps, n_jobs), hot)
+    hot = _sources(data)
+    return _class_mass(diffuse(_normalized(steps), hot, n_steps, data.backend.n_jobs), hot)
 
 
-def spread_left_out(steps: Sparse, y: Ints, n_steps: int, n_jobs: int | None) -> Floats:
+def spread_left_out(steps: Sparse, data: Data, n_steps: int) -> Floats:
     """Return what `log_shares` gives each fitted row, a labelled one's without its own fold."""
-    E, hot, fold = _normalized(steps), (y[:, None] == np.arange(y.max() + 1)) * 1.0, folds(y)
+    E, hot, y, fold = _normalized(steps), _sources(data), data.y, folds(data.y)
     own, whole = np.zeros(hot.shape), np.zeros(hot.shape)
     for number in range(N_FOLDS):
         hidden = (fold == number) & (y >= 0)
-        part = diffuse(E, hot * hidden[:, None], n_steps, n_jobs)
+        part = diffuse(E, hot * hidden[:, None], n_steps, data.backend.n_jobs)
         whole += part
         own[hidden] = steps[np.flatnonzero(hidden)] @ part
     # A class keeps its mass, however many of its labels the fold took away.
@@ -67,6 +68,10 @@ def diffuse(E: Sparse, sources: Floats, n_steps: int, n_jobs: int | None = 1) ->
     n_parts = count_threads(n_jobs) if E.nnz * sources.shape[1] > _TERMS_WORTH_THREADS else 1
     parts = np.array_split(sources, min(n_parts, sources.shape[1]), axis=1)
     return np.hstack(parallel_map(solve, parts, n_jobs))
+
+
+def _sources(data: Data) -> Floats:
+    return np.asarray((data.y[:, None] == np.arange(data.y.max() + 1)) * trust(data)[:, None])
 
 
 def _normalized(steps: Sparse) -> Sparse:

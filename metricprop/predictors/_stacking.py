@@ -23,7 +23,7 @@ def folds(y: Ints) -> Ints:
     return fold
 
 
-def stack(experts: Floats, y: Ints, prior: Floats) -> Floats:
+def stack(experts: Floats, y: Ints, trust: Floats, prior: Floats) -> Floats:
     """Return the weights, given scores by expert, labelled row and class."""
     # A row that is alone in its class was left with nothing to be told from.
     usable = np.flatnonzero(np.bincount(y)[y] > 1)
@@ -32,14 +32,15 @@ def stack(experts: Floats, y: Ints, prior: Floats) -> Floats:
     # Platt's softened targets keep the weights finite where no row is wrong.
     doubt = 1 / (len(usable) + 2)
     targets = (1 - doubt) * hot + doubt / experts.shape[2]
+    counts = trust[usable, None]
     precision = np.linalg.inv(_SHARED**2 + _OWN**2 * np.eye(len(prior)))
 
     def loss(logs: Floats) -> tuple[float, Floats]:
         weights = prior * np.exp(logs)
         chances = log_softmax(np.tensordot(weights, scores, 1), axis=1)
-        slopes = np.tensordot(scores, np.exp(chances) - targets) * weights
+        slopes = np.tensordot(scores, counts * (np.exp(chances) - targets)) * weights
         pull = precision @ logs
-        return float(logs @ pull / 2 - (targets * chances).sum()), slopes + pull
+        return float(logs @ pull / 2 - (counts * targets * chances).sum()), slopes + pull
 
     bounds = [(-8.0, 4.0)] * len(prior)
     return np.asarray(prior * np.exp(minimize(loss, 0 * prior, jac=True, bounds=bounds).x))

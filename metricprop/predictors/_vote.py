@@ -3,8 +3,9 @@
 import numpy as np
 
 from metricprop._blocks import blocks
-from metricprop.interfaces import Backend, Floats, Ints, Mask, MetricField
+from metricprop.interfaces import Backend, Capabilities, Floats, Ints, Mask, MetricField
 
+WEIGHTED = Capabilities(uses={"labels", "weights"})
 _NUDGE = 1e-9  # far above rounding, and far below any real difference of votes
 
 

@@ -68,6 +68,11 @@ class MixtureProblem(Problem):
     prior_freedom: float
     prior_scale: float
 
+    @property
+    def weighted(self) -> bool:
+        """Whether the rows have weights, by which their labels' log-likelihoods are multiplied."""
+        return self.data.sample_weight is not None
+
     def start(self, mixture: Floats | None = None) -> MixtureSolution:
         """Return the posterior that begins at a mixture, by default that of seeded k-means."""
         mixture = self._clusters() if mixture is None else mixture
@@ -85,7 +90,8 @@ class MixtureProblem(Problem):
     def sweep(self, solution: MixtureSolution) -> MixtureSolution:
         """Update the bases, proportions, label model and allocations, in that order."""
         mixture, labeled = solution.mixture, self.data.labeled
-        labels = solution._labels.fit_weights(mixture[labeled], self._targets).fit_precisions()
+        counts = self._label_weights * mixture[labeled]
+        labels = solution._labels.fit_weights(counts, self._targets).fit_precisions()
         solution = replace(
             solution,
             _bases=self._bases(solution._allocations),
@@ -94,9 +100,10 @@ class MixtureProblem(Problem):
         )
         logits = np.tile(self._log_priors(solution), (len(mixture), 1))
         if self.variant == "printed":
-            logits[labeled] += labels.printed_log_likelihood(self._targets, mixture[labeled])
+            evidence = labels.printed_log_likelihood(self._targets, mixture[labeled])
         else:
-            logits[labeled] += labels.log_likelihood(self._targets)
+            evidence = labels.log_likelihood(self._targets)
+        logits[labeled] += self._label_weights * evidence
         allocations = allocate(
             self.data.X, self.centres, self.variant == "pooled", solution._bases.mean, logits
         )
@@ -108,10 +115,11 @@ class MixtureProblem(Problem):
         allocations, bases, a = own._allocations, own._bases, own._concentration
         dirichlet = gammaln(a.sum()) - gammaln(a).sum() - gammaln(self.n_bases)
         dirichlet += (a - 1) @ (digamma(a) - digamma(a.sum()))
+        counts = self._label_weights * own.mixture[self.data.labeled]
         return -float(
             own.mixture.sum(axis=0) @ self._log_priors(own)
             - (bases.mean * allocations.scatter).sum() / 2
-            + (own.mixture[self.data.labeled] * own._labels.log_likelihood(self._targets)).sum()
+            + (counts * own._labels.log_likelihood(self._targets)).sum()
             + allocations.entropy
             + own._labels.bound()
             - dirichlet
@@ -148,6 +156,11 @@ class MixtureProblem(Problem):
     @cached_property
     def _last_sweep(self) -> LastResult[MixtureSolution]:
         return LastResult()
+
+    @property
+    def _label_weights(self) -> Floats | float:
+        weights = self.data.sample_weight
+        return 1.0 if weights is None else weights[self.data.labeled, None]
 
     @cached_property
     def _targets(self) -> Floats:

@@ -77,7 +77,7 @@ class MarginTerms:
         """How many constraints there are, the implicit ones included."""
         return len(self.rows) + len(self._implicit)
 
-    @cached_property
+    @property
     def weighted(self) -> bool:
         """Whether the rows have weights, or any constraint's is not 1."""
         return self.data.sample_weight is not None or bool((self.rows.weight != 1).any())

@@ -5,7 +5,7 @@ from typing import final
 
 from metricprop import _registry
 from metricprop._errors import DataWarning
-from metricprop.interfaces import Problem, Solution, SolveOptions, Solver
+from metricprop.interfaces import Capabilities, Problem, Solution, SolveOptions, Solver, declined
 from metricprop.problems import MarginProblem
 from metricprop.solvers._cvxpy import CvxpySolver
 
@@ -23,6 +23,7 @@ class AutoSolver(Solver):
 
     tol: float | None = None
     max_iter: int | None = None
+    capabilities = Capabilities(uses={"weights"})
 
     def unsupported(self, problem: Problem) -> str | None:
         if _first_able(problem):
@@ -57,6 +58,6 @@ def _warn_if_slow(solver: Solver, problem: Problem) -> None:
 
 def _first_able(problem: Problem) -> Solver | None:
     able = _registry.parts(
-        "solver", lambda s: type(s) is not AutoSolver and not s.unsupported(problem)
+        "solver", lambda s: type(s) is not AutoSolver and not declined(s, problem)
     )
     return next((solver for _, solver in able), None)

@@ -18,7 +18,7 @@ class VariationalSolver(FixedSweeps):
     """
 
     max_iter: int = 20
-    capabilities = Capabilities(needs={"mixture problem"})
+    capabilities = Capabilities(uses={"weights"}, needs={"mixture problem"})
 
     def unsupported(self, problem: Problem) -> str | None:
         return None if isinstance(problem, MixtureProblem) else "it solves mixture problems only"

@@ -4,6 +4,7 @@ It uses none of the library's row arithmetic, searches or reductions, so that it
 """
 
 from collections.abc import Sequence
+from statistics import geometric_mean
 from typing import Any
 
 import cvxpy as cp
@@ -11,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._typing import Floats, Sparse
+from metricprop.interfaces import Data
 from metricprop.problems import MarginProblem
 
 
@@ -24,7 +26,9 @@ class Oracle:
             for i, j in np.argwhere((y[:, None] != y) & (y[:, None] >= 0) & (y >= 0)):
                 near.append([i, i])
                 far.append([i, j])
-                offsets.append(problem.separation)
+                offsets.append(np.broadcast_to(problem.separation, len(X))[i])
+        own = np.pad(rows.weight, (0, len(offsets) - len(rows)), constant_values=1.0)
+        counts = own * [_mean_weight(problem.data, *sides) for sides in zip(near, far, strict=True)]
 
         self._weights, self._margins = cp.Variable(X.shape, nonneg=True), cp.Variable(len(X))
         free = np.zeros(len(X)) if problem.free is None else problem.free.astype(float)
@@ -33,7 +37,7 @@ class Oracle:
             flat = cp.vec(self._weights, order="C")
             margins = sparse.diags_array(free, format="csr")[[i for i, _ in near]] @ self._margins
             z = (_distances(X, near) - _distances(X, far)) @ flat + margins + np.array(offsets)
-            self._cost += problem.lam * cp.sum(problem.penalty.expression(z))
+            self._cost += problem.lam * counts @ problem.penalty.expression(z)
 
     def objective(self, weights: Floats, margins: Floats) -> float:
         """Return the objective at a point."""
@@ -64,6 +68,12 @@ def minimize(cost: Any, *, accuracy: float) -> bool:
     except cp.SolverError:
         return False
     return bool(task.status == cp.OPTIMAL)
+
+
+def _mean_weight(data: Data, near: list[int], far: list[int]) -> float:
+    """Return the geometric mean of the weights at the ends of a constraint's distances."""
+    ends = [row for i, j in (near, far) if i != j for row in (i, j)] or near + far
+    return 1.0 if data.sample_weight is None else geometric_mean(data.sample_weight[ends])
 
 
 def _distances(X: Floats, pairs: Sequence[Sequence[int]]) -> Sparse:

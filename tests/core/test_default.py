@@ -34,7 +34,7 @@ def ridge_regression(ridge):
 
 
 def test_the_regression_and_its_left_out_values_are_scikit_learn_s():
-    regression, left_out = _regression.regress(X, TARGETS, 0.2, CPU)
+    regression, left_out = _regression.regress(X, TARGETS, np.full(60, 0.2), CPU)
     expected = ridge_regression(0.2).fit(X, TARGETS).predict(X + 0.1)
     np.testing.assert_allclose(_regression.predict(regression, X + 0.1, X, CPU), expected)
     expected = cross_val_predict(ridge_regression(0.2), X, TARGETS, cv=LeaveOneOut())
@@ -44,9 +44,9 @@ def test_the_regression_and_its_left_out_values_are_scikit_learn_s():
 def test_cells_come_close_to_the_whole_regression(monkeypatch):
     points = np.random.default_rng(0).random((2_500, 3))
     targets, anchors, new = np.sin(7 * points[:2_000, :2]), points[:2_000], points[2_000:]
-    _, whole = _regression.regress(anchors, targets, 0.1, CPU)
+    _, whole = _regression.regress(anchors, targets, np.full(2_000, 0.1), CPU)
     monkeypatch.setattr(_regression, "_MOST_IN_ONE", 1_000)
-    regression, left_out = _regression.regress(anchors, targets, 0.1, CPU)
+    regression, left_out = _regression.regress(anchors, targets, np.full(2_000, 0.1), CPU)
     assert len(regression.centres) > 3
     expected = ridge_regression(0.1).fit(anchors, targets).predict(new)
     assert np.abs(_regression.predict(regression, new, anchors, CPU) - expected).mean() < 0.01
@@ -54,13 +54,15 @@ def test_cells_come_close_to_the_whole_regression(monkeypatch):
 
 
 def test_the_relevance_gradient_is_that_of_the_likelihood():
+    noises = np.linspace(0.5, 2, 60)
+
     def likelihood(logs):
         points = X * np.exp(logs[:3])
-        A = np.exp(-cdist(points, points, "cityblock")) + np.exp(logs[3]) * np.eye(60)
+        A = np.exp(-cdist(points, points, "cityblock")) + np.exp(logs[3]) * np.diag(noises)
         fit = np.trace(TARGETS.T @ np.linalg.solve(A, TARGETS))
         return 30 * np.log(fit) + np.linalg.slogdet(A)[1] / 2
 
-    found = np.append(*log_gradient(X, TARGETS, 1.0, CPU))
+    found = np.append(*log_gradient(X, TARGETS, noises, CPU))
     np.testing.assert_allclose(found, approx_fprime(np.zeros(4), likelihood), atol=1e-4)
 
 
@@ -94,7 +96,9 @@ def test_diffusion_solves_its_system(n_steps):
 def test_left_out_scores_know_nothing_of_labels_that_are_noise():
     rng = np.random.default_rng(0)
     points, y = rng.random((400, 60)), np.where(np.arange(400) < 200, rng.integers(0, 2, 400), -1)
-    shares = spread_left_out(steps_to(*CPU.index(points).nearest(points, 11), 400), y, 4, 1)
+    shares = spread_left_out(
+        steps_to(*CPU.index(points).nearest(points, 11), 400), mp.interfaces.Data(X=points, y=y), 4
+    )
     assert 0.38 < (shares.argmax(axis=1) == y)[:200].mean() < 0.62
     model = mp.MetricPropagation(unlabeled=-1).fit(points, y)
     assert model.label_distributions_[200:].max(axis=1).mean() < 0.7
@@ -104,7 +108,7 @@ def test_stacking_recovers_the_weights_that_made_the_labels():
     rng = np.random.default_rng(0)
     experts = rng.normal(size=(2, 8_000, 3))
     y = rng.multinomial(1, softmax(2.5 * experts[0] + 0.5 * experts[1], axis=1)).argmax(axis=1)
-    np.testing.assert_allclose(stack(experts, y, np.ones(2)), [2.5, 0.5], rtol=0.1)
+    np.testing.assert_allclose(stack(experts, y, np.ones(8_000), np.ones(2)), [2.5, 0.5], rtol=0.1)
 
 
 @pytest.mark.parametrize("solver", ["native", "osqp", "cvxpy"])

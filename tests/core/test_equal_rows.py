@@ -100,13 +100,12 @@ def test_merging_anchors_changes_neither_a_regression_nor_its_left_out_values():
     X, y = categories(40)
     X[:5] += 0.3 * np.arange(1, 6)[:, None]
     targets, K = (y - y.mean())[:, None], np.exp(-cdist(X, X, "cityblock"))
-    regression, left_out = regress(X, targets, 0.3, CPU)
+    noises = np.random.default_rng(0).uniform(0.1, 1, 40)
+    regression, left_out = regress(X, targets, noises, CPU)
     assert regression.members.size == len(np.unique(X, axis=0))
 
     def values(rows):
-        return K[:, rows] @ np.linalg.solve(
-            K[rows][:, rows] + 0.3 * np.eye(len(rows)), targets[rows]
-        )
+        return K[:, rows] @ np.linalg.solve(K[rows][:, rows] + np.diag(noises[rows]), targets[rows])
 
     everyone = np.arange(40)
     np.testing.assert_allclose(predict(regression, X, X, CPU), values(everyone))
