@@ -48,12 +48,8 @@ def fresh_copy(model: MetricPropagation, changes: dict[str, Any]) -> MetricPropa
 
 def for_rows(model: MetricPropagation, rows: Ints, count: int) -> MetricPropagation:
     """Return an unfitted copy for some of `count` rows, with their part of any setting by row."""
-    settings, by_row = (
-        model.get_params(),
-        {"loss__margin": 1, "loss__threshold": 1, "graph__prior": 2},
-    )
-    arrays = {name: np.asarray(settings.get(name)) for name in by_row}
-    cut = {
-        name: a[rows] for name, a in arrays.items() if a.ndim == by_row[name] and len(a) == count
-    }
+    settings, cut = model.get_params(), {}
+    for name, axes in {"loss__margin": 1, "loss__threshold": 1, "graph__prior": 2}.items():
+        if np.ndim(value := settings.get(name)) == axes and len(value) == count:
+            cut[name] = np.asarray(value)[rows]
     return fresh_copy(model, cut)

@@ -9,7 +9,8 @@ _WORDS = (
     *("labels", "pairs", "triplets", "affinity", "weights"),
     *("guess", "metrics", "penalty", "scheme"),
     *("neighbors", "edges", "regularizer"),
-    *("margin problem", "mixture problem", "piecewise penalty", "quadratic scheme"),
+    *("margin problem", "mixture problem", "piecewise penalty"),
+    *("quadratic scheme", "proximal scheme"),
     *("exact search", "approximate search"),
 )
 
@@ -29,6 +30,7 @@ class Capabilities:
     | `margin problem`, `mixture problem` | what a loss poses |
     | `piecewise penalty` | a `PiecewisePenalty` |
     | `quadratic scheme` | a scheme that returns a `QuadraticRegularizer` |
+    | `proximal scheme` | a `ProximalScheme` |
     | `exact search`, `approximate search` | whether a back end's searches can miss a point |
 
     Attributes:

@@ -11,11 +11,15 @@ from metricprop.problems._merging import gathered as gathered
 from metricprop.problems._merging import shared_out as shared_out
 from metricprop.problems._mixture import MixtureProblem, MixtureSolution
 from metricprop.problems._objective import MarginSolution
+from metricprop.problems._objective import dense as dense
+from metricprop.problems._objective import is_dense as is_dense
 from metricprop.problems._objective import merged as merged
 from metricprop.problems._objective import valid_numbers as valid_numbers
 from metricprop.problems._program import QuadraticProgram
 from metricprop.problems._program import constraint_matrix as constraint_matrix
 from metricprop.problems._program import unpack as unpack
+from metricprop.problems._proximal import ProximalRegularizer as ProximalRegularizer
+from metricprop.problems._proximal import ProximalScheme
 from metricprop.problems._quadratic import QuadraticRegularizer
 from metricprop.problems._quadratic import diagonal_curvature as diagonal_curvature
 from metricprop.problems._quadratic import gradient as gradient
@@ -26,6 +30,7 @@ __all__ = [
     "MarginSolution",
     "MixtureProblem",
     "MixtureSolution",
+    "ProximalScheme",
     "QuadraticProgram",
     "QuadraticRegularizer",
     "Rows",

@@ -1,12 +1,14 @@
 """Products with the matrix of constraints, which is never formed.
 
-In both, `D(i, j) = sum_f weights[i, f] * (X[i, f] - X[j, f]) ** 2`.
+In all, `D(i, j) = sum_f weights[i, f] * (X[i, f] - X[j, f]) ** 2`.
 """
 
 import numpy as np
 
 from metricprop._jit import kernel
 from metricprop._typing import Floats, Ints
+
+_TILE = 512  # others: with all their coordinates, they stay in the cache
 
 
 @kernel
@@ -35,3 +37,28 @@ def add_gradient(X: Floats, near: Ints, far: Ints, duals: Floats, gradient: Floa
                 for f in range(X.shape[1]):
                     gap = X[i, f] - X[j, f]
                     gradient[i, f] += dual * gap * gap
+
+
+@kernel
+def all_distances(points: Floats, weights: Floats, others: Floats, distances: Floats) -> None:
+    """Add D(i, j) for all points i, and all `others` j, which come as coordinates by rows."""
+    for start in range(0, others.shape[1], _TILE):
+        for i in range(len(points)):
+            sums = distances[i, start : start + _TILE]
+            for f in range(len(others)):
+                x, weight, theirs = points[i, f], weights[i, f], others[f, start : start + _TILE]
+                for j in range(len(sums)):
+                    sums[j] += weight * (x - theirs[j]) ** 2
+
+
+@kernel
+def add_all_gradients(points: Floats, others: Floats, factors: Floats, gradient: Floats) -> None:
+    """Add the gradient of `sum(factors * D)` over those pairs."""
+    for start in range(0, others.shape[1], _TILE):
+        for i in range(len(points)):
+            own = factors[i, start : start + _TILE]
+            for f in range(len(others)):
+                x, total, theirs = points[i, f], 0.0, others[f, start : start + _TILE]
+                for j in range(len(own)):
+                    total += own[j] * (x - theirs[j]) ** 2
+                gradient[i, f] += total

@@ -13,6 +13,7 @@ from metricprop.problems._aggregation import Level, levels
 from metricprop.problems._conjugate_gradients import conjugate_gradients
 
 _ROUNDING = 1e-12  # of a sum over some thousands of edges
+_FLOW_STEPS = 40  # then the tree's edges carry little more than the others
 _STEPS_PER_LOOK, _MOST_STEPS = 10, 100  # a look costs about three steps
 
 
@@ -31,6 +32,7 @@ class Laplacian:
     Attributes:
         component: The connected component of each row.
         null: On each component, the vector that Q maps to 0.
+        incidence: Edges by rows: 1 at an edge's first row, and -1 at its last.
     """
 
     def __init__(self, Q: Sparse, null: Floats) -> None:
@@ -38,7 +40,7 @@ class Laplacian:
         edges.eliminate_zeros()
         edges.data *= null[edges.row] * null[edges.col]
         rows = sparse.eye_array(len(null), format="csr")
-        self._incidence = rows[edges.row] - rows[edges.col]
+        self.incidence = rows[edges.row] - rows[edges.col]
         self._edges, self._conductances = edges, edges.data[:, None]
         self.component, self.null = csgraph.connected_components(edges, directed=False)[1], null
 
@@ -66,12 +68,25 @@ class Laplacian:
                 break
         return best
 
+    def flow(self, demands: Floats) -> Floats:
+        """Return a flow, edges by columns, that meets demands in Q's range. `null` must be 1.
+
+        It is all but the electrical one, and the rest goes along a maximum spanning tree.
+        """
+        steps = conjugate_gradients(self._levels[0].Q.dot, demands, self._precondition)
+        voltages = next(islice(steps, _FLOW_STEPS, None))[0]
+        flow = self._conductances * (self.incidence @ voltages)
+        order, subtrees, upward = self._tree
+        return np.asarray(
+            flow + upward @ subtrees.solve((demands - self.incidence.T @ flow)[order])
+        )
+
     def uncertainty(self, weights: Floats) -> float:
         """Return how far rounding may move the value, beyond its own last digits."""
         blur = (
             np.finfo(float).eps * np.abs(weights / self.null[:, None]) * (self.null != 1)[:, None]
         )
-        noise = float((self._conductances * (abs(self._incidence) @ blur) ** 2).sum())
+        noise = float((self._conductances * (abs(self.incidence) @ blur) ** 2).sum())
         return noise + 2 * float(np.sqrt(noise * self.value(weights)))
 
     def _precondition(self, residual: Floats, depth: int = 0) -> Floats:
@@ -84,22 +99,23 @@ class Laplacian:
 
     @cached_property
     def _levels(self) -> list[Level]:
-        return levels(sparse.csr_array(self._incidence.T @ (self._incidence * self._conductances)))
+        return levels(sparse.csr_array(self.incidence.T @ (self.incidence * self._conductances)))
 
     def _power(self, voltages: Floats) -> Floats:
-        drops = self._incidence @ voltages
+        drops = self.incidence @ voltages
         return np.asarray(np.einsum("ef,ef->f", drops, drops * self._conductances))
 
     def _outflow(self, voltages: Floats) -> Floats:
-        return np.asarray(self._incidence.T @ (self._conductances * (self._incidence @ voltages)))
+        return np.asarray(self.incidence.T @ (self._conductances * (self.incidence @ voltages)))
 
     def _tree_energy(self, demands: Floats) -> Floats:
-        order, subtrees, resistances = self._tree
+        order, subtrees, upward = self._tree
+        resistances = (1 / self._edges.data) @ abs(upward)
         return np.asarray(np.einsum("i,if->f", resistances, subtrees.solve(demands[order]) ** 2))
 
     @cached_property
-    def _tree(self) -> tuple[Any, Any, Floats]:
-        """The rows from leaves to roots, what sums their subtrees, and each one's resistance up."""
+    def _tree(self) -> tuple[Any, Any, Sparse]:
+        """The rows from leaves to roots, what sums their subtrees, and each one's edge upwards."""
         # A matrix, unlike an array, narrows its indices to the 32 bits that SciPy 1.15 needs here.
         lengths = sparse.csr_matrix((1 / self._edges.data, self._edges.coords), self._edges.shape)
         tree = sparse.csr_array(csgraph.minimum_spanning_tree(lengths))
@@ -110,6 +126,10 @@ class Laplacian:
         order, children = np.argsort(-depths, kind="stable"), np.flatnonzero(parents >= 0)
         up = sparse.csr_array((np.ones(len(children)), (parents[children], children)), tree.shape)
         sums = (sparse.eye_array(len(order), format="csr") - up)[order][:, order]
-        resistances = up.multiply(tree + tree.T).sum(axis=0)
+        edges, signs = self._edges, self.incidence.tocoo()
+        others = (edges.row + edges.col)[signs.row] - signs.col
+        signs.data = signs.data * (parents[signs.col] == others)
         factor = sparse.linalg.splu(sums.tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0)
-        return order, factor, resistances[order]
+        upward = signs.tocsc()[:, order]
+        upward.eliminate_zeros()
+        return order, factor, upward

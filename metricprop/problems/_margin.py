@@ -57,6 +57,7 @@ class MarginProblem(MarginTerms, Problem):
         duals: Floats,
         status: Status,
         margins: Floats | None = None,
+        edge_duals: Floats | None = None,
         n_iter: int = 0,
         history: tuple[float, ...] = (),
     ) -> MarginSolution:
@@ -70,7 +71,7 @@ class MarginProblem(MarginTerms, Problem):
         used = duals != 0
         solution = MarginSolution(
             weights=weights, margins=margins, rows=rows[used], duals=duals[used],
-            objective=np.nan, status=status, n_iter=n_iter, history=history,
+            edge_duals=edge_duals, objective=np.nan, status=status, n_iter=n_iter, history=history,
         )  # fmt: skip
         return replace(solution, objective=self.objective(solution))
 
@@ -85,7 +86,9 @@ class MarginProblem(MarginTerms, Problem):
             return certify(self, answer)
 
         variables = answer.weights, answer.margins, answer.rows, answer.duals
-        return deepcopy(self._last_certificate.get(measure, *variables))
+        # A bound at these weights holds whatever edge duals gave it, so a digest of those will do.
+        digest = np.empty(0) if answer.edge_duals is None else answer.edge_duals.sum(axis=-1)
+        return deepcopy(self._last_certificate.get(measure, *variables, digest))
 
     def start_from(self, previous: Problem, solution: Solution) -> Solution:
         """Carry each dual over to the same constraint of this problem, if it has that one."""

@@ -1,14 +1,24 @@
 """The terms of the margin problem, and its objective at an answer."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
+from itertools import starmap
 from typing import Any, Self, TypeVar, final
 
 import numpy as np
 
 from metricprop._errors import IncompatibleError, InputError
-from metricprop.interfaces import Coupling, Data, Floats, Ints, Mask, Penalty, Solution
+from metricprop.interfaces import (
+    Coupling,
+    Data,
+    Floats,
+    Ints,
+    Mask,
+    Penalty,
+    PiecewisePenalty,
+    Solution,
+)
+from metricprop.problems._dense import DenseSums, dense_sums
 from metricprop.problems._implicit import ImplicitConstraints
 from metricprop.problems._memo import LastResult
 from metricprop.problems._quadratic import QuadraticRegularizer, require_convex
@@ -26,7 +36,9 @@ class MarginSolution(Solution):
         rows: The numbers of the constraints that have a dual; all other duals are 0.
         duals: Their duals. At the optimum each is `lam` times its constraint's weight times a
             slope of the penalty. Where equal rows make very many equal constraints, one of
-            those may hold the sum of their duals.
+            those may hold the sum of their duals. If the penalty is nowhere flat and not piecewise,
+            and no implicit constraint has a dual, each of those takes its own slope.
+        edge_duals: For a `ProximalScheme`, the cost's slope at each edge, if the solver knows it.
 
     Examples:
         >>> mp.recipe("euclidean").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solution_.weights.ravel()
@@ -37,6 +49,7 @@ class MarginSolution(Solution):
     margins: Floats
     rows: Ints
     duals: Floats
+    edge_duals: Floats | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -145,13 +158,21 @@ class MarginTerms:
     def _last_costs(self) -> LastResult[tuple[float, float]]:
         return LastResult()
 
+    @cached_property
+    def _last_sums(self) -> LastResult[DenseSums]:
+        return LastResult()
+
     def _costs(self, weights: Floats, margins: Floats) -> tuple[float, float]:
         def scan() -> tuple[float, float]:
-            batches = chain(
-                [(self.values(self.rows, weights, margins), self._explicit.weight)],
-                self._implicit.scan(weights, margins, self.penalty.onset()),
-            )
-            penalties = self.lam * sum(float((w * self.penalty.value(z)).sum()) for z, w in batches)
+            def price(z: Floats, weight: Floats) -> float:
+                return self.lam * float((weight * self.penalty.value(z)).sum())
+
+            penalties = price(self.values(self.rows, weights, margins), self._explicit.weight)
+            if is_dense(self):
+                penalties += self.lam * dense(self, np.maximum(weights, 0.0), margins).value
+            else:
+                costly = self._implicit.scan(weights, margins, self.penalty.onset())
+                penalties += sum(starmap(price, costly))
             smoothness = self.coupling.regularizer.value(weights)
             return penalties, float(penalties + smoothness - margins.sum())
 
@@ -178,9 +199,21 @@ def costs(terms: MarginTerms, weights: Floats, margins: Floats) -> tuple[float, 
     return merged(terms)._costs(weights, margins)
 
 
-def total_weight(terms: MarginTerms) -> float:
-    """Return the sum of all constraints' weights."""
-    return float(terms._explicit.weight.sum()) + terms._implicit.total_weight()
+def is_dense(terms: MarginTerms) -> bool:
+    """Say whether the implicit constraints go by `dense`, since each always costs something."""
+    smooth = not isinstance(terms.penalty, PiecewisePenalty)
+    return smooth and terms.penalty.onset() == -np.inf and len(terms._implicit) > 0
+
+
+def dense(terms: MarginTerms, weights: Floats, margins: Floats) -> DenseSums:
+    """Return the sums over all implicit constraints."""
+    scan = partial(dense_sums, terms._implicit, terms.data, terms.penalty, weights, margins)
+    return terms._last_sums.get(scan, weights, margins)
+
+
+def total_weight(terms: MarginTerms, *, implicit: bool) -> float:
+    """Return the sum of the explicit constraints' weights, and perhaps of the implicit ones'."""
+    return float(terms._explicit.weight.sum()) + (implicit and terms._implicit.total_weight())
 
 
 def valid_numbers(terms: MarginTerms, numbers: Ints) -> Mask:

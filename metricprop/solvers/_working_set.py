@@ -49,7 +49,6 @@ class WorkingSet:
     """The weights, the margins, and the held constraints with a dual for each piece."""
 
     def __init__(self, problem: MarginProblem, start: Solution | None) -> None:
-        assert isinstance(problem.penalty, PiecewisePenalty)
         self.problem, (count, width), lam = problem, problem.data.X.shape, problem.lam
         points = padded(problem.data.X, width + (problem.free is not None))
         free = np.zeros(count, bool) if problem.free is None else np.array(problem.free)
@@ -58,9 +57,10 @@ class WorkingSet:
         self.margins = np.zeros(count) if problem.free is None else self.primal.variables[:, -1]
         prior = np.atleast_2d(problem.coupling.regularizer.prior) * np.ones(width)
         self.prior = padded(prior, points.shape[1])
-        self._pieces = np.array(
-            [(lam * p.lo, lam * p.hi, p.curvature / lam, p.knot) for p in problem.penalty.pieces()]
-        )
+        pieces = [(*problem.penalty.slopes(), 0.0, 0.0)]  # of any other penalty, only the bounds
+        if isinstance(problem.penalty, PiecewisePenalty):
+            pieces = [(p.lo, p.hi, p.curvature, p.knot) for p in problem.penalty.pieces()]
+        self._pieces = np.array(pieces, np.float64) * (lam, lam, 1 / lam, 1)
         self._n_refreshes = 0
         self._onset = problem.penalty.onset()
         self.holds_all_explicit = (

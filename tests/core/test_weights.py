@@ -265,7 +265,7 @@ class Unweighted(Loss):
 
 def test_a_plugin_that_knows_nothing_of_weights_does_not_drop_them_silently():
     assert model(solver=Wrapper()).fit(X, Y, sample_weight=np.ones(45)).certificate_.ok
-    with pytest.raises(mp.IncompatibleError, match="uses weights. Use solver="):
+    with pytest.raises(mp.IncompatibleError, match=r"uses weights\. Use solver="):
         model(solver=Wrapper()).fit(X, Y, sample_weight=WEIGHTS)
     with pytest.warns(mp.DataWarning, match="predictor 'Even' ignores the weights"):
         model(predictor=Even()).fit(X, Y, sample_weight=WEIGHTS)
