@@ -33,10 +33,12 @@ _PARTS = {
         "pairwise": "schemes._laplacian:Pairwise",
         "normalized": "schemes._laplacian:Normalized",
         "iterated": "schemes._laplacian:Iterated",
+        "network-lasso": "schemes._network_lasso:NetworkLasso",
     },
     "solver": {
         "auto": "solvers._auto:AutoSolver",
         "native": "solvers._native:NativeSolver",
+        "primal-dual": "solvers._primal_dual:PrimalDualSolver",
         "variational": "solvers._variational:VariationalSolver",
         "cvxpy": "solvers._cvxpy:CvxpySolver",
         "osqp": "solvers._osqp:OsqpSolver",

@@ -16,6 +16,7 @@ import kernels
 import refit
 import scaling
 import startup
+import variants
 from common import Bench
 
 from metricprop._experiments import datasets, reports
@@ -25,6 +26,8 @@ PARTS = {
     "forest": scaling.against_a_forest,
     "nca": scaling.against_nca,
     "no-ridge": certified.large_sets_without_a_ridge,
+    "variants": variants.at_2500_rows,
+    "large-variants": variants.at_20000_rows,
     "scan": kernels.scan,
     "predict": kernels.predict,
     "warm-start": refit.warm_start,

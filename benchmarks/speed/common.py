@@ -53,18 +53,18 @@ def warm_up(model):
     return model.fit(*load_wine(return_X_y=True))
 
 
-def fit_alone(X, y, truth, recipe="default", repeats=1):
+def fit_alone(X, y, truth, recipe="default", repeats=1, **settings):
     """Fit in a new process, and return the seconds, its peak MB, the error and the verdict."""
     with ProcessPoolExecutor(1) as pool:
-        return pool.submit(_fit, X, y, truth, recipe, repeats).result()
+        return pool.submit(_fit, X, y, truth, recipe, repeats, settings).result()
 
 
-def _fit(X, y, truth, recipe, repeats):
+def _fit(X, y, truth, recipe, repeats, settings):
     warnings.simplefilter("ignore")
-    warm_up(mp.recipe(recipe))
+    warm_up(mp.recipe(recipe, **settings))
 
     def fit():
-        model = mp.recipe(recipe).fit(X, y)
+        model = mp.recipe(recipe, **settings).fit(X, y)
         return error(model.transduction_, y, truth), model.certificate_.ok
 
     seconds, outcome = timed(fit, repeats)

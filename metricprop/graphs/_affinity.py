@@ -21,7 +21,7 @@ from metricprop.interfaces import (
     Regularizer,
     Scheme,
 )
-from metricprop.problems import QuadraticRegularizer
+from metricprop.problems import ProximalRegularizer, QuadraticRegularizer
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -106,7 +106,7 @@ class AffinityGraph(Graph):
     def _cost(self, affinity: Sparse, prior: float | Floats) -> Regularizer:
         scheme: Scheme = self.part("scheme")
         cost = scheme.regularizer(affinity, ridge=float(self.ridge), prior=float(np.mean(prior)))
-        if isinstance(cost, QuadraticRegularizer):
+        if isinstance(cost, QuadraticRegularizer | ProximalRegularizer):
             return replace(cost, prior=prior) if np.ndim(prior) else cost
         if np.ndim(prior):
             raise IncompatibleError(f"The {describe(scheme)} takes one number as graph__prior.")

@@ -8,7 +8,7 @@ import numpy as np
 from metricprop._registry import create
 from metricprop._typing import Floats
 from metricprop.interfaces import Capabilities, Coupling, Data, Graph, Guess, MetricField, Scheme
-from metricprop.problems import QuadraticRegularizer
+from metricprop.problems import ProximalRegularizer, QuadraticRegularizer
 
 _RIDGE = 1.0  # a row then heeds its own prior about as much as all its neighbours
 _FINENESS = 4.0  # a row in even doubt between two classes gets 7 times a sure one's weights
@@ -19,7 +19,7 @@ class GuidedGraph(Graph):
     """The graph `knn`, with a prior for each row: what the guess's scores depend on there.
 
     A row in doubt gets larger weights, so that it is near only to what is very like it. A scheme
-    that is not quadratic, or a fit without labels, has one prior for all rows.
+    that is neither quadratic nor proximal, or a fit without labels, has one prior for all rows.
 
     Attributes:
         n_neighbors: As in `knn`, and so are `bandwidth` and `scheme`.
@@ -41,7 +41,7 @@ class GuidedGraph(Graph):
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
         coupling = self._knn().build(data, field)
         cost = coupling.regularizer
-        if data.guess is None or not isinstance(cost, QuadraticRegularizer):
+        if data.guess is None or not isinstance(cost, QuadraticRegularizer | ProximalRegularizer):
             return coupling
         ridge = _RIDGE if self.ridge is None else cost.ridge
         prior = _prior(data.guess, data)

@@ -4,6 +4,7 @@ The names that are not in `__all__` serve the built-in solvers, and are not publ
 """
 
 from metricprop.problems._aggregation import levels as levels
+from metricprop.problems._edges import EdgeTerms as EdgeTerms
 from metricprop.problems._forms import PIECEWISE_QUADRATIC as PIECEWISE_QUADRATIC
 from metricprop.problems._forms import obstacle as obstacle
 from metricprop.problems._margin import MarginProblem

@@ -58,7 +58,7 @@ def dense_sums(
             duals = counts * penalty.derivative(z.ravel()).reshape(z.shape)
             add_all_gradients(X[rows], theirs, duals, pushes)
             force[rows], slopes[rows] = -pushes, duals.sum(axis=1)
-            i, j, chances = _sample(np.abs(duals))
+            i, j, chances = _sample(duals)
             value = float((counts.ravel() * penalty.value(z.ravel())).sum())
             return value, implicit.number(rows[i], others[j]), chances
 

@@ -52,7 +52,7 @@ class EdgeTerms:
         return np.asarray(self._priced @ slopes)
 
     def ascend(self, slopes: Floats, gaps: Floats, step: Floats) -> Floats:
-        """Return the prox of the cost's conjugate at `slopes + gaps / step`, by Moreau's identity."""
+        """Return the conjugate's prox at `slopes + gaps / step`, by Moreau's identity."""
         moved = gaps + step * slopes
         return np.asarray((moved - self._scheme.prox(moved, step)) / step)
 

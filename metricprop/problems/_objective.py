@@ -36,7 +36,7 @@ class MarginSolution(Solution):
         rows: The numbers of the constraints that have a dual; all other duals are 0.
         duals: Their duals. At the optimum each is `lam` times its constraint's weight times a
             slope of the penalty. Where equal rows make very many equal constraints, one of
-            those may hold the sum of their duals. If the penalty is nowhere flat and not piecewise,
+            those may hold the sum of their duals. If the penalty rises everywhere, as `logistic` does,
             and no implicit constraint has a dual, each of those takes its own slope.
         edge_duals: For a `ProximalScheme`, the cost's slope at each edge, if the solver knows it.
 
@@ -201,8 +201,8 @@ def costs(terms: MarginTerms, weights: Floats, margins: Floats) -> tuple[float, 
 
 def is_dense(terms: MarginTerms) -> bool:
     """Say whether the implicit constraints go by `dense`, since each always costs something."""
-    smooth = not isinstance(terms.penalty, PiecewisePenalty)
-    return smooth and terms.penalty.onset() == -np.inf and len(terms._implicit) > 0
+    rising = not isinstance(terms.penalty, PiecewisePenalty) and terms.penalty.slopes()[0] >= 0
+    return rising and terms.penalty.onset() == -np.inf and len(terms._implicit) > 0
 
 
 def dense(terms: MarginTerms, weights: Floats, margins: Floats) -> DenseSums:

@@ -69,7 +69,7 @@ class ProximalScheme(Scheme):
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ProximalRegularizer(Regularizer):
-    """What a `ProximalScheme` makes. Its prior is a number, or an array with one for each weight."""
+    """What a `ProximalScheme` makes. Its prior is one number, or one for each weight."""
 
     prior: Any
     scheme: ProximalScheme

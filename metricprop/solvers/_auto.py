@@ -14,7 +14,7 @@ _MANY_TERMS = 50_000  # constraints and edges, by coordinates: Clarabel then nee
 
 @final
 class AutoSolver(Solver):
-    """The first solver that takes the problem: native, variational, cvxpy, then plugins'.
+    """The first solver that takes the problem: native, primal-dual, variational, cvxpy, plugins'.
 
     Attributes:
         tol: If not None, passed on to that solver.
@@ -30,7 +30,7 @@ class AutoSolver(Solver):
             return None
         reasons = (
             f"for {name!r}, {_registry.create('solver', name).unsupported(problem)}"
-            for name in ("native", "cvxpy")
+            for name in ("primal-dual", "cvxpy")
         )
         return f"no solver takes it ({'; '.join(reasons)})"
 
@@ -47,10 +47,10 @@ def _warn_if_slow(solver: Solver, problem: Problem) -> None:
     if not isinstance(solver, CvxpySolver) or not isinstance(problem, MarginProblem):
         return
     if (problem.n_rows + problem.coupling.affinity.nnz) * problem.data.X.shape[1] > _MANY_TERMS:
-        reason = _registry.create("solver", "native").unsupported(problem)
+        reason = _registry.create("solver", "primal-dual").unsupported(problem)
         warnings.warn(
-            f"The solver 'auto' has chosen 'cvxpy', which may take minutes. For 'native', {reason}."
-            " Set solver='cvxpy' to accept that.",
+            f"The solver 'auto' has chosen 'cvxpy', which may take minutes. For 'primal-dual', "
+            f"{reason}. Set solver='cvxpy' to accept that.",
             DataWarning,
             stacklevel=8,
         )

@@ -1,12 +1,13 @@
 """Any margin problem, through cvxpy and Clarabel."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, final
 
 import numpy as np
 
-from metricprop._errors import SolverError
+from metricprop._errors import MetricPropError, SolverError
 from metricprop._threads import interruptible
 from metricprop.interfaces import Capabilities, Problem, SolveOptions, Status
 from metricprop.problems import (
@@ -21,6 +22,7 @@ from metricprop.solvers._stopping import UntilCertified
 
 Settings = dict[str, Any]
 
+_FEW_WEIGHTS, _FEW_CONSTRAINTS = 1_000, 20_000  # which Clarabel solves in about a second
 # At its default step of 0.99, Clarabel stalls or cycles on about one small problem in 250.
 _ATTEMPTS: tuple[Settings, ...] = (
     {"max_step_fraction": 0.9},
@@ -128,3 +130,19 @@ class CvxpySolver(UntilCertified):
             )
         status = Status.LIMIT if task.status == cp.USER_LIMIT else Status.INACCURATE
         return status, task.solver_stats.num_iters or 0
+
+
+def is_small(problem: MarginProblem) -> bool:
+    """Say whether a problem is worth a `second_opinion`."""
+    return problem.data.X.size <= _FEW_WEIGHTS and problem.n_rows <= _FEW_CONSTRAINTS
+
+
+def second_opinion(
+    problem: MarginProblem, answer: MarginSolution, options: SolveOptions, tol: float
+) -> MarginSolution:
+    """Return Clarabel's answer if it is better. At extreme scales it often keeps more digits."""
+    with suppress(MetricPropError):
+        other = CvxpySolver(tol=tol).solve(problem, SolveOptions(n_jobs=options.n_jobs))
+        if other.status == Status.OPTIMAL or other.objective < answer.objective:
+            return replace(other, n_iter=answer.n_iter, history=(*answer.history, other.objective))
+    return answer

@@ -1,16 +1,14 @@
 """The native solver's schedule: when to sweep, when to scan, and when to certify."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
 from math import inf
 
-from metricprop._errors import MetricPropError
 from metricprop._threads import ParallelFor, thread_pool
 from metricprop.interfaces import SolveOptions, Status
 from metricprop.problems import MarginProblem, MarginSolution, QuadraticRegularizer
-from metricprop.solvers._cvxpy import CvxpySolver
+from metricprop.solvers._cvxpy import is_small, second_opinion
 from metricprop.solvers._dual_ascent import DualSweeps
 from metricprop.solvers._newton import NewtonSteps
 from metricprop.solvers._relaxation import ColoredSweeps
@@ -26,7 +24,6 @@ _PATIENCE = 10  # the sweeps get as long as so many Newton steps would take
 _MOST_IN_BLOCKS = 20_000_000  # entries of Newton's Hessian, which is held about four times
 _MOST_IDLE = 20  # Newton steps without a gain: by then the damping has tried all its range
 _CRAWLING = 5_000  # sweeps, which on a small problem take about as long as Clarabel
-_FEW_WEIGHTS, _FEW_CONSTRAINTS = 1_000, 20_000  # which Clarabel solves in about a second
 
 
 def descend(
@@ -36,7 +33,7 @@ def descend(
     descent = _Descent(problem, options, tol, limit)
     count, width = problem.data.X.shape
     affordable = problem.separable and count * width**2 <= _MOST_IN_BLOCKS
-    small = count * width <= _FEW_WEIGHTS and problem.n_rows <= _FEW_CONSTRAINTS
+    small = is_small(problem)
     patience = _PATIENCE * (_STEP_COST + width) if affordable else _CRAWLING if small else inf
     with thread_pool(options.n_jobs) as parallel_for:
         answer = descent.by_sweeps(parallel_for, patience) or (
@@ -44,12 +41,7 @@ def descend(
         )
     assert answer is not None
     if small and answer.status == Status.INACCURATE:
-        # Where scales differ by many powers of ten, an interior point often keeps more digits.
-        with suppress(MetricPropError):
-            other = CvxpySolver(tol=tol).solve(problem, SolveOptions(n_jobs=options.n_jobs))
-            if other.status == Status.OPTIMAL or other.objective < answer.objective:
-                history = *answer.history, other.objective
-                return replace(other, n_iter=answer.n_iter, history=history)
+        return second_opinion(problem, answer, options, tol)
     return answer
 
 

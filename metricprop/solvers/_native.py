@@ -1,6 +1,5 @@
 """The main solver."""
 
-from dataclasses import replace
 from math import inf
 from typing import final
 
@@ -10,12 +9,10 @@ from metricprop.problems import (
     MarginProblem,
     MarginSolution,
     QuadraticRegularizer,
-    gathered,
     merged,
     obstacle,
-    shared_out,
 )
-from metricprop.solvers._stopping import UntilCertified
+from metricprop.solvers._stopping import UntilCertified, on_merged_rows
 
 _MAX_HELD = 1_000_000  # a sweep over so many constraints takes about a second
 
@@ -52,6 +49,4 @@ class NativeSolver(UntilCertified):
     def solve(self, problem: MarginProblem, options: SolveOptions) -> MarginSolution:
         from metricprop.solvers._descent import descend  # numba loads on first use
 
-        if isinstance(options.start, MarginSolution):
-            options = replace(options, start=gathered(problem, options.start))
-        return shared_out(problem, descend(merged(problem), options, self.tol, self.max_iter))
+        return on_merged_rows(descend, problem, options, self.tol, self.max_iter)

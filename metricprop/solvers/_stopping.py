@@ -1,12 +1,13 @@
 """The two stopping rules of the built-in solvers."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from metricprop.interfaces import Solution, SolveOptions, Solver, Status, check_count, check_number
+from metricprop.problems import MarginProblem, MarginSolution, gathered, merged, shared_out
 
 
 class UntilCertified(Solver):
@@ -18,6 +19,16 @@ class UntilCertified(Solver):
     def validate(self) -> None:
         check_number(self, "tol", positive=True)
         check_count(self, "max_iter")
+
+
+def on_merged_rows(
+    method: Callable[[MarginProblem, SolveOptions, float, int], MarginSolution],
+    problem: MarginProblem, options: SolveOptions, tol: float, limit: int,
+) -> MarginSolution:  # fmt: skip
+    """Solve the same problem with equal rows as one point, and restate the answer."""
+    if isinstance(options.start, MarginSolution):
+        options = replace(options, start=gathered(problem, options.start))
+    return shared_out(problem, method(merged(problem), options, tol, limit))
 
 
 class FixedSweeps(Solver):

@@ -1,5 +1,6 @@
 """The few constraints that matter, with the current answer."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -78,10 +79,14 @@ class WorkingSet:
             self.weights[:] = prior
             self.hold(np.empty(0, np.intp))
 
-    def hold(self, numbers: Ints, duals: Floats | None = None) -> None:
-        """Hold these constraints and no others."""
+    def hold(
+        self, numbers: Ints, duals: Floats | None = None, factors: Floats | None = None
+    ) -> None:
+        """Hold these constraints and no others, perhaps with factors on their weights."""
         duals = np.zeros((len(numbers), len(self._pieces))) if duals is None else duals
         unsorted = self.problem.take(numbers)
+        if factors is not None:
+            unsorted = replace(unsorted, weight=unsorted.weight * factors)
         order = np.argsort(unsorted.near[:, 0], kind="stable")
         self.numbers, self.held = numbers[order], unsorted.take(order)
         held = self.held
@@ -116,10 +121,27 @@ class WorkingSet:
         )
         return objective, missed
 
+    def values(self, weights: Floats, margins: Floats) -> Floats:
+        """Return the held constraints' z."""
+        return self.problem.values(self.held, weights, margins)
+
+    def force(self, duals: Floats) -> Floats:
+        """Return the gradient of `sum(duals * z)` in the weights."""
+        return self.held.force(self.problem.data.X, duals)
+
+    def absolute_sums(self, factors: Floats) -> tuple[Floats, Floats]:
+        """Bound `|A| 1` and `|A|' factors`, where A holds the gradients of z in the weights."""
+        X, held = self.problem.data.X, self.held
+        near, far = (
+            Rows(near=s, far=s[:, [0, 0]], offset=0 * factors) for s in (held.near, held.far)
+        )
+        lengths = near.values(X, np.ones(X.shape)) + far.values(X, np.ones(X.shape))
+        return lengths, near.force(X, factors) + far.force(X, factors)
+
     def objective(self, values: Floats | None = None) -> float:
         """Return the objective over the held constraints, whose values may be known already."""
         problem = self.problem
-        values = problem.values(self.held, self.weights, self.margins) if values is None else values
+        values = self.values(self.weights, self.margins) if values is None else values
         objective = self._price(self.held, values) - self.margins.sum()
         return float(objective + problem.coupling.regularizer.value(self.weights))
 

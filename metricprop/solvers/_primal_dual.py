@@ -1,0 +1,52 @@
+"""The solver for everything that does not separate by row."""
+
+from math import inf
+from typing import final
+
+from metricprop.interfaces import Capabilities, Problem, SolveOptions
+from metricprop.problems import (
+    MarginProblem,
+    MarginSolution,
+    ProximalRegularizer,
+    QuadraticRegularizer,
+    is_dense,
+    merged,
+    obstacle,
+)
+from metricprop.solvers._stopping import UntilCertified, on_merged_rows
+
+_MAX_HELD = 3_000_000  # constraints, each of which takes about 200 bytes while it is held
+
+
+@final
+class PrimalDualSolver(UntilCertified):
+    """First-order steps over a working set (Chambolle and Pock, 2011), until they are certified.
+
+    It takes any convex penalty, constraints with two owners, and quadratic or proximal schemes.
+
+    Attributes:
+        tol: The largest residual of the certificate at which it stops.
+        max_iter: The most steps.
+    """
+
+    max_iter: int = 50_000
+    capabilities = Capabilities(uses={"weights"}, needs={"margin problem"})
+
+    def unsupported(self, problem: Problem) -> str | None:
+        if reason := obstacle(problem, self.capabilities):
+            return reason
+        assert isinstance(problem, MarginProblem)
+        if not isinstance(problem.coupling.regularizer, QuadraticRegularizer | ProximalRegularizer):
+            return "the graph's scheme is neither quadratic nor a ProximalScheme"
+        held = len(problem.rows) if is_dense(problem) else merged(problem).n_rows
+        if problem.penalty.onset() == -inf and held > _MAX_HELD:
+            return (
+                f"this penalty is nowhere flat, so it must hold {held:,} constraints, past its "
+                f"limit of {_MAX_HELD:,}; the penalty 'hinge' has none"
+            )
+        return None
+
+    def solve(self, problem: MarginProblem, options: SolveOptions) -> MarginSolution:
+        from metricprop.solvers._restarts import restart  # numba loads on first use
+
+        return on_merged_rows(restart, problem, options, self.tol, self.max_iter)
