@@ -24,7 +24,7 @@ class DenseSums(NamedTuple):
         value: That of the penalties.
         force: Its gradient in the weights.
         slopes: Its gradient in each row's margin.
-        numbers: The sample, which is drawn in proportion to the weighted slopes.
+        numbers: The sample, which is drawn roughly in proportion to their curvature.
         chances: The chance that each had of being drawn.
     """
 
@@ -58,7 +58,8 @@ def dense_sums(
             duals = counts * penalty.derivative(z.ravel()).reshape(z.shape)
             add_all_gradients(X[rows], theirs, duals, pushes)
             force[rows], slopes[rows] = -pushes, duals.sum(axis=1)
-            i, j, chances = _sample(duals)
+            # A far row has a small slope, but a long gradient, which the curvature squares.
+            i, j, chances = _sample(duals * np.square(1 + np.abs(z)))
             value = float((counts.ravel() * penalty.value(z.ravel())).sum())
             return value, implicit.number(rows[i], others[j]), chances
 

@@ -23,11 +23,13 @@ def restart(
     sampled = is_dense(problem) and problem.n_rows > _ALL_HELD
     working = (SampledSet if sampled else WorkingSet)(problem, options.start)
     steps, history, done = PrimalDualSteps(working, options.start), [], 0
+    # A sample holds only near where it was drawn, but Halpern's method needs long runs.
+    growth = 0 if sampled and problem.coupling.regularizer.ridge else _GROWTH
     patience = _CRAWLING if is_small(problem) else limit
     with thread_pool(options.n_jobs) as parallel_for:
         while True:
             working.refresh()
-            length = min(max(_SHORTEST, int(_GROWTH * done)), limit - done)
+            length = min(max(_SHORTEST, int(growth * done)), limit - done)
             steps.run(length, parallel_for)
             done += length
             answer = replace(working.solution(n_iter=done), edge_duals=steps.edge_duals)

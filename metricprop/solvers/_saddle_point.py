@@ -51,9 +51,10 @@ class PrimalDualSteps:
         loads, margin_loads = constraints.begin()
         loads += edges.begin() if edges else abs(self._hessian).sum(axis=1)[:, None]
         rate, margin_rate = 1 / (loads + _TINY), working.primal.free / (margin_loads + _TINY)
-        constant, damping = -2 * cost.ridge * cost.prior, 1 + 2 * cost.ridge * rate
         first_weights, first_margins = working.weights.copy(), working.margins.copy()
         weights, margins = first_weights.copy(), first_margins.copy()
+        constant = -2 * cost.ridge * cost.prior - working.stiffness * first_weights
+        damping = 1 + (2 * cost.ridge + working.stiffness) * rate
         for step in range(count):
             # The last step is plain, so that it ends within all bounds.
             relaxation = 1.0 if step == count - 1 else _RELAXATION if edges else _WITH_GRADIENT

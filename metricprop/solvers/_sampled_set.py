@@ -19,13 +19,17 @@ class SampledSet(WorkingSet):
     def refresh(self) -> tuple[float, float]:
         problem, count, X = self.problem, len(self.problem.rows), self.problem.data.X
         sums, explicit = dense(problem, self.weights, self.margins), self.numbers < count
+        if hasattr(self, "_origin"):
+            self._stiffen(problem.lam * sums.force, self.weights - self._origin)
         sample = problem.take(sums.numbers)
         values, owners = problem.values(sample, self.weights, self.margins), sample.near[:, 0]
         slopes = sample.weight * problem.penalty.derivative(values)
-        factors = _ratio(sums.slopes, np.bincount(owners, slopes / sums.chances, len(X)).astype(float))
+        factors = _ratio(
+            sums.slopes, np.bincount(owners, slopes / sums.chances, len(X)).astype(float)
+        )
         factors = factors[owners] / sums.chances
         self._tilts = _ratio(sums.force - sample.force(X, factors * slopes), sums.slopes[:, None])
-        self._origin = self.weights.copy()
+        self._origin: Floats = self.weights.copy()
 
         duals = np.r_[np.zeros(count), problem.lam * factors * slopes][:, None]
         duals[self.numbers[explicit]] = self.constraints.duals[explicit]
@@ -49,6 +53,13 @@ class SampledSet(WorkingSet):
         whole = super().solution(n_iter)
         explicit = whole.rows < len(self.problem.rows)
         return replace(whole, rows=whole.rows[explicit], duals=whole.duals[explicit])
+
+    def _stiffen(self, force: Floats, step: Floats) -> None:
+        """Make up with springs for the curvature that the last sample turned out to lack."""
+        slopes = self.problem.penalty.derivative(self.values(self.weights, self.margins))
+        missed = force - self.force(self.problem.lam * self._drawn * self.held.weight * slopes)
+        work, square = ((left * step).sum(axis=1, keepdims=True) for left in (missed, step))
+        self.stiffness = _ratio(np.maximum(work, 0.0), square)
 
     def _by_owner(self, numbers: Floats) -> Floats:
         sums = np.bincount(self._owners, self._drawn * numbers, len(self.weights))

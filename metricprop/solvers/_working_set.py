@@ -47,7 +47,13 @@ class Constraints(NamedTuple):
 
 
 class WorkingSet:
-    """The weights, the margins, and the held constraints with a dual for each piece."""
+    """The weights, the margins, and the held constraints with a dual for each piece.
+
+    Attributes:
+        stiffness: Of springs that hold the weights where they were at the last `refresh`.
+    """
+
+    stiffness: Floats | float = 0.0
 
     def __init__(self, problem: MarginProblem, start: Solution | None) -> None:
         self.problem, (count, width), lam = problem, problem.data.X.shape, problem.lam
