@@ -25,11 +25,24 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.semi_supervised import LabelSpreading
 
 import metricprop as mp
-from metricprop._experiments import datasets, fingerprint, reports, splits, studies, votes
-from metricprop._experiments.datasets import Dataset
-from metricprop._experiments.methods import Answer, Method, Recipe
-from metricprop._experiments.runs import Runner, Store, make_folder
-from metricprop._experiments.splits import Split, Task
+from metricprop._checks import choose
+from metricprop._comparison import (
+    Answer,
+    Cell,
+    Dataset,
+    Method,
+    Repeats,
+    Runner,
+    Split,
+    Store,
+    Task,
+    failures,
+    fingerprint,
+    make_folder,
+    measure,
+)
+from metricprop._experiments import datasets, reports, votes
+from metricprop._experiments.methods import Recipe
 from metricprop._typing import Floats, Ints
 from metricprop.interfaces import Data, SolveOptions
 
@@ -47,7 +60,7 @@ class Peer:
 
     def code(self) -> str:
         # Not the core's, so that the peers' runs outlast changes to the default method.
-        modules = fingerprint.of_modules("metricprop_baselines", splits.__name__, votes.__name__)
+        modules = fingerprint.of_modules("metricprop_baselines", Split.__module__, votes.__name__)
         return modules + fingerprint.of_sources(SOURCES[type(self).__name__])
 
 
@@ -173,13 +186,13 @@ PARTS: dict[str, dict[str, Method]] = {
 METHODS = {name: method for part in PARTS.values() for name, method in part.items()}
 
 
-def cells(sets: list[Dataset], parts: list[str], names: list[str]) -> Iterator[studies.Cell]:
+def cells(sets: list[Dataset], parts: list[str], names: list[str]) -> Iterator[Cell]:
     for raw in sorted(sets, key=lambda dataset: len(dataset.y)):
         scaled = raw.preprocessed("rank") if "peers" in parts else raw
         for part in parts:
             for name in filter(names.__contains__, PARTS[part]):
                 for share in SHARES.values():
-                    yield studies.Cell(
+                    yield Cell(
                         study=part,
                         dataset=scaled if part == "peers" else raw,
                         name=name,
@@ -239,13 +252,11 @@ def main() -> int:
     options = parser.parse_args()
 
     sources = datasets.sources(options.folder)
-    sets = [sources[name].load() for name in datasets.choose(options.sets, list(sources), "set")]
+    sets = [sources[name].load() for name in choose(options.sets, list(sources), "set")]
     large = [f"{d.name}={options.large_repeats}" for d in sets if len(d.y) > LARGE]
-    repeats = studies.Repeats.parse(
-        options.repeats, large + options.cap, [*sources, *METHODS, *PARTS]
-    )
-    parts = datasets.choose(options.parts, list(PARTS), "part")
-    names = datasets.choose(options.methods, list(METHODS), "method")
+    repeats = Repeats.parse(options.repeats, large + options.cap, [*sources, *METHODS, *PARTS])
+    parts = choose(options.parts, list(PARTS), "part")
+    names = choose(options.methods, list(METHODS), "method")
     runner = Runner(
         store=Store(options.output / "store"),
         jobs=options.jobs,
@@ -255,14 +266,14 @@ def main() -> int:
         say=partial(print, file=sys.stderr),
     )
     make_folder(options.output)
-    results = studies.measure(list(cells(sets, parts, names)), repeats, runner)
+    results = measure(list(cells(sets, parts, names)), repeats, runner)
     text = report(results)
     reports.write(options.output / "runs.csv", results)
     reports.write(options.output / "accuracy.md", text)
     print(text)
-    for failure in (failures := studies.failures(results)):
+    for failure in (failed := failures(results)):
         runner.say(failure)
-    return int(bool(failures))
+    return int(bool(failed))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from metricprop._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from metricprop._estimator import MetricPropagation, load, recipe
+    from metricprop._io import read_table
 
 __all__ = [
     "DataWarning",
@@ -28,6 +29,7 @@ __all__ = [
     "available",
     "create",
     "load",
+    "read_table",
     "recipe",
     "register",
 ]
@@ -38,6 +40,8 @@ def __getattr__(name: str) -> Any:
     # scikit-learn takes a second to import, which `metricprop --help` should not pay.
     if name in ("MetricPropagation", "load", "recipe"):
         return getattr(import_module("metricprop._estimator"), name)
+    if name == "read_table":
+        return import_module("metricprop._io").read_table
     if name in _MODULES:
         return import_module(f"metricprop.{name}")
     raise AttributeError(f"module 'metricprop' has no attribute {name!r}")

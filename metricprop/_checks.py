@@ -1,6 +1,7 @@
 """Checks of parameters and arguments, with messages that say what would be accepted."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -95,6 +96,14 @@ def require_choice(name: str, value: object, *choices: object) -> None:
     """Do as `check_choice` does, for an argument."""
     if value not in choices:
         raise InputError(f"{name} cannot be {value!r}. {suggest(value, map(str, choices))}")
+
+
+def choose(wanted: Sequence[str], names: Sequence[str], what: str) -> list[str]:
+    """Return the wanted names in the order of `names`, or all if none is wanted."""
+    for name in wanted:
+        if name not in names:
+            raise InputError(f"There is no {what} {name!r}. {suggest(name, names)}")
+    return [name for name in names if name in wanted or not wanted]
 
 
 def check_affinity(affinity: Any, shape: tuple[int, int]) -> Sparse:

@@ -8,23 +8,36 @@ The peers need `pip install --group benchmarks`.
 """
 
 import argparse
+import json
+import sys
 import time
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 import peers
 import tables
-from measures import measure, region_auc
+from measures import figures, region_auc
 from scipy.spatial.distance import cdist
-from threadpoolctl import threadpool_limits
 
 import metricprop as mp
-from metricprop._experiments import datasets, fingerprint, reports
-from metricprop._experiments.splits import Split
+from metricprop._checks import choose
+from metricprop._comparison import (
+    Answer,
+    Cell,
+    Repeats,
+    Runner,
+    Split,
+    Store,
+    failures,
+    fingerprint,
+    measure,
+    progress,
+)
+from metricprop._experiments import reports
 from metricprop.interfaces import Scheme
 from metricprop.problems import QuadraticRegularizer
 
@@ -73,14 +86,6 @@ PARTS = {
 }
 
 
-def hide(truth, amount, seed):
-    if amount < 1:
-        return Split(train=amount).task(None, truth, seed).y
-    order = np.random.default_rng(seed).permutation(len(truth))
-    rank = pd.Series(truth[order], order).groupby(truth[order]).cumcount().sort_index()
-    return np.where(rank < amount, truth, -1)
-
-
 class Unsmoothed(Scheme):
     """No cost for metrics that differ, so that only the prior and the margins count."""
 
@@ -115,34 +120,51 @@ def ours(X, y, settings, seed):
     return answer | {"transformed": transformed}
 
 
-def run(method, X, y, truth, seed, code):
-    """Return one run's figures. `code` only keeps a stored run from outliving its method."""
-    warnings.simplefilter("ignore")  # the splits leave tiny classes by design
-    with threadpool_limits(1):
-        start = time.process_time()
+@dataclass(frozen=True)
+class Contender:
+    """One of the peers, by name, or our own settings."""
+
+    method: str | dict
+
+    def __call__(self, task):
+        warnings.simplefilter("ignore")  # the splits leave tiny classes by design
+        start, X, y, method = time.process_time(), task.X, task.y, self.method
         peer = isinstance(method, str)
-        answer = getattr(peers, method)(X, y, seed) if peer else ours(X, y, method, seed)
-        return {"seconds": time.process_time() - start, **measure(answer, truth[y < 0])}
+        answer = getattr(peers, method)(X, y, task.seed) if peer else ours(X, y, method, task.seed)
+        seconds = time.process_time() - start
+        return Answer(classes=answer["labels"], seconds=seconds, figures=partial(figures, answer))
+
+    def code(self):
+        own = "peers" if isinstance(self.method, str) else "metricprop"
+        return fingerprint.of_modules(own, "measures", Split.__module__)
 
 
-def race(part, methods, options):
-    stored = joblib.Memory(options.output / "store", verbose=0).cache(run)
-    keys, calls = [], []
+def cells(part, methods, options):
     for dataset in part.load(options.folder):
         if options.sets and dataset.name not in options.sets:
             continue
-        features = dataset.preprocessed(part.preprocess).X
+        features = dataset.preprocessed(part.preprocess)
         for name in filter(methods.__contains__, (*SETTINGS, *part.peers)):
-            method, X = (SETTINGS[name], dataset.X) if name in SETTINGS else (name, features)
+            method, shown = (SETTINGS[name], dataset) if name in SETTINGS else (name, features)
             if name in SETTINGS and not part.neighbours:
                 method = method | {"labels only": True}
-            code = fingerprint.of_modules("metricprop" if name in SETTINGS else "peers", "measures")
             for label, amount in part.amounts.items():
-                for seed in range(options.repeats or part.repeats):
-                    y = hide(dataset.y, amount, seed)
-                    keys.append({"labels": label, "set": dataset.name, "method": name})
-                    calls.append(joblib.delayed(stored)(method, X, y, dataset.y, seed, code))
-    return pd.DataFrame(keys).join(pd.DataFrame(joblib.Parallel(options.jobs)(calls)))
+                split = Split(train=amount, per_class=amount >= 1)
+                yield Cell(
+                    study=label, dataset=shown, name=name, method=Contender(method), split=split
+                )
+
+
+def race(part, methods, options):
+    repeats = Repeats(options.repeats or part.repeats, {})
+    with progress() as display:
+        runner = Runner(store=Store(options.output / "store"), jobs=options.jobs, **display)
+        runs = measure(list(cells(part, methods, options)), repeats, runner)
+    if failed := failures(runs):
+        sys.exit("\n".join(failed))
+    kept = runs[["study", "dataset", "method", "seconds", "error"]]
+    notes = pd.DataFrame(map(json.loads, runs["notes"]))
+    return kept.rename(columns={"study": "labels", "dataset": "set"}).join(notes)
 
 
 def regions(methods, options):
@@ -151,12 +173,12 @@ def regions(methods, options):
         for rule in tables.RULES:
             for seed in range(options.repeats or 3):
                 X, truth, decides = tables.planted(rule, seed)
-                model = fit(X, y := hide(truth, 1 / 2, seed), SETTINGS[name], seed)
-                figures = {
+                model = fit(X, y := Split(train=1 / 2).task(X, truth, seed).y, SETTINGS[name], seed)
+                found = {
                     "error": np.mean((model.predict(X) != truth)[y < 0]),
                     "AUC": region_auc(model.explain(X).to_numpy(), decides),
                 }
-                rows.append({"labels": "1/2", "set": rule, "method": name, **figures})
+                rows.append({"labels": "1/2", "set": rule, "method": name, **found})
     return pd.DataFrame(rows)
 
 
@@ -183,8 +205,8 @@ def main():
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     named = [m for name in options.methods for m in (ABLATION if name == "ablation" else [name])]
-    methods = datasets.choose(named or methods, [*methods, *ABLATION], "method")
-    for name in datasets.choose(options.parts, parts, "part"):
+    methods = choose(named or methods, [*methods, *ABLATION], "method")
+    for name in choose(options.parts, parts, "part"):
         runs = (
             regions(methods, options) if name == "regions" else race(PARTS[name], methods, options)
         )

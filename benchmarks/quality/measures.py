@@ -7,18 +7,18 @@ _BINS, _NEIGHBORS = 10, 10
 _LEAST_CHANCE = 1e-15  # as scikit-learn's log-loss clips
 
 
-def measure(answer, truth):
-    """Return the error, and whichever other figures the answer allows."""
-    figures = {"error": np.mean(answer["labels"] != truth)}
+def figures(answer, truth):
+    """Return whichever figures the answer allows, beside its error."""
+    found = {}
     if "shares" in answer:
         shares = np.pad(answer["shares"], ((0, 0), (0, truth.max())))  # for classes with no label
         chances = np.maximum(shares[np.arange(len(truth)), truth], _LEAST_CHANCE)
-        figures["log-loss"] = -np.log(chances).mean()
-        figures["calibration"] = calibration_error(shares, truth)
+        found["log-loss"] = -np.log(chances).mean()
+        found["calibration"] = calibration_error(shares, truth)
     for name, key in (("neighbours", "distances"), ("by transform", "transformed")):
         if key in answer:
-            figures[name] = neighbour_precision(answer[key](), truth)
-    return figures
+            found[name] = neighbour_precision(answer[key](), truth)
+    return found
 
 
 def calibration_error(shares, truth):

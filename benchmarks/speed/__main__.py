@@ -19,6 +19,7 @@ import startup
 import variants
 from common import Bench
 
+from metricprop._checks import choose
 from metricprop._experiments import datasets, reports
 
 PARTS = {
@@ -55,7 +56,7 @@ def main() -> None:
     options.output.mkdir(parents=True, exist_ok=True)
     bench = Bench(datasets.sources(options.folder), options.sets, options.output)
     warnings.simplefilter("ignore")  # the tables say what was not certified
-    for name in datasets.choose(options.parts, list(PARTS), "part"):
+    for name in choose(options.parts, list(PARTS), "part"):
         print(f"\n## {name}\n", flush=True)
         table = []
         for row in PARTS[name](bench):

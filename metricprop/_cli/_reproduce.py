@@ -31,7 +31,10 @@ def _reproduce(
         typer.Option(help="Names with commas between, or 'all'.", show_default="the paper's"),
     ] = None,
     methods: Annotated[
-        list[str] | None, typer.Option(help="Columns of Table 1.", show_default="all")
+        list[str] | None,
+        typer.Option(
+            help="Columns of Table 1, or any registered recipes.", show_default="the paper's"
+        ),
     ] = None,
     parts: Annotated[
         list[str] | None,
@@ -64,27 +67,20 @@ def _reproduce(
         bool, typer.Option("--keep-stale", help="Reuse runs that another version's code made.")
     ] = False,
 ) -> None:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    from metricprop._experiments import papers, reports, studies
+    from metricprop._comparison import Runner, Store, failures, progress
+    from metricprop._experiments import papers, reports
     from metricprop._experiments.reproduce import reproduce
-    from metricprop._experiments.runs import Runner, Store
 
     paper = papers.ISD if context.info_name == "isd" else papers.ISMETS
     output = output or Path("results", paper.title.lower())
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("Runs", total=None)
+    with progress() as display:
         runner = Runner(
             store=Store(output / "store"),
             jobs=jobs or -1,
             scheduler=scheduler,
             minutes=math.inf if minutes is None else minutes,
             keep_stale=keep_stale,
-            say=console.print,
-            advance=lambda done, wanted: progress.update(bar, completed=done, total=wanted),
+            **display,
         )
         results = reproduce(
             paper,
@@ -101,7 +97,7 @@ def _reproduce(
     table = results[results["study"] == "table"].dropna(subset="error")
     if len(table):
         typer.echo(reports.table_one_markdown(paper, table))
-    console.print(f"The results are in {output}.")
-    if failures := studies.failures(results):
-        console.print("\n".join(failures))
+    runner.say(f"The results are in {output}.")
+    if failed := failures(results):
+        runner.say("\n".join(failed))
         raise typer.Exit(1)

@@ -1,42 +1,17 @@
 """A folder of labelled tables."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import pandas as pd
 
+from metricprop._comparison import Dataset
 from metricprop._errors import InputError, suggest
 from metricprop._io import read_table
-from metricprop._preprocess import fit_encoder
-from metricprop._typing import Floats, Ints
 
 _INDEX = "index.csv"
 _SUFFIXES = (".arff", ".csv")
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Dataset:
-    """Features and classes, which are numbered from 0 in order of appearance."""
-
-    name: str
-    X: pd.DataFrame | Floats
-    y: Ints
-
-    @cached_property
-    def digest(self) -> str:
-        """A hash of the contents, by which stored runs know their data."""
-        table = pd.DataFrame(self.X)
-        cells = pd.util.hash_pandas_object(table, index=False).to_numpy()
-        kinds = " ".join(map(str, table.dtypes)).encode()
-        return hashlib.sha256(kinds + cells.tobytes() + self.y.tobytes()).hexdigest()
-
-    def preprocessed(self, preprocess: str) -> Self:
-        """Return the set as numbers, scaled over all its rows; no label has a say in that."""
-        return replace(self, X=fit_encoder(self.X, preprocess)[1])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,14 +65,6 @@ def sources(folder: Path) -> dict[str, Source]:
     if not found:
         raise InputError(f"{folder} has no ARFF or CSV file. Name a folder of data sets.")
     return dict(sorted(found.items()))
-
-
-def choose(wanted: Sequence[str], names: Sequence[str], what: str) -> list[str]:
-    """Return the wanted names in the order of `names`, or all if none is wanted."""
-    for name in wanted:
-        if name not in names:
-            raise InputError(f"There is no {what} {name!r}. {suggest(name, names)}")
-    return [name for name in names if name in wanted or not wanted]
 
 
 def _listed(folder: Path, files: Sequence[Path]) -> list[Source]:

@@ -3,35 +3,19 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 import metricprop as mp
-from metricprop._experiments import fingerprint, splits, votes
-from metricprop._experiments.splits import Task
+from metricprop._comparison import Answer, Task, fingerprint
+from metricprop._experiments import votes
+from metricprop._ties import line_up, nearest
 from metricprop._typing import Ints
 
 _FOLDS = 5
 _warmed_up: set[str] = set()
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Answer:
-    """A method's classes for the test rows, its fit's processor time, and what it chose."""
-
-    classes: Ints
-    seconds: float = float("nan")
-    notes: Mapping[str, Any] = field(default_factory=dict)
-
-
-class Method(Protocol):
-    """Labels a task's test rows. Its `repr` must hold its whole configuration."""
-
-    def __call__(self, task: Task) -> Answer: ...
-
-    def code(self) -> str:
-        """Return the fingerprint of the code that its answers depend on."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +48,12 @@ class Recipe:
         return Answer(classes=method.predict(model, task)[0], seconds=seconds, notes=notes)
 
     def code(self) -> str:
-        harness = (__name__, splits.__name__, votes.__name__)
-        return fingerprint.of_modules("metricprop", "metricprop_baselines", *harness)
+        return self._code
+
+    @cached_property
+    def _code(self) -> str:
+        harness = fingerprint.of_modules("metricprop_baselines", __name__, votes.__name__)
+        return harness + "".join(fingerprint.of_estimator(mp.recipe(self.name)))
 
     def with_parameters(self, **parameters: Any) -> Self:
         """Return the method with more changes to its recipe."""
@@ -105,10 +93,10 @@ class Recipe:
             return [np.asarray(model.transduction_[task.test], np.intp)]
         queries = model.field_.take(task.test).as_queries(mp.create("backend", "cpu"))
         largest = min(max(self.ks), len(task.labeled))
-        found, _ = model.field_.take(task.labeled).nearest(
-            queries, largest, model.predictor.direction
-        )
-        return [votes.vote(task.y[task.labeled][found[:, :k]]) for k in self.ks]
+        known = task.labeled
+        voters = known[line_up(model.field_.points[known], largest, task.y[known])]
+        found, _ = nearest(model.field_, voters, queries, largest, model.predictor.direction)
+        return [votes.vote(task.y[found[:, :k]]) for k in self.ks]
 
     def _warm_up(self) -> None:
         """Pay for imports and compilation once in a process, and outside any timed fit."""

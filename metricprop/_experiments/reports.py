@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from metricprop._atomic import atomic_write
-from metricprop._experiments import statistics
+from metricprop._comparison import statistics
 from metricprop._experiments.papers import Paper
 
 
@@ -31,7 +31,8 @@ def table_one(paper: Paper, results: pd.DataFrame) -> pd.DataFrame:
 def table_one_markdown(paper: Paper, results: pd.DataFrame) -> str:
     """Word Table 1, and the wins, ties and losses that follow from it."""
     table = table_one(paper, results)
-    methods = [name for name in paper.methods if name in set(table["method"])]
+    ran = list(table["method"].unique())
+    methods = [name for name in dict.fromkeys([*paper.methods, *ran]) if name in ran]
     cells = {(row["dataset"], row["method"]): row for row in table.to_dict("records")}
     rows = []
     for name in table["dataset"].unique():

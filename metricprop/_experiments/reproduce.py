@@ -7,13 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 import metricprop as mp
+from metricprop._checks import choose
+from metricprop._comparison import Cell, Dataset, Repeats, Runner, make_folder, measure
 from metricprop._errors import InputError
 from metricprop._experiments import datasets, reports
-from metricprop._experiments.datasets import Dataset, choose
 from metricprop._experiments.methods import Recipe
 from metricprop._experiments.papers import Paper
-from metricprop._experiments.runs import Runner, make_folder
-from metricprop._experiments.studies import Cell, Repeats, measure
 
 _QUICK_SETS = 4
 _MOON_ROWS, _QUICK_MOON_ROWS = 2000, 400
@@ -39,7 +38,7 @@ def reproduce(
         raise InputError(f"Results in {output} would be taken for data. Name another --output.")
     parts = choose(parts, paper.parts, "part")
     recipes = _recipes(paper, methods, runner.say)
-    counts = Repeats.parse(repeats, caps, [*sources, *paper.methods, *paper.parts])
+    counts = Repeats.parse(repeats, caps, [*sources, *paper.methods, *recipes, *paper.parts])
     loaded = [sources[name].load() for name in _set_names(paper, list(sources), sets, runner.say)]
     loaded.sort(key=lambda dataset: len(dataset.y))
     loaded = [d.preprocessed("minmax") for d in loaded[: _QUICK_SETS if quick else None]]
@@ -69,14 +68,16 @@ def _set_names(
 
 
 def _recipes(paper: Paper, wanted: Sequence[str], say: Callable[[str], None]) -> dict[str, Recipe]:
-    names = choose(wanted, list(paper.methods), "method")
-    absent = [name for name in names if paper.methods[name].name not in mp.available("recipe")]
+    methods = {**paper.methods}
+    methods |= {name: Recipe(name) for name in mp.available("recipe") if name not in methods}
+    names = choose(wanted or list(paper.methods), list(methods), "method")
+    absent = [name for name in names if methods[name].name not in mp.available("recipe")]
     if absent and wanted:
         raise InputError(f"Cannot run {', '.join(absent)}. {_BASELINES}")
     if absent:
         say(f"Leaving out {', '.join(absent)}. {_BASELINES}")
     # The sets are scaled once, over all their rows, as in the papers.
-    return {n: paper.methods[n].with_parameters(preprocess=None) for n in names if n not in absent}
+    return {n: methods[n].with_parameters(preprocess=None) for n in names if n not in absent}
 
 
 def _cells(

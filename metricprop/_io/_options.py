@@ -6,19 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """How to read a file. Whatever is None is found from its content.
-
-    Attributes:
-        sep: The character between the fields of a text file.
-        encoding: The encoding of a text file.
-        decimal: The decimal mark, "." or ",".
-        day_first: Whether 01/02/2024 is in February.
-        sheet: The name of a workbook's sheet.
-        header_row: The row, counted from 1, that names the columns, or 0 if none does.
-        skip_rows: Rows, counted from 1, that are not data.
-        missing: More spellings of a missing value.
-        categorical: Columns that hold categories, even if they look like numbers.
-    """
+    """How to read a file: the parameters of `read_table`."""
 
     sep: str | None = None
     encoding: str | None = None

@@ -2,12 +2,13 @@
 
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from metricprop import _limits
@@ -30,9 +31,53 @@ _UNSUPPORTED = {
 _ARFF_START = re.compile(r"\s*@(relation|attribute)\s", re.IGNORECASE)
 
 
-def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
-    """Return the values of a CSV, TSV, ARFF, xlsx or Parquet file; see `ReadOptions`."""
-    return open_table(path, ReadOptions(**options)).values().reset_index(drop=True)
+def read_table(
+    path: PathLike,
+    *,
+    sep: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    skip_rows: Sequence[int] = (),
+    missing: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV, ARFF, xlsx or Parquet file as the command line does.
+
+    Whatever is None is found from the file. Where that could be read in two ways, an `InputError`
+    names the flag that settles it; each is a parameter here.
+
+    Parameters:
+        path: The file.
+        sep: The character between the fields of a text file.
+        encoding: The encoding of a text file.
+        decimal: The decimal mark, "." or ",".
+        day_first: Whether 01/02/2024 is in February.
+        sheet: The name of a workbook's sheet.
+        header_row: The row, counted from 1, that names the columns, or 0 if none does.
+        skip_rows: Rows, counted from 1, that are not data.
+        missing: More spellings of a missing value.
+        categorical: Columns that hold categories, even if they look like numbers.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("trees.csv").write_text("height;kind\\n1,5;ash\\n2,25;?\\n")
+        >>> table = mp.read_table("trees.csv")
+        >>> table["height"].tolist(), int(table["kind"].count())
+        ([1.5, 2.25], 1)
+    """
+    options = ReadOptions(
+        sep=sep, encoding=encoding, decimal=decimal, day_first=day_first, sheet=sheet,
+        header_row=header_row, skip_rows=np.ravel(skip_rows).tolist(), missing=_texts(missing),
+        categorical=_texts(categorical),
+    )  # fmt: skip
+    return open_table(path, options).values().reset_index(drop=True)
+
+
+def _texts(given: Any) -> list[str]:
+    return [str(value) for value in ([given] if np.isscalar(given) else given)]
 
 
 def open_table(path: PathLike, options: ReadOptions, *, expected: Collection[str] = ()) -> Table:

@@ -36,8 +36,8 @@ class MarginSolution(Solution):
         rows: The numbers of the constraints that have a dual; all other duals are 0.
         duals: Their duals. At the optimum each is `lam` times its constraint's weight times a
             slope of the penalty. Where equal rows make very many equal constraints, one of
-            those may hold the sum of their duals. If the penalty rises everywhere, as `logistic` does,
-            and no implicit constraint has a dual, each of those takes its own slope.
+            those may hold the sum of their duals. If the penalty rises everywhere, as `logistic`
+            does, and no implicit constraint has a dual, each of those takes its own slope.
         edge_duals: For a `ProximalScheme`, the cost's slope at each edge, if the solver knows it.
 
     Examples:

@@ -5,9 +5,9 @@ from scipy.stats import ttest_rel
 from sklearn.neighbors import KNeighborsClassifier
 
 import metricprop as mp
-from metricprop._experiments import papers, reports, statistics
+from metricprop._comparison import Split, statistics
+from metricprop._experiments import papers, reports
 from metricprop._experiments.methods import Recipe
-from metricprop._experiments.splits import Split
 from metricprop._experiments.votes import vote
 
 RAW = {"preprocess": None}

@@ -3,12 +3,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pytest
 
-from metricprop._experiments import fingerprint, runs
-from metricprop._experiments.datasets import Dataset
-from metricprop._experiments.methods import Answer
-from metricprop._experiments.runs import Runner, Store
-from metricprop._experiments.splits import Split
-from metricprop._experiments.studies import Cell, Repeats, failures, measure
+from metricprop._comparison import (
+    Answer,
+    Cell,
+    Dataset,
+    Repeats,
+    Runner,
+    Split,
+    Store,
+    failures,
+    fingerprint,
+    measure,
+)
+from metricprop._comparison import _runs as runs
 
 
 @dataclass(frozen=True)

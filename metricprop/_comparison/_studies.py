@@ -7,11 +7,11 @@ from typing import Self
 
 import pandas as pd
 
+from metricprop._checks import choose
+from metricprop._comparison._runs import Run, Runner
+from metricprop._comparison._splits import Split
+from metricprop._comparison._trials import Dataset, Method
 from metricprop._errors import InputError
-from metricprop._experiments.datasets import Dataset, choose
-from metricprop._experiments.methods import Method
-from metricprop._experiments.runs import Run, Runner
-from metricprop._experiments.splits import Split
 
 _COLUMNS = ["study", "dataset", "method", "x", "repeat", "error", "seconds", "notes", "failure"]
 

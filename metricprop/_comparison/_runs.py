@@ -19,10 +19,9 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from metricprop._atomic import atomic_write
+from metricprop._comparison._splits import Split
+from metricprop._comparison._trials import Dataset, Method
 from metricprop._errors import DataWarning, InputError
-from metricprop._experiments.datasets import Dataset
-from metricprop._experiments.methods import Method
-from metricprop._experiments.splits import Split
 
 Record = dict[str, Any]
 """A run's `error`, `seconds`, `notes` and the `code` that made it; or else its `failure`."""
@@ -53,8 +52,10 @@ class Run:
             warnings.simplefilter("ignore", DataWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
             answer = self.method(task)
-        error = float(np.mean(answer.classes != self.dataset.y[task.test]))
-        return {"error": error, "seconds": answer.seconds, "notes": answer.notes, "code": code}
+            truth = self.dataset.y[task.test]
+            notes = {**answer.notes, **answer.figures(truth)}
+        error = float(np.mean(answer.classes != truth))
+        return {"error": error, "seconds": answer.seconds, "notes": notes, "code": code}
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ class Runner:
     """Makes the runs that a store lacks.
 
     Attributes:
-        store: Where runs are kept. Only this process writes there.
-        jobs: How many local processes to use, or -1 for one a core.
+        store: Where runs are kept, if anywhere. Only this process writes there.
+        jobs: How many local processes to use, as joblib reads it.
         scheduler: The address of a Dask scheduler, whose workers are used instead.
         minutes: The time after which no more runs are handed out.
         keep_stale: Whether to reuse runs that other code made.
@@ -92,8 +93,8 @@ class Runner:
         advance: Takes the numbers of runs done and wanted.
     """
 
-    store: Store
-    jobs: int = 1
+    store: Store | None
+    jobs: int | None = 1
     scheduler: str | None = None
     minutes: float = math.inf
     keep_stale: bool = False
@@ -108,11 +109,12 @@ class Runner:
         missing = [run for key, run in wanted.items() if key not in records]
         self.advance(len(records), len(wanted))
         if missing and self.minutes > 0:
-            make_folder(self.store.folder)
+            if self.store:
+                make_folder(self.store.folder)
             in_time = takewhile(lambda run: time.monotonic() < deadline, missing)
             with threadpool_limits(1), self._workers() as parallel:
                 for key, record in parallel(map(delayed(_attempt), in_time)):
-                    if "failure" not in record:
+                    if self.store and "failure" not in record:
                         self.store.put(key, record)
                     records[key] = record
                     self.advance(len(records), len(wanted))
@@ -121,13 +123,15 @@ class Runner:
         return records
 
     def _stored(self, wanted: dict[str, Run]) -> dict[str, Record]:
+        if not self.store:
+            return {}
         records = {key: record for key in wanted if (record := self.store.get(key))}
         stale = [key for key in records if records[key]["code"] != wanted[key].method.code()]
         self.say(f"{len(records)} of {len(wanted)} runs are in {self.store.folder}.")
         if stale and self.keep_stale:
             self.say(f"Other code made {len(stale)} of them, which are used all the same.")
         elif stale:
-            self.say(f"Other code made {len(stale)} of them; only --keep-stale would use those.")
+            self.say(f"Other code made {len(stale)} of them; those are not used.")
             for key in stale:
                 del records[key]
         return records

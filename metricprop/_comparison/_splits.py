@@ -7,6 +7,8 @@ import numpy as np
 
 from metricprop._typing import Ints
 
+_SERIES = 1_000_003  # more than any number of repeats
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Task:
@@ -41,23 +43,33 @@ class Split:
     """A way to split a set at random. A repeat's split is the same for every method.
 
     Attributes:
-        train: The share of rows that are not tested.
+        train: The share of rows that are for training or, if `per_class`, the number of each class.
         labeled: The share of those that keep their labels.
         stratified: Whether every class is split in these shares, to within one row.
+        tested: The share of the other rows that are tested.
+        seed: Chooses the series of splits.
     """
 
     train: float
     labeled: float = 1.0
     stratified: bool = True
+    per_class: bool = False
+    tested: float = 1.0
+    seed: int = 0
 
     def task(self, X: Any, y: Ints, repeat: int) -> Task:
         """Draw the split of one repeat."""
-        rng = np.random.default_rng(repeat)
+        seed = (repeat + _SERIES * self.seed) % 2**32
+        rng = np.random.default_rng(seed)
         rows = _by_class(y, rng) if self.stratified else rng.permutation(len(y))
-        train = _evenly(rows, self.train, rng)
+        rows = rows[y[rows] >= 0]
+        if self.per_class:
+            train = rows[np.arange(len(rows)) - np.searchsorted(y[rows], y[rows]) < self.train]
+        else:
+            train = _evenly(rows, self.train, rng)
         given = _evenly(train, self.labeled, rng)
-        hidden, test = np.setdiff1d(rows, given), np.setdiff1d(rows, train)
-        return Task(X=X, y=_hide(y, hidden), test=test, seed=repeat)
+        test = np.sort(_evenly(rows[~np.isin(rows, train)], self.tested, rng))
+        return Task(X=X, y=_hide(y, np.setdiff1d(rows, given)), test=test, seed=seed)
 
 
 def _by_class(y: Ints, rng: np.random.Generator) -> Ints:

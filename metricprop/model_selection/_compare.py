@@ -1,0 +1,146 @@
+"""A fair comparison in one call."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
+
+from metricprop import _comparison, _preprocess
+from metricprop._atomic import PathLike
+from metricprop._checks import require_choice, require_count
+from metricprop._comparison import Cell, Dataset, Estimator, Repeats, Runner, Split, Store
+from metricprop._errors import DataWarning, InputError
+from metricprop._estimator import MetricPropagation
+from metricprop.model_selection._comparison import Comparison
+from metricprop.model_selection._folds import LabeledKFold
+from metricprop.model_selection._search import MetricSearchCV
+
+_SEMI_SUPERVISED = (
+    MetricPropagation, MetricSearchCV, LabelPropagation, LabelSpreading, SelfTrainingClassifier,
+)  # fmt: skip
+_HELD_OUT = 0.5  # of the rows without a label, so that as many are left to learn from
+
+
+def compare(
+    estimators: Mapping[str, Any],
+    datasets: Mapping[str, tuple[Any, Any]],
+    labeled: float = 0.3,
+    n_repeats: int = 30,
+    *,
+    inductive: bool = False,
+    preprocess: str | None = None,
+    semi_supervised: Collection[str] = (),
+    store: PathLike | None = None,
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
+    random_state: int = 0,
+    verbose: bool = True,
+) -> Comparison:
+    """Hide most labels of each set at random, and measure every estimator's error on those rows.
+
+    All estimators get the same stratified splits. A supervised one sees only the labelled rows. A
+    run that fails is reported with a warning, and the others go on.
+
+    Parameters:
+        estimators: scikit-learn classifiers, by name. They are cloned, and a `random_state` of
+            None becomes the split's seed.
+        datasets: (X, y) by name. Rows that have no label in y are never tested.
+        labeled: The share of the labels that is shown or, as a whole number, the count per class.
+        n_repeats: The number of splits of each set.
+        inductive: Whether to test on rows that no fit has seen: half of those whose labels are
+            hidden. Otherwise all of those are tested, and semi-supervised estimators see them.
+        preprocess: If not None, all estimators get X as numbers, filled and scaled as
+            `MetricPropagation` does it. Use `"auto"` for a frame with categories or gaps.
+        semi_supervised: The names of further estimators that read -1 as no label. Ours and
+            scikit-learn's are known, also at the end of a pipeline.
+        store: A folder that keeps every finished run. The same call then resumes, and runs again
+            only those whose data, settings or code have changed.
+        n_jobs: How many joblib workers share the runs. Each run gets one thread.
+        scheduler: The address of a Dask scheduler, whose workers are used instead.
+        random_state: Chooses the series of splits.
+        verbose: Whether to show progress on standard error.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.dummy import DummyClassifier
+        >>> methods = {"isd-l1": mp.recipe("isd-l1"), "majority": DummyClassifier()}
+        >>> sets = {"iris": load_iris(return_X_y=True)}
+        >>> found = mp.model_selection.compare(methods, sets, n_repeats=5, verbose=False)
+        >>> found.wins.loc["isd-l1", "majority"]
+        '1/0/0'
+    """
+    _check(estimators, datasets, semi_supervised)
+    require_count("n_repeats", n_repeats)
+    require_count("random_state", random_state, 0)
+    require_choice("preprocess", preprocess, None, "auto", "rank", "shared", "minmax")
+    split, cells, sizes = _split(labeled, inductive, random_state), [], {}
+    for set_name, given in datasets.items():
+        dataset, classes = _dataset(set_name, given, preprocess)
+        task = split.task(dataset.X, dataset.y, 0)
+        if not len(task.test) or len(task.labeled) < 2:
+            raise InputError(
+                f"labeled={labeled} leaves {len(task.labeled)} labels and {len(task.test)} test "
+                f"rows in {set_name!r}."
+            )
+        sizes[set_name] = len(task.labeled), len(task.test)
+        for name, estimator in estimators.items():
+            semi = name in semi_supervised or _is_semi_supervised(estimator)
+            method = Estimator(estimator, classes, semi_supervised=semi, inductive=inductive)
+            cells.append(Cell(study="", dataset=dataset, name=name, method=method, split=split))
+    with _comparison.progress(quiet=not verbose) as display:
+        kept = None if store is None else Store(Path(store))
+        runner = Runner(store=kept, jobs=n_jobs, scheduler=scheduler, **display)
+        results = _comparison.measure(cells, Repeats(n_repeats, {}), runner)
+    failures = _comparison.failures(results)
+    for failure in failures:
+        warnings.warn(failure, DataWarning, stacklevel=2)
+    scores = results[["dataset", "method", "repeat", "error", "seconds"]]
+    return Comparison(scores=scores, sizes=sizes, failures=failures)
+
+
+def _check(estimators: Any, datasets: Any, semi_supervised: Collection[str]) -> None:
+    for what, given in (("estimators", estimators), ("datasets", datasets)):
+        if not isinstance(given, Mapping) or not given:
+            raise InputError(f"{what} must be a dict with a name for each, and at least one.")
+    for name, estimator in estimators.items():
+        if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
+            raise InputError(f"{name!r} must be an instance of an estimator, not {estimator!r}.")
+    for name in semi_supervised:
+        require_choice("semi_supervised", name, *estimators)
+
+
+def _split(labeled: Any, inductive: bool, seed: int) -> Split:
+    whole = isinstance(labeled, Integral) and not isinstance(labeled, bool)
+    if not (labeled >= 1 if whole else isinstance(labeled, Real) and 0 < float(labeled) < 1):
+        raise InputError(
+            f"labeled must be a share between 0 and 1, or a count per class: {labeled!r}"
+        )
+    return Split(train=labeled, per_class=whole, tested=_HELD_OUT if inductive else 1.0, seed=seed)
+
+
+def _dataset(name: str, given: Any, preprocess: str | None) -> tuple[Dataset, list[Any]]:
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise InputError(f"The set {name!r} must be a pair (X, y).")
+    X, y = given
+    if not isinstance(X, pd.DataFrame | pd.Series):
+        X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+    try:
+        classes, codes = _preprocess.encode_labels(y, X.shape[0], "auto")
+        dataset = Dataset(name=name, X=X, y=codes)
+        return dataset.preprocessed(preprocess) if preprocess else dataset, classes.tolist()
+    except InputError as error:
+        raise InputError(f"In the set {name!r}: {error}") from None
+
+
+def _is_semi_supervised(estimator: Any) -> bool:
+    last = _comparison.innermost(estimator)
+    # A search with any other folds would score -1 as a class.
+    if isinstance(getattr(last, "cv", None), LabeledKFold) and hasattr(last, "estimator"):
+        return _is_semi_supervised(last.estimator)
+    return isinstance(last, _SEMI_SUPERVISED)
