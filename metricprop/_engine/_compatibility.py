@@ -18,6 +18,7 @@ _GIVERS = {
     "edges": "graph",
     "regularizer": "graph",
     "quadratic scheme": "scheme",
+    "proximal scheme": "scheme",
     "margin problem": "loss",
     "mixture problem": "loss",
     "piecewise penalty": "penalty",
@@ -76,7 +77,8 @@ def _unmet(assembly: Assembly, part: Part) -> str | None:
             parts[inner] = parts[outer].part(inner)
     for word, kind in _GIVERS.items():
         gives = parts[kind].capabilities.gives if kind in parts else None
-        if word in part.capabilities.needs and gives is not None and word not in gives:
+        enough = {word, "quadratic scheme"} if word == "proximal scheme" else {word}
+        if word in part.capabilities.needs and gives is not None and enough.isdisjoint(gives):
             return f"it needs the {word} that the {describe(parts[kind])} does not give."
     return None
 

@@ -30,7 +30,7 @@ class Capabilities:
     | `margin problem`, `mixture problem` | what a loss poses |
     | `piecewise penalty` | a `PiecewisePenalty` |
     | `quadratic scheme` | a scheme that returns a `QuadraticRegularizer` |
-    | `proximal scheme` | a `ProximalScheme` |
+    | `proximal scheme` | a `ProximalScheme`; a quadratic scheme meets this need too |
     | `exact search`, `approximate search` | whether a back end's searches can miss a point |
 
     Attributes:

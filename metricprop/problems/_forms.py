@@ -3,6 +3,7 @@
 from metricprop._registry import describe
 from metricprop.interfaces import Capabilities, PiecewisePenalty, Problem
 from metricprop.problems._margin import MarginProblem
+from metricprop.problems._proximal import ProximalRegularizer
 from metricprop.problems._quadratic import QuadraticRegularizer
 
 PIECEWISE_QUADRATIC = Capabilities(
@@ -23,6 +24,10 @@ def obstacle(problem: Problem, capabilities: Capabilities, *, listed: bool = Fal
         return f"the {describe(problem.penalty)} is not piecewise quadratic"
     if "quadratic scheme" in needs and not isinstance(cost, QuadraticRegularizer):
         return "the graph's scheme is not quadratic"
+    if "proximal scheme" in needs and not isinstance(
+        cost, QuadraticRegularizer | ProximalRegularizer
+    ):
+        return "the graph's scheme is neither quadratic nor a ProximalScheme"
     if listed and problem.n_rows * (width + 2) > _MAX_ENTRIES:
         return (
             f"it must write out all {problem.n_rows:,} constraints of {width} coordinates, which "

@@ -4,15 +4,7 @@ from math import inf
 from typing import final
 
 from metricprop.interfaces import Capabilities, Problem, SolveOptions
-from metricprop.problems import (
-    MarginProblem,
-    MarginSolution,
-    ProximalRegularizer,
-    QuadraticRegularizer,
-    is_dense,
-    merged,
-    obstacle,
-)
+from metricprop.problems import MarginProblem, MarginSolution, is_dense, merged, obstacle
 from metricprop.solvers._stopping import UntilCertified, on_merged_rows
 
 _MAX_HELD = 3_000_000  # constraints, each of which takes about 200 bytes while it is held
@@ -30,14 +22,12 @@ class PrimalDualSolver(UntilCertified):
     """
 
     max_iter: int = 50_000
-    capabilities = Capabilities(uses={"weights"}, needs={"margin problem"})
+    capabilities = Capabilities(uses={"weights"}, needs={"margin problem", "proximal scheme"})
 
     def unsupported(self, problem: Problem) -> str | None:
         if reason := obstacle(problem, self.capabilities):
             return reason
         assert isinstance(problem, MarginProblem)
-        if not isinstance(problem.coupling.regularizer, QuadraticRegularizer | ProximalRegularizer):
-            return "the graph's scheme is neither quadratic nor a ProximalScheme"
         held = len(problem.rows) if is_dense(problem) else merged(problem).n_rows
         if problem.penalty.onset() == -inf and held > _MAX_HELD:
             return (

@@ -68,11 +68,12 @@ def test_fits_or_is_refused_with_the_reason(names, monkeypatch):
     [
         ({"loss": "ismets", "solver": "native"}, "'native'.*'ismets'.*solver='variational'"),
         ({"loss": "pair", "solver": "variational"}, "'variational'.*'pair'.*solver='native'"),
-        ({"loss__penalty": "logistic", "solver": "osqp"}, "'osqp'.*'logistic'.*solver='cvxpy'"),
+        ({"loss__penalty": "logistic", "solver": "osqp"}, "'osqp'.*'logistic'.*='primal-dual'"),
+        ({"graph__scheme": "network-lasso", "solver": "native"}, "'network-lasso'.*'primal-dual'"),
         ({"loss": "ismets", "graph": "identity"}, "'ismets'.*'identity'.*'knn'"),
         (
             {"loss": "triplet", "loss__consistent": True, "solver": "native"},
-            "two owners.*solver='cvxpy'",
+            "two owners.*solver='primal-dual'",
         ),
         ({"loss__free_margin": True, "loss__lam": 0.01}, "unbounded.*Raise lam"),
     ],

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import warnings
+from unittest.mock import Mock
 
 import pytest
 from tables import blobs
@@ -51,9 +52,16 @@ def test_ctrl_c_is_seen(code):
     assert done.stdout.strip() == "interrupted", done.stderr
 
 
+class Opaque(mp.interfaces.Scheme):
+    """Its regulariser is of no form that the fast solvers know."""
+
+    def regularizer(self, affinity, *, ridge, prior):
+        return Mock(mp.interfaces.Regularizer, ridge=ridge, prior=prior)
+
+
 def test_auto_says_why_before_it_gives_a_large_problem_to_cvxpy():
     X, y, _ = blobs(300)
     with warnings.catch_warnings():
         warnings.simplefilter("error", mp.DataWarning)
-        with pytest.raises(mp.DataWarning, match=r"chosen 'cvxpy'.*For 'native'"):
-            mp.recipe("default", loss__penalty="logistic").fit(X, y)
+        with pytest.raises(mp.DataWarning, match=r"chosen 'cvxpy'.*neither quadratic nor"):
+            mp.recipe("isd-l1", graph__scheme=Opaque()).fit(X, y)

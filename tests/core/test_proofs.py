@@ -154,7 +154,7 @@ class Frank(Careless):
 
 
 def test_an_approximate_scan_is_checked_by_an_exact_one(monkeypatch):
-    monkeypatch.setattr("metricprop.solvers._descent._FEW_WEIGHTS", 0)  # Clarabel needs no scan
+    monkeypatch.setattr("metricprop.solvers._cvxpy._FEW_WEIGHTS", 0)  # Clarabel needs no scan
     X, y = make_classification(80, 4, flip_y=0.2, random_state=0)
     settings = {"graph__ridge": 0.1, "loss__lam": 1, "solver__max_iter": 150}
     with pytest.warns(ConvergenceWarning):

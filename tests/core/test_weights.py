@@ -85,7 +85,8 @@ ABLE = [(s, p) for s in ("native", "osqp", "cvxpy") for p in ("hinge", "squared"
 
 
 @pytest.mark.parametrize(
-    ("solver", "penalty"), [*ABLE, ("cvxpy", "logistic"), ("alternating", "hinge")]
+    ("solver", "penalty"),
+    [*ABLE, ("cvxpy", "logistic"), ("primal-dual", "logistic"), ("alternating", "hinge")],
 )
 def test_every_solver_honours_weights_margins_thresholds_and_priors(solver, penalty):
     rng = np.random.default_rng(1)

@@ -59,6 +59,7 @@ def test_every_solver_reaches_the_oracle_on_every_assembly(loss, graph):
             assert certificate.ok, (solver, certificate)
             assert np.min(solution.weights) >= 0
             reached = oracle.objective(solution.weights, solution.margins)
-            assert reached == pytest.approx(optimum, rel=1e-4, abs=1e-4), solver
+            # Both are objectives at feasible points, and Clarabel's is at times the higher.
+            assert reached <= optimum + 1e-4 * max(1, abs(optimum)), solver
 
     run()

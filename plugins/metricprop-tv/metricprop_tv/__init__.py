@@ -2,7 +2,7 @@
 
 from metricprop.hookspecs import Entry, hookimpl
 
-METRICPROP_API = 1
+METRICPROP_API = 2
 
 
 @hookimpl

@@ -11,7 +11,8 @@ from metricprop.testing import suite
 X, Y = (array[::5] for array in load_iris(return_X_y=True))
 
 test_laws = suite(mp.create("scheme", "tv"), max_examples=15)
-test_cvxpy_solves_it = suite(
+test_it_is_solved = suite(
+    mp.create("solver", "primal-dual"),
     mp.create("solver", "cvxpy"),
     graph=mp.create("graph", "knn", n_neighbors=3, scheme="tv"),
     max_examples=5,
@@ -48,7 +49,7 @@ def test_metrics_jump_at_the_weak_link_where_pairwise_ramps():
 def test_the_certificate_passes_the_optimum_and_nothing_near_it(ridge):
     model = mp.recipe("default", graph__scheme="tv", graph__ridge=ridge).fit(X, Y)
     problem, best = model.problem_, model.solution_
-    assert model.certificate_.ok
+    assert model.certificate_.is_proof
 
     nudged = best.weights.copy()
     nudged[0, 0] += 0.05
@@ -56,11 +57,10 @@ def test_the_certificate_passes_the_optimum_and_nothing_near_it(ridge):
     for other in (replace(best, weights=nudged), smooth):
         certificate = problem.certify(other)
         assert not certificate.ok
-        if ridge:
-            value = problem.objective(other)
-            assert certificate.residuals["gap"] >= (value - best.objective) / max(1, value) - 1e-9
+        value = problem.objective(other)
+        assert certificate.residuals["gap"] >= (value - best.objective) / max(1, value) - 1e-9
 
 
 def test_quadratic_solvers_refuse_it_and_name_one_that_will_do():
-    with pytest.raises(mp.IncompatibleError, match=r"not quadratic.*solver='cvxpy'"):
+    with pytest.raises(mp.IncompatibleError, match=r"quadratic scheme.*solver='primal-dual'"):
         mp.recipe("default", graph__scheme="tv", solver="native").fit(X, Y)
