@@ -12,10 +12,9 @@ import typer
 from metricprop import _registry, _scaffold
 from metricprop._cli import _console
 from metricprop._errors import InputError, MetricPropError, PluginError, suggest
-from metricprop._host import DISABLE_VARIABLE, KINDS, PART_KINDS
+from metricprop._host import DISABLE_VARIABLE, KINDS, PART_KINDS, SLOTS
 
 app = typer.Typer(help="List the installed parts, start a plugin, or check one.")
-_KINDS_HELP = f"One of {', '.join(PART_KINDS)}."
 
 
 @app.callback(invoke_without_command=True)
@@ -46,7 +45,7 @@ def _list(context: typer.Context) -> None:
 @app.command()
 def new(
     name: Annotated[str, typer.Argument(help="The part's name, such as my-hinge.")],
-    kind: Annotated[str, typer.Option(help=_KINDS_HELP)],
+    kind: Annotated[str, typer.Option(help=f"One of {', '.join(PART_KINDS)}.")],
     directory: Annotated[Path, typer.Option(help="Where to put the package's folder.")] = Path(),
 ) -> None:
     """Write a package that holds a small working part, its entry point and its tests."""
@@ -63,7 +62,7 @@ def new(
 @app.command()
 def check(
     name: Annotated[str, typer.Argument(help="The name of a part, or of a package of parts.")],
-    kind: Annotated[str | None, typer.Option(help=_KINDS_HELP)] = None,
+    kind: Annotated[str | None, typer.Option(help=f"One of {', '.join(SLOTS)}.")] = None,
     max_examples: Annotated[int, typer.Option(min=1, help="Examples for each law.")] = 25,
 ) -> None:
     """Test parts against the laws of their kind. The status is 1 if any is broken."""
@@ -86,15 +85,13 @@ def check(
 
 
 def _parts_named(name: str, only: str | None) -> Iterator[Any]:
-    if only is not None and only not in PART_KINDS:
-        raise InputError(f"--kind cannot be {only!r}. {suggest(only, PART_KINDS)}")
+    if only is not None and only not in SLOTS:
+        raise InputError(f"--kind cannot be {only!r}. {suggest(only, SLOTS)}")
     for plugin in _registry.plugins():
         if plugin.answers_to(name) and (plugin.error or plugin.disabled):
             why = plugin.error or f"{DISABLE_VARIABLE} switches it off."
             raise PluginError(f"The plugin {plugin.package} was not loaded: {why}")
-    claims = [
-        claim for kind in ([only] if only else PART_KINDS) for claim in _registry.claims(kind)
-    ]
+    claims = [claim for kind in ([only] if only else SLOTS) for claim in _registry.claims(kind)]
     chosen = [entry for entry, _ in claims if entry.name == name]
     chosen = chosen or [entry for entry, plugin in claims if plugin.answers_to(name)]
     if not chosen:

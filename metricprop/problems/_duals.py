@@ -114,6 +114,8 @@ class Duals:
             return inside, distance
         owners, count = listed.near[:, 0], len(problem.free)
         missing = (1 / problem.lam - unlisted - np.bincount(owners, inside, count)) * problem.free
+        # Making up for rounding would wake slopes that `balanced` has just set to 0.
+        missing *= np.abs(missing) > _ROUNDING * np.bincount(owners, np.abs(inside), count)
         # Only pulls take more, so that this never raises a weight.
         room = np.where(
             missing[owners] > 0, np.where(_pulls(listed), high - inside, 0), inside - low

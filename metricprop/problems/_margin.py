@@ -65,12 +65,12 @@ class MarginProblem(MarginTerms, Problem):
         margins = np.zeros(len(weights)) if margins is None else margins
         if not all(np.isfinite(array).all() for array in (weights, margins, duals)):
             raise SolverError("The solver gave non-finite numbers. Scale the data or lower lam.")
-        weights = np.maximum(weights, 0.0)
+        weights, clipped = np.maximum(weights, 0.0), max(0.0, -float(weights.min()))
         stranded, prior = self.coupling.stranded, self.coupling.regularizer.prior
         weights[stranded] = np.broadcast_to(prior, weights.shape)[stranded]
         used = duals != 0
         solution = MarginSolution(
-            weights=weights, margins=margins, rows=rows[used], duals=duals[used],
+            weights=weights, margins=margins, rows=rows[used], duals=duals[used], clipped=clipped,
             edge_duals=edge_duals, objective=np.nan, status=status, n_iter=n_iter, history=history,
         )  # fmt: skip
         return replace(solution, objective=self.objective(solution))

@@ -39,6 +39,7 @@ class MarginSolution(Solution):
             those may hold the sum of their duals. If the penalty rises everywhere, as `logistic`
             does, and no implicit constraint has a dual, each of those takes its own slope.
         edge_duals: For a `ProximalScheme`, the cost's slope at each edge, if the solver knows it.
+        clipped: How far below 0 the solver's least weight was, before it was raised to 0.
 
     Examples:
         >>> mp.recipe("euclidean").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solution_.weights.ravel()
@@ -50,6 +51,7 @@ class MarginSolution(Solution):
     rows: Ints
     duals: Floats
     edge_duals: Floats | None = None
+    clipped: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -71,7 +71,7 @@ class PrimalDualSteps:
                 edges.ascend(ahead, move, parallel_for)
             move(weights, moved, first_weights)
             move(margins, shifted, first_margins)
-        working.weights[:], working.margins[:] = np.maximum(weights, 0.0), margins
+        working.weights[:], working.margins[:] = weights, margins
         squares = np.square(weights - first_weights)
         constraints.end(squares, np.square(margins - first_margins))
         if edges:
@@ -80,6 +80,9 @@ class PrimalDualSteps:
 
 def _move(relaxation: float, anchor: float, now: Floats, stepped: Floats, first: Floats) -> None:
     """Move in place beyond a step, which is overwritten, and then some way back to the start."""
+    if relaxation == 1 and not anchor:
+        now[:] = stepped  # the sums below could round it past a bound
+        return
     stepped -= now
     stepped *= relaxation
     now += stepped

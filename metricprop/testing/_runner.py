@@ -16,7 +16,7 @@ from scipy import sparse
 
 from metricprop import _registry
 from metricprop._errors import InputError
-from metricprop.interfaces import Data, Graph, Loss, Part
+from metricprop.interfaces import Data, Graph, Guess, Loss, MetricField, Part
 from metricprop.testing._laws import LAWS
 from metricprop.testing._trial import Law, NotApplicableError, Subject, Trial, ViolationError
 
@@ -46,7 +46,10 @@ class BrokenLawError(AssertionError):
 
 
 def suite(
-    *parts: Part, loss: Loss | None = None, graph: Graph | None = None, max_examples: int = 25
+    *parts: Part | MetricField,
+    loss: Loss | None = None,
+    graph: Graph | None = None,
+    max_examples: int = 25,
 ) -> Callable[..., None]:
     """Return a pytest test with a case for each law of each part: `test_laws = suite(Mine())`.
 
@@ -77,12 +80,17 @@ def suite(
 
 
 def check(
-    part: Part, *, loss: Loss | None = None, graph: Graph | None = None, max_examples: int = 25
+    part: Part | MetricField,
+    *,
+    loss: Loss | None = None,
+    graph: Graph | None = None,
+    max_examples: int = 25,
 ) -> None:
     """Try every law of a part's kind, and raise `BrokenLawError` for the first that breaks.
 
     Parameters:
-        part: A loss, penalty, graph, scheme, solver, predictor or basis.
+        part: A loss, penalty, graph, scheme, solver, predictor, basis or back end, or the
+            `field_` of a fitted model.
         loss: The loss to try it with. By default a solver meets every built-in one that it takes.
         graph: The same for the graph.
         max_examples: How many examples each law gets. They are seeded, so a run repeats.
@@ -158,7 +166,7 @@ def try_law(subject: Subject, law: Law, max_examples: int) -> bool:
 
 
 def _laws_of(part: object) -> tuple[Law, ...]:
-    if not isinstance(part, Part) or _registry.kind_of(part) not in LAWS:
+    if not isinstance(part, Part | MetricField) or _registry.kind_of(part) not in LAWS:
         raise InputError(
             f"There are laws for an instance of a {', '.join(LAWS)}, and not for {part!r}. "
             "Pass MyPart() or metricprop.create(kind, name)."
@@ -166,7 +174,7 @@ def _laws_of(part: object) -> tuple[Law, ...]:
     return LAWS[_registry.kind_of(part)]
 
 
-def _report(part: Part, law: Law, cause: Exception, example: dict[str, object]) -> BrokenLawError:
+def _report(part: object, law: Law, cause: Exception, example: dict[str, object]) -> BrokenLawError:
     finding = f"{type(cause).__name__}: {cause}"
     if isinstance(cause, ViolationError):
         finding = str(cause)
@@ -190,8 +198,14 @@ def _shown(value: Any) -> str:
         return f"np.array({value.tolist()})"
     if sparse.issparse(value):
         return f"csr_array({value.toarray().tolist()})"
-    if isinstance(value, Data):
-        arrays = {f.name: getattr(value, f.name) for f in fields(value)}
-        del arrays["seed"], arrays["backend"]
-        return f"Data({', '.join(f'{k}={_shown(v)}' for k, v in arrays.items() if v is not None)})"
+    if isinstance(value, MetricField):
+        return type(value).__name__
+    if isinstance(value, Data | Guess):
+        held = {f.name: getattr(value, f.name) for f in fields(value)}
+        arrays = (
+            f"{name}={_shown(array)}"
+            for name, array in held.items()
+            if array is not None and name not in ("seed", "backend", "state")
+        )
+        return f"{type(value).__name__}({', '.join(arrays)})"
     return " ".join(repr(value).split())

@@ -3,16 +3,20 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
 from hypothesis import assume
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
 from metricprop._errors import InputError
 from metricprop._registry import create
-from metricprop.interfaces import Data, Floats, Graph, Ints, Loss, Problem, Sparse
+from metricprop.interfaces import Data, Floats, Graph, Guess, Ints, Loss, Problem, Sparse
+
+Value = TypeVar("Value")
 
 # In two halves: hypothesis mixes numbers from 100 up that it finds in the program's source into
 # its draws, so that any edit would change the examples.
@@ -138,6 +142,32 @@ def data_for(draw: st.DrawFn, graph: Graph, *, ties: bool = True, wide_scales: b
     return data
 
 
+def with_weights(data: Data) -> st.SearchStrategy[Data]:
+    """Draw a weight from 0.25 to 4 for every row, pair and triplet."""
+
+    def weighed(rng: np.random.Generator) -> Data:
+        def each(things: Any) -> Floats | None:
+            return None if things is None else rng.choice([0.25, 0.5, 1.0, 2.0, 4.0], len(things))
+
+        rows, pairs, triplets = map(each, (data.y, data.pairs, data.triplets))
+        return replace(data, sample_weight=rows, pair_weight=pairs, triplet_weight=triplets)
+
+    return _seeded(weighed)
+
+
+def guesses(data: Data) -> st.SearchStrategy[Guess]:
+    """Draw a guess in which each row's nearest labelled row gives the likeliest class."""
+    labels = data.y[data.labeled][cdist(data.X, data.X[data.labeled]).argmin(axis=1)]
+    likeliest = np.eye(data.y.max() + 1)[labels]
+    return _seeded(
+        lambda rng: Guess(
+            probabilities=0.6 * likeliest + 0.4 * rng.dirichlet(1 + likeliest[0], len(labels)),
+            relevance=np.ones(data.X.shape[1]),
+            sensitivities=rng.uniform(0.5, 2, data.X.shape).round(2),
+        )
+    )
+
+
 def weights(shape: tuple[int, ...]) -> st.SearchStrategy[Floats]:
     """Draw non-negative weights, a quarter of them 0."""
     return _seeded(lambda rng: np.maximum(rng.uniform(-1, 3, shape), 0).round(2))
@@ -176,6 +206,7 @@ def graphs() -> list[Graph]:
         ("knn", {"n_neighbors": 3}),
         ("knn", {"n_neighbors": 3, "scheme": "normalized"}),
         ("knn", {"n_neighbors": 3, "scheme": "iterated"}),
+        ("knn", {"n_neighbors": 3, "scheme": "network-lasso"}),
         ("dense", {}),
         ("precomputed", {}),
         ("identity", {}),
@@ -195,5 +226,5 @@ def pose(data: Data, loss: Loss, graph: Graph) -> Problem | None:
         return None
 
 
-def _seeded(make: Callable[[np.random.Generator], Floats]) -> st.SearchStrategy[Floats]:
+def _seeded(make: Callable[[np.random.Generator], Value]) -> st.SearchStrategy[Value]:
     return seeds.map(lambda seed: make(np.random.default_rng(seed)))

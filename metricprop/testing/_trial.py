@@ -1,7 +1,7 @@
 """What a law works with: the part on trial, and named values drawn for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, TypeVar
@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from metricprop import _registry
 from metricprop._errors import InputError, PluginError
-from metricprop.interfaces import Data, Graph, Loss, Problem, Solver
-from metricprop.testing import _strategies
+from metricprop.interfaces import Data, Graph, Loss, Problem, Solver, declined
+from metricprop.testing import _scenes, _strategies
 
 Value = TypeVar("Value")
 
@@ -95,16 +95,35 @@ class Trial:
             loss = loss or self.draw("loss", _strategies.with_any_lam(chosen))
             return loss, self.draw("graph", st.sampled_from(graphs))
         if _registry.kind_of(part) == "loss":
-            return part, graph or self.draw("graph", st.sampled_from(_strategies.graphs()[:6]))
+            return part, graph or self.draw("graph", st.sampled_from(_strategies.graphs()[:7]))
         loss, graph = loss or _registry.create("loss", "pair"), graph or _small_graph()
         return loss, part if _registry.kind_of(part) == "graph" else graph
 
-    def problem(self, *, wide_scales: bool = True) -> Problem:
+    def data(
+        self, graph: Graph | None, scene: st.SearchStrategy[Data] | None = None, **options: bool
+    ) -> Data:
+        """Draw data with what the graph needs, and the guess or the weights that the part uses."""
+        if scene is None:
+            scene = _strategies.data_for(graph, **options) if graph else _strategies.datasets()
+        elif graph and "affinity" in graph.capabilities.uses:
+            scene = scene.map(_scenes.with_affinity)
+        data, uses = self.source.draw(scene), self.subject.part.capabilities.uses
+        if "guess" in uses and _registry.kind_of(self.subject.part) != "predictor":
+            data = replace(data, guess=self.source.draw(_strategies.guesses(data)))
+        self.example["data"] = data
+        return data
+
+    def weighed(self, data: Data) -> Data:
+        """At times give the data weights, if the part uses them."""
+        if "weights" in self.subject.part.capabilities.uses and self.source.draw(st.booleans()):
+            return self.draw("data", _strategies.with_weights(data))
+        return data
+
+    def problem(self, scene: st.SearchStrategy[Data] | None = None, **options: bool) -> Problem:
         """Draw a problem that the part, a solver, takes."""
         loss, graph = self.assembly()
-        data = self.draw("data", _strategies.data_for(graph, wide_scales=wide_scales))
-        problem = _strategies.pose(data, loss, graph)
-        if problem is None or self.subject.part.unsupported(problem):
+        problem = _strategies.pose(self.weighed(self.data(graph, scene, **options)), loss, graph)
+        if problem is None or declined(self.subject.part, problem):
             raise NotApplicableError
         return problem
 

@@ -1,138 +1,148 @@
-"""The solvers against the objective written from its definition, with nothing of the library's.
-
-The graph, the constraint rows and the penalties are all rebuilt here from the raw table.
-"""
-
-from itertools import product
+"""The solvers against the objective written from its definition, with nothing of the library's."""
 
 import cvxpy as cp
 import numpy as np
 import pytest
+from formulas import PENALTIES, Formulas
+from hypothesis import Phase, given, seed, settings
+from hypothesis import strategies as st
 from tables import blobs
 
 import metricprop as mp
+from metricprop.interfaces import SolveOptions, declined
 
 X, Y, _ = blobs(27, spread=1.6)
-DELTA = (X[:, None] - X) ** 2
-DISTANCES = DELTA.sum(axis=2) + np.diag(np.full(len(X), np.inf))
-LABELED = np.flatnonzero(Y >= 0)
-PENALTIES = {
-    "hinge": cp.pos,
-    "squared-hinge": lambda z: cp.square(cp.pos(z)),
-    "huber-hinge": lambda z: cp.huber(cp.pos(z), 0.5),
-    "squared": cp.square,
-    "logistic": cp.logistic,
-}
-SOLVERS = ("native", "osqp", "cvxpy")
+SOLVERS = ("native", "primal-dual", "osqp", "cvxpy")
 
 
-def roughness(W, scheme, k=10):
-    nearest = np.argsort(DISTANCES, axis=1)[:, :k]
-    lengths = np.take_along_axis(DISTANCES, nearest, axis=1)
-    G = np.zeros_like(DISTANCES)
-    np.put_along_axis(G, nearest, np.exp(-lengths / lengths.mean()), axis=1)
-    G = np.maximum(G, G.T)
-    E = G / np.sqrt(np.outer(G.sum(axis=1), G.sum(axis=1)))
-    i, j = np.nonzero(np.triu(G))
-    if scheme == "pairwise":
-        return cp.sum_squares(cp.multiply(np.sqrt(E[i, j])[:, None], W[i] - W[j]))
-    if scheme == "iterated":
-        return cp.sum_squares((np.diag(E.sum(axis=1)) - E) @ W)
-    scaled = cp.multiply(G.sum(axis=1, keepdims=True) ** -0.5, W)
-    return cp.sum_squares(cp.multiply(np.sqrt(G[i, j])[:, None], scaled[i] - scaled[j]))
-
-
-def distance(W, i, j):
-    i, j = np.array(i), np.array(j)
-    return cp.sum(cp.multiply(W[i], DELTA[i, j]), axis=1)
-
-
-def pair_cost(W, penalty, lam, margin, free):
-    same = [
-        (i, j)
-        for i in LABELED
-        for j in sorted(LABELED[Y[LABELED] == Y[i]], key=DISTANCES[i].__getitem__)[:5]
-    ]
-    other = [(i, j) for i, j in product(LABELED, repeat=2) if Y[i] != Y[j]]
-    rho = cp.Variable(len(X)) if free else cp.Constant(np.zeros(len(X)))
-    cost = -cp.sum(rho[LABELED])
-    for sign, pairs in ((1, same), (-1, other)):
-        i, j = zip(*pairs, strict=True)
-        z = sign * (distance(W, i, j) - 1) + margin + rho[list(i)]
-        cost += lam * cp.sum(PENALTIES[penalty](z))
-    return cost
-
-
-def triplet_cost(W, consistent):
-    triplets = []
-    for i in LABELED:
-        others = LABELED[i != LABELED]
-        found = {j for f in range(X.shape[1]) for j in others[np.argsort(DELTA[i, others, f])[:5]]}
-        triplets += [(i, j, k) for j, k in product(found, found) if Y[j] == Y[i] != Y[k]]
-    i, j, k = zip(*triplets, strict=True)
-    near, far = ((j, i), (k, i)) if consistent else ((i, j), (i, k))
-    return cp.sum(cp.pos(1 + distance(W, *near) - distance(W, *far)))
+def solve(cost):
+    return cp.Problem(cp.Minimize(cost)).solve(solver="CLARABEL", max_step_fraction=0.9)
 
 
 def assert_reached(cost, recipe, solvers, **settings):
-    optimum = cp.Problem(cp.Minimize(cost)).solve(solver="CLARABEL")
+    optimum = solve(cost)
     for solver in solvers:
         model = mp.recipe(recipe, solver=solver, preprocess=None, **settings).fit(X, Y)
         assert model.certificate_.ok, solver
-        assert model.solution_.weights.min() >= 0
         assert model.solution_.objective == pytest.approx(optimum, rel=1e-4, abs=1e-4), solver
 
 
 @pytest.fixture
-def W():
-    return cp.Variable(X.shape, nonneg=True)
+def f():
+    return Formulas(X, Y)
+
+
+@st.composite
+def assemblies(draw):
+    """Draw a table, a model's settings, its weights, and the same objective from the formulas."""
+
+    def one_of(*values):
+        return draw(st.sampled_from(values))
+
+    rng = np.random.default_rng(table := draw(st.integers(0, 99)))
+    count, width = draw(st.integers(12, 21)), draw(st.integers(1, 3))
+    X, y, _ = blobs(count, width, one_of(2, 3), seed=table, spread=1.6)
+    weights = one_of(np.ones(count), rng.uniform(0.3, 3, count))
+    f = Formulas(X, y, np.where(y < 0, np.nan, weights))
+    penalty, lam, k = one_of(*PENALTIES), one_of(1.0, 0.3, 10.0, 100.0), one_of(2, 4)
+    if draw(st.booleans()):
+        margin, threshold = one_of(0.25, rng.random(count)), one_of(1.0, 0.5 + rng.random(count))
+        free = lam >= 10 and draw(st.booleans())
+        own = {"margin": margin, "threshold": threshold, "n_same": k, "free_margin": free}
+        loss, cost = "pair", f.pair_cost(penalty, lam, **own)
+    else:
+        own = {"consistent": draw(st.booleans()), "n_neighbors": k}
+        own["selection"] = one_of("per-feature", "nearest")
+        loss, cost = "triplet", lam * f.triplet_cost(penalty, **own)
+    ridge, prior = one_of(0.02, 0.5), one_of(1.0, 0.0, 2 * rng.random(X.shape))
+    graph = mp.create("graph", "identity", ridge=ridge, prior=prior)
+    if scheme := one_of("pairwise", "normalized", "iterated", "network-lasso", None):
+        # So many neighbours leave no unlabelled row without a path to a label.
+        shape = {"n_neighbors": one_of(7, 9), "bandwidth": one_of("mean", "local")}
+        graph = mp.create("graph", "knn", scheme=scheme, ridge=ridge, prior=prior, **shape)
+        cost += f.roughness(scheme, **shape)
+    model = mp.recipe(
+        "isd-l1", preprocess=None, graph=graph,
+        loss=mp.create("loss", loss, penalty=penalty, lam=lam, **own),
+    )  # fmt: skip
+    return model, f, weights, cost + ridge * cp.sum_squares(f.W - prior)
+
+
+@pytest.mark.parametrize("shard", range(4))
+def test_every_solver_reaches_the_formulas_optimum_on_any_assembly(shard, monkeypatch):
+    monkeypatch.setattr("metricprop.solvers._cvxpy._FEW_WEIGHTS", 0)  # no help from Clarabel
+
+    @seed(shard)
+    @settings(max_examples=40, phases=[Phase.generate])
+    @given(assemblies())
+    def run(assembly):
+        model, f, weights, cost = assembly
+        optimum, problem = solve(cost), model.fit(f.X, f.y, sample_weight=weights).problem_
+        for name in SOLVERS:
+            if not declined(solver := mp.create("solver", name), problem):
+                solution = solver.solve(problem, SolveOptions())
+                assert problem.certify(solution).is_proof, name
+                assert solution.objective == pytest.approx(optimum, rel=1e-4, abs=1e-4), name
+                assert solution.clipped == 0 or name in ("osqp", "cvxpy"), name
+                f.W.value, f.margins.value = solution.weights, solution.margins
+                assert solution.objective == pytest.approx(cost.value, rel=1e-9, abs=1e-9), name
+
+    run()
 
 
 @pytest.mark.parametrize("lam", [10, 1000])
 @pytest.mark.parametrize("recipe", ["isd-l1", "isd-l2"])
-def test_isd(W, recipe, lam):
+def test_isd(f, recipe, lam):
     free = recipe == "isd-l2"
-    cost = pair_cost(W, "squared-hinge" if free else "hinge", lam, 0, free)
-    assert_reached(cost + roughness(W, "pairwise"), recipe, SOLVERS, loss__lam=lam)
+    cost = f.pair_cost("squared-hinge" if free else "hinge", lam, 0, free)
+    assert_reached(cost + f.roughness("pairwise"), recipe, SOLVERS, loss__lam=lam)
 
 
 @pytest.mark.parametrize("scheme", ["pairwise", "normalized", "iterated"])
 @pytest.mark.parametrize("penalty", PENALTIES)
-def test_every_penalty_and_scheme_with_a_ridge(W, penalty, scheme):
-    cost = pair_cost(W, penalty, 2, 0.5, False) + roughness(W, scheme) + cp.sum_squares(W - 1) / 50
+def test_every_penalty_and_scheme_with_a_ridge(f, penalty, scheme):
+    cost = f.pair_cost(penalty, 2, 0.5, False) + f.roughness(scheme) + cp.sum_squares(f.W - 1) / 50
     assert_reached(
-        cost, "isd-l1", ["cvxpy"] if penalty == "logistic" else SOLVERS, loss__penalty=penalty,
+        cost, "isd-l1", SOLVERS[1::2] if penalty == "logistic" else SOLVERS, loss__penalty=penalty,
         loss__lam=2, loss__margin=0.5, graph__scheme=scheme, graph__ridge=0.02,
     )  # fmt: skip
 
 
-def test_free_margins_with_a_bounded_penalty(W):
-    cost = pair_cost(W, "hinge", 1, 0, True) + roughness(W, "pairwise") + cp.sum_squares(W - 1) / 10
+def test_free_margins_with_a_bounded_penalty(f):
+    cost = f.pair_cost("hinge", 1, 0, True) + f.roughness("pairwise") + cp.sum_squares(f.W - 1) / 10
     settings = {"loss__free_margin": True, "loss__lam": 1, "graph__ridge": 0.1}
     assert_reached(cost, "isd-l1", SOLVERS, **settings)
 
 
 @pytest.mark.parametrize("recipe", ["fsm", "fssm"])
-def test_frome(W, recipe):
-    assert_reached(triplet_cost(W, recipe == "fssm") + cp.sum_squares(W) / 2, recipe, SOLVERS)
+def test_frome(f, recipe):
+    assert_reached(
+        f.triplet_cost("hinge", consistent=recipe == "fssm") + cp.sum_squares(f.W) / 2,
+        recipe,
+        SOLVERS,
+    )
 
 
-@pytest.mark.parametrize(("recipe", "solvers"), [("fsm", SOLVERS), ("fssm", ["auto", "osqp"])])
-def test_propagated_triplets(W, recipe, solvers):
-    cost = triplet_cost(W, recipe == "fssm") + roughness(W, "pairwise") + cp.sum_squares(W - 1) / 50
+@pytest.mark.parametrize(("recipe", "solvers"), [("fsm", SOLVERS), ("fssm", SOLVERS[1:])])
+def test_propagated_triplets(f, recipe, solvers):
+    cost = (
+        f.triplet_cost("hinge", consistent=recipe == "fssm")
+        + f.roughness("pairwise")
+        + cp.sum_squares(f.W - 1) / 50
+    )
     graph = mp.create("graph", "knn", n_neighbors=10, bandwidth="mean")
     assert_reached(cost, recipe, solvers, graph=graph)
 
 
-def test_the_paper_s_l1_sweeps_reach_the_optimum_in_the_end(W):
-    cost = pair_cost(W, "hinge", 10, 0, False) + roughness(W, "pairwise")
+def test_the_paper_s_l1_sweeps_reach_the_optimum_in_the_end(f):
+    cost = f.pair_cost("hinge", 10, 0, False) + f.roughness("pairwise")
     settings = {"loss__lam": 10, "solver__tol": 1e-4, "solver__max_iter": 5000}
     assert_reached(cost, "isd-l1", ["alternating"], **settings)
 
 
-def test_the_paper_s_l2_sweeps_stop_short_and_the_certificate_says_so(W):
-    cost = pair_cost(W, "squared-hinge", 1000, 0, True) + roughness(W, "pairwise")
-    optimum = cp.Problem(cp.Minimize(cost)).solve(solver="CLARABEL")
+def test_the_paper_s_l2_sweeps_stop_short_and_the_certificate_says_so(f):
+    cost = f.pair_cost("squared-hinge", 1000, 0, True) + f.roughness("pairwise")
+    optimum = solve(cost)
     model = mp.recipe("isd-l2", solver="alternating", solver__max_iter=300, preprocess=None)
     model.fit(X, Y)
     assert model.solution_.objective > optimum + 1e-2
@@ -140,17 +150,17 @@ def test_the_paper_s_l2_sweeps_stop_short_and_the_certificate_says_so(W):
     assert not model.certificate_.ok
 
 
-def test_side_information_without_labels(W):
+def test_side_information_without_labels(f):
     pairs, triplets = [(0, 3, 1), (1, 2, -1), (4, 9, -1)], [(5, 8, 6), (7, 1, 0)]
     z = cp.hstack(
         [
-            distance(W, [0, 3], [3, 0]) - 1,
-            1 - distance(W, [1, 2, 4, 9], [2, 1, 9, 4]),
-            1 + distance(W, [5, 7], [8, 1]) - distance(W, [5, 7], [6, 0]),
+            f.distance([0, 3], [3, 0]) - 1,
+            1 - f.distance([1, 2, 4, 9], [2, 1, 9, 4]),
+            1 + f.distance([5, 7], [8, 1]) - f.distance([5, 7], [6, 0]),
         ]
     )
-    cost = 5 * cp.sum(cp.pos(z)) + roughness(W, "pairwise") + cp.sum_squares(W - 1) / 10
-    optimum = cp.Problem(cp.Minimize(cost)).solve(solver="CLARABEL")
+    cost = 5 * cp.sum(cp.pos(z)) + f.roughness("pairwise") + cp.sum_squares(f.W - 1) / 10
+    optimum = solve(cost)
     model = mp.recipe("isd-l1", preprocess=None, loss__lam=5, graph__ridge=0.1)
     model.fit(X, pairs=pairs, triplets=triplets)
     assert model.solution_.objective == pytest.approx(optimum, rel=1e-4)

@@ -109,7 +109,7 @@ def test_a_solver_that_takes_nothing_does_not_pass():
         check(Idle(), max_examples=2)
 
 
-@pytest.mark.parametrize("wrong", [Elbow, "hinge", mp.create("backend", "cpu")])
+@pytest.mark.parametrize("wrong", [Elbow, "hinge", mp.MetricPropagation()])
 def test_only_instances_of_parts_are_checked(wrong):
     with pytest.raises(mp.InputError, match="an instance of a loss"):
         check(wrong)
@@ -120,6 +120,11 @@ def test_the_command_passes_a_sound_part(command):
     assert status == 0
     assert "ok      any_batch" in text
     assert "graph" not in text
+
+
+def test_the_command_checks_a_back_end(command):
+    status, text = command("check", "cpu", "--max-examples", 2)
+    assert (status, "ok      exact_search" in text) == (0, True)
 
 
 def test_the_command_reports_a_broken_law(command):

@@ -1,15 +1,27 @@
-"""The laws of each kind of part, the more specific first."""
+"""The laws of each kind, the more specific first."""
 
-from metricprop.testing._laws import _basis, _common, _graph, _loss, _penalty, _predictor, _solver
+from metricprop.testing._laws import (
+    _backend,
+    _basis,
+    _common,
+    _field,
+    _graph,
+    _loss,
+    _penalty,
+    _predictor,
+    _solver,
+)
+from metricprop.testing._laws._declarations import gives, uses
 from metricprop.testing._trial import Law
 
 _OWN: dict[str, tuple[Law, ...]] = {
-    "loss": _loss.LAWS,
-    "penalty": _penalty.LAWS,
-    "graph": _graph.GRAPH_LAWS,
-    "scheme": _graph.SCHEME_LAWS,
+    "loss": (*_loss.LAWS, gives, uses),
+    "penalty": (*_penalty.LAWS, gives),
+    "graph": (*_graph.GRAPH_LAWS, gives, uses),
+    "scheme": (*_graph.SCHEME_LAWS, gives),
     "solver": _solver.LAWS,
     "predictor": _predictor.LAWS,
     "basis": _basis.LAWS,
+    "backend": _backend.LAWS,
 }
-LAWS = {kind: (*laws, *_common.LAWS) for kind, laws in _OWN.items()}
+LAWS = {kind: (*laws, *_common.LAWS) for kind, laws in _OWN.items()} | {"field": _field.LAWS}

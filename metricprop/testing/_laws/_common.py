@@ -1,23 +1,19 @@
 """The laws of all parts."""
 
 import pickle
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import clone
 
 from metricprop._estimator import MetricPropagation
 from metricprop._registry import kind_of
 from metricprop.interfaces import Part, SolveOptions
 from metricprop.testing import _strategies
-from metricprop.testing._laws import _graph, _loss, _predictor
+from metricprop.testing._laws import _backend, _graph, _loss, _predictor
+from metricprop.testing._snapshot import Snapshot, difference, snapshot
 from metricprop.testing._trial import Trial, require, require_close
-
-Snapshot = dict[str, NDArray[Any]]
 
 
 def parameters(part: Part, trial: Trial) -> None:
@@ -28,7 +24,7 @@ def parameters(part: Part, trial: Trial) -> None:
         marker = object()
         kept = type(part)().set_params(**{name: marker}).get_params(deep=False)[name]
         require(kept is marker, f"set_params turns {name} into {kept!r}")
-    _require_same(_snapshot(type(part)(**part.get_params(deep=False))), _snapshot(part), "rebuilt")
+    _require_same(snapshot(type(part)(**part.get_params(deep=False))), snapshot(part), "rebuilt")
 
 
 def repeatable(part: Part, trial: Trial) -> None:
@@ -51,10 +47,10 @@ def inputs_unchanged(part: Part, trial: Trial) -> None:
     inputs, work = _task(kind_of(part), trial)
     # Taken first, so that the report shows the example as it was drawn.
     watched, drawn = {"part": clone(part), **inputs}, pickle.dumps(trial.example)
-    before = _snapshot(watched)
+    before = snapshot(watched)
     work(watched["part"])
     trial.example.update(pickle.loads(drawn))
-    _require_same(_snapshot(watched), before, "after the call")
+    _require_same(snapshot(watched), before, "after the call")
 
 
 def fits(part: Part, trial: Trial) -> None:
@@ -94,47 +90,22 @@ def _task(kind: str, trial: Trial) -> tuple[dict[str, object], Callable[[Any], o
         field, data, queries = _predictor.inputs(trial)
         inputs: dict[str, object] = {"field": field, "data": data, "queries": queries}
         return inputs, lambda it: _predictor.scores(it, field, data, queries)
+    if kind == "backend":
+        held, asked = _backend.inputs(trial)
+        return {"index": held, "search": asked}, lambda it: it.index(**held).nearest(k=3, **asked)
     if kind == "graph":
-        data = trial.draw("data", _strategies.data_for(part))
+        data = trial.data(part)
         return {"data": data}, lambda it: it.build(data)
-    data = trial.draw("data", _strategies.datasets())
+    data = trial.data(None)
     return {"data": data}, lambda it: it.project(data)
 
 
 def _require_same_work(part: Part, other: Part, trial: Trial, when: str) -> None:
     _, work = _task(kind_of(part), trial)
-    expected = _snapshot({"output": work(part)})
-    _require_same(_snapshot({"output": work(other)}), expected, when)
+    expected = snapshot({"output": work(part)})
+    _require_same(snapshot({"output": work(other)}), expected, when)
 
 
 def _require_same(found: Snapshot, expected: Snapshot, when: str) -> None:
-    odd = sorted(found.keys() ^ expected.keys())
-    require(not odd, f"{', '.join(odd)} comes or goes {when}")
-    for path, array in expected.items():
-        same = array.shape == found[path].shape and (
-            np.allclose(found[path], array, rtol=1e-9, atol=1e-12, equal_nan=True)
-            if array.dtype.kind == found[path].dtype.kind == "f"
-            else np.array_equal(found[path], array)
-        )
-        require(same, f"{path} is different {when}")
-
-
-def _snapshot(value: object) -> Snapshot:
-    """Copy every number and string that a value holds, by its path."""
-    return {path.lstrip("."): np.array(leaf) for path, leaf in _leaves(value, "")}
-
-
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, object]]:
-    if isinstance(value, Part):
-        value = vars(value)
-    elif is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    elif isinstance(value, list | tuple):
-        value = dict(enumerate(value))
-    if isinstance(value, Mapping):
-        for name, inner in value.items():
-            yield from _leaves(inner, f"{path}.{name}")
-    elif isinstance(value, np.ndarray | np.generic | int | float | str):
-        yield path, value
-    else:
-        yield path, value.toarray() if sparse.issparse(value) else type(value).__name__
+    changed = difference(found, expected)
+    require(not changed, f"{changed} {when}")

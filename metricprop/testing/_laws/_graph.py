@@ -1,6 +1,7 @@
 """The laws of graphs, and of schemes, whose regularisers they share."""
 
 from dataclasses import replace
+from itertools import product
 
 import cvxpy as cp
 import numpy as np
@@ -10,8 +11,8 @@ from scipy import sparse
 from metricprop.fields import DiagonalField
 from metricprop.graphs import AffinityGraph
 from metricprop.interfaces import Data, Floats, Graph, Regularizer, Scheme, Sparse
-from metricprop.problems import QuadraticRegularizer
-from metricprop.testing import _strategies
+from metricprop.problems import ProximalScheme, QuadraticRegularizer
+from metricprop.testing import _scenes, _strategies
 from metricprop.testing._oracle import minimize
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
@@ -37,7 +38,7 @@ def non_negative(graph: Graph, trial: Trial) -> None:
 
 def neighbors(graph: Graph, trial: Trial) -> None:
     """The neighbour lists name other rows, or hold -1."""
-    data = trial.draw("data", _strategies.data_for(graph))
+    data = trial.data(graph)
     if (lists := graph.build(data).neighbors) is None:
         raise NotApplicableError
     count = len(data.X)
@@ -106,12 +107,18 @@ def residuals(part: Graph | Scheme, trial: Trial) -> None:
 def reordering_rows(part: Graph | Scheme, trial: Trial) -> None:
     """Where no distances tie, reordering the rows only reorders the edges and the cost."""
     if isinstance(part, Graph):
-        data = trial.draw("data", _strategies.data_for(part, ties=False, wide_scales=False))
+        data = trial.data(part, ties=False, wide_scales=False)
         data = replace(data, pairs=None, triplets=None)
         order = trial.draw("order", _strategies.orders(len(data.X)))
         given = None if data.affinity is None else data.affinity[order][:, order]
         first = part.build(data)
-        second = part.build(replace(data, X=data.X[order], y=data.y[order], affinity=given))
+        guess = data.guess and replace(
+            data.guess,
+            probabilities=data.guess.probabilities[order],
+            sensitivities=data.guess.sensitivities[order],
+        )
+        moved = replace(data, X=data.X[order], y=data.y[order], affinity=given, guess=guess)
+        second = part.build(moved)
         expected = first.affinity.toarray()[order][:, order]
         require_close(second.affinity.toarray(), expected, "an edge after and before reordering")
         costs, shape = (first.regularizer, second.regularizer), data.X.shape
@@ -141,9 +148,47 @@ def lone_rows(scheme: Scheme, trial: Trial) -> None:
     )
 
 
+def joins_near_rows(graph: Graph, trial: Trial) -> None:
+    """The edges within tight, distant clusters are on average stronger than those between them."""
+    data = trial.data(graph, _scenes.clusters())
+    affinity, truth = graph.build(data).affinity.toarray(), _scenes.true_classes(data)
+    if not affinity.any():
+        raise NotApplicableError
+    within, between = (affinity[(truth[:, None] == truth) == same].mean() for same in (True, False))
+    require(within > between, f"the means are {within:.3g} within and {between:.3g} between")
+
+
+def smooth_is_cheaper(scheme: Scheme, trial: Trial) -> None:
+    """Two metrics cost less if each has a clique to itself than if they alternate in both."""
+    size = trial.draw("clique_size", st.sampled_from([2, 4, 6]))
+    cliques = sparse.csr_array(np.kron(np.eye(2), 1 - np.eye(size)))
+    metrics = trial.draw("metric", _strategies.weights((2,))) + np.array([[0.0], [3.0]])
+    cost = scheme.regularizer(cliques, ridge=0.0, prior=1.0)
+    smooth, rough = cost.value(metrics.repeat(size, 0)), cost.value(np.tile(metrics, (size, 1)))
+    require(smooth < rough, f"they cost {smooth:.6g} apart and {rough:.6g} alternating")
+
+
+def prox(scheme: Scheme, trial: Trial) -> None:
+    """No gap costs nothing, and no point near what `prox` returns is better."""
+    if not isinstance(scheme, ProximalScheme):
+        raise NotApplicableError
+    gaps = trial.draw("gaps", _strategies.weights((4, 3)).map(lambda w: w - 1))
+    step = trial.draw("step", st.sampled_from([0.3, 1e-4, 1e4])) * np.array([[1.0], [2], [3], [4]])
+    require_close(scheme.cost(0 * gaps), np.zeros(4), "the cost of no gap, and 0")
+    found = scheme.prox(gaps.copy(), step.copy())
+
+    def objective(x: Floats) -> Floats:
+        return np.asarray(step[:, 0] * scheme.cost(x) + np.square(x - gaps).sum(axis=1) / 2)
+
+    least, directions = objective(found), (*np.eye(3), found, gaps - found)
+    for direction, length in product(directions, (-0.1, -1e-3, -1e-5, 1e-5, 1e-3, 0.1)):
+        gain = least - objective(found + length * direction)
+        require(gain <= 1e-10 * (1 + least), f"a point near the prox is better by {gain.max():.3g}")
+
+
 _SHARED = convex, cvxpy_form, residuals, reordering_rows
-GRAPH_LAWS = symmetric, non_negative, neighbors, *_SHARED
-SCHEME_LAWS = *_SHARED, lone_rows
+GRAPH_LAWS = symmetric, non_negative, neighbors, joins_near_rows, *_SHARED
+SCHEME_LAWS = prox, smooth_is_cheaper, *_SHARED, lone_rows
 
 
 def scheme_inputs(trial: Trial, *, wide_scales: bool = True) -> tuple[Sparse, float, float]:
@@ -159,7 +204,7 @@ def scheme_inputs(trial: Trial, *, wide_scales: bool = True) -> tuple[Sparse, fl
 
 
 def _affinity(graph: Graph, trial: Trial) -> tuple[Data, Floats]:
-    data, field = trial.draw("data", _strategies.data_for(graph)), None
+    data, field = trial.data(graph), None
     if trial.source.draw(st.booleans()):
         learned = trial.draw("refining_weights", _strategies.weights(data.X.shape))
         field = DiagonalField(points=data.X, weights=learned)
@@ -175,7 +220,7 @@ def _regularizer(
     part: Graph | Scheme, trial: Trial, *, wide_scales: bool = True
 ) -> tuple[Regularizer, tuple[int, ...]]:
     if isinstance(part, Graph):
-        data = trial.draw("data", _strategies.data_for(part, wide_scales=wide_scales))
+        data = trial.data(part, wide_scales=wide_scales)
         return part.build(data).regularizer, data.X.shape
     affinity, ridge, prior = scheme_inputs(trial, wide_scales=wide_scales)
     return part.regularizer(affinity, ridge=ridge, prior=prior), (affinity.shape[0], 2)

@@ -1,14 +1,25 @@
-"""The laws of losses. Those that pose another form than the margin problem have the common ones."""
+"""The laws of losses. Most apply only to those that pose a margin problem."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
-from metricprop.interfaces import Coupling, Data, Floats, Loss, Status
+from metricprop._registry import create
+from metricprop.interfaces import (
+    Coupling,
+    Data,
+    Floats,
+    Ints,
+    Loss,
+    MetricField,
+    SolveOptions,
+    Status,
+)
 from metricprop.problems import MarginProblem, MarginSolution
-from metricprop.testing import _strategies
-from metricprop.testing._laws import _penalty
+from metricprop.testing import _scenes, _strategies
+from metricprop.testing._laws import _field, _penalty
 from metricprop.testing._oracle import Oracle
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
@@ -39,18 +50,78 @@ def renaming_classes(loss: Loss, trial: Trial) -> None:
     problem = _margin(loss, data, coupling)
     point = _point(problem, trial, "at")
     names = np.append(trial.draw("names", _strategies.orders(data.y.max() + 1)), -1)
-    renamed = _margin(loss, replace(data, y=names[data.y]), coupling)
+    guess = data.guess and replace(
+        data.guess, probabilities=data.guess.probabilities[:, np.argsort(names[:-1])]
+    )
+    renamed = _margin(loss, replace(data, y=names[data.y], guess=guess), coupling)
     before, after = _objective(problem, *point), _objective(renamed, *point)
     require_close(before, after, "the objective before and after renumbering")
 
 
-LAWS = convex, penalty_laws, cvxpy_form, renaming_classes
+def parts_the_classes(loss: Loss, trial: Trial) -> None:
+    """If only the first of two like columns tells the classes apart, it gets no less weight."""
+    field = _learned(loss, trial, _scenes.square())
+    first, second = field.matrices().mean(axis=0).diagonal()
+    require(first >= 0.9 * second, f"their mean weights are {first:.3g} and {second:.3g}")
 
 
-def inputs(loss: Loss, trial: Trial) -> tuple[Data, Coupling]:
+def unlabeled_is_no_class(loss: Loss, trial: Trial) -> None:
+    """Unlabelled rows are not held together, or away from the rest, as rows of one class are."""
+    data, coupling = inputs(loss, trial, _scenes.clusters())
+    unlabeled, truth = data.y < 0, _scenes.true_classes(data)
+
+    def held(y: Ints) -> list[set[tuple[int, ...]]]:
+        problem = _margin(loss, replace(data, y=y), coupling)
+        listed = problem.take(problem.numbers())
+        near, far = (side[side[:, 0] != side[:, 1]] for side in (listed.near, listed.far))
+        chosen = near[unlabeled[near].all(axis=1)], far[unlabeled[far].sum(axis=1) == 1]
+        return [set(map(tuple, pairs.tolist())) for pairs in chosen]
+
+    sets = map(held, (data.y, np.where(unlabeled, truth.max() + 1, data.y), truth))
+    for how, given, as_class, known in zip(("together", "away"), *sets, strict=True):
+        require(not given or given != as_class or given == known, f"they are held {how} just so")
+
+
+def weights_count(loss: Loss, trial: Trial) -> None:
+    """Weights of 3 on all rows triple the penalties, and a pair or triplet of 2 counts twice."""
+    data, coupling = inputs(loss, trial, _scenes.square())
+    threes = np.full(len(data.X), 3.0)
+    tripled = _margin(loss, replace(data, sample_weight=threes), coupling)
+    if not tripled.weighted and "weights" not in loss.capabilities.uses:
+        raise NotApplicableError  # a fit says that they are ignored
+    weights = trial.draw("weights", _strategies.weights(data.X.shape))
+
+    def penalties(**changes: Any) -> float:
+        problem = _margin(loss, replace(data, **changes), coupling)
+        total = _objective(problem, weights, np.zeros(len(weights)))
+        return total - coupling.regularizer.value(weights)
+
+    found, plain = penalties(sample_weight=threes), penalties()
+    require_close(found, 3 * plain, "the penalties at a weight of 3, and 3 times those at 1")
+    for name, one in (("pair", [0, 2, -1]), ("triplet", [0, 2, 1])):
+        if {"weights", f"{name}s"} <= loss.capabilities.uses:
+            heavy = penalties(**{f"{name}s": np.array([one]), f"{name}_weight": np.array([2.0])})
+            twice = penalties(**{f"{name}s": np.array([one, one])})
+            require_close(heavy, twice, f"the penalties with a {name} of weight 2, and with two")
+
+
+def field_laws(loss: Loss, trial: Trial) -> None:
+    """The metrics that it learns keep the laws of fields."""
+    field = _learned(loss, trial, _strategies.datasets(wide_scales=False))
+    for law in _field.LAWS:
+        law(field, trial)
+
+
+_FORM = convex, penalty_laws, cvxpy_form, renaming_classes
+LAWS = *_FORM, parts_the_classes, unlabeled_is_no_class, weights_count, field_laws
+
+
+def inputs(
+    loss: Loss, trial: Trial, scene: st.SearchStrategy[Data] | None = None
+) -> tuple[Data, Coupling]:
     """Draw data, and a coupling that the loss accepts."""
     _, graph = trial.assembly()
-    data = trial.draw("data", _strategies.data_for(graph))
+    data = trial.data(graph, scene) if scene is not None else trial.weighed(trial.data(graph))
     coupling = graph.build(data)
     if loss.unsupported(coupling):
         raise NotApplicableError
@@ -64,6 +135,13 @@ def require_convex(problem: MarginProblem, trial: Trial) -> None:
     chord = (_objective(problem, *left) + _objective(problem, *right)) / 2
     finding = f"the objective is {middle:.8g}, and the chord only {chord:.8g}"
     require(middle <= chord + 1e-9 * (1 + abs(chord)), finding)
+
+
+def _learned(loss: Loss, trial: Trial, scene: st.SearchStrategy[Data]) -> MetricField:
+    problem, solver = loss.problem(*inputs(loss, trial, scene)), create("solver", "auto")
+    if solver.unsupported(problem):
+        raise NotApplicableError
+    return problem.field(solver.solve(problem, SolveOptions()))
 
 
 def _problem(loss: Loss, trial: Trial) -> MarginProblem:

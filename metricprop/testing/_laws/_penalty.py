@@ -58,7 +58,12 @@ def cvxpy_form(penalty: Penalty, trial: Trial) -> None:
     require_close(expression.value, penalty.value(z), "the expression and the value")
 
 
-LAWS = convex, derivative, conjugate, slopes_and_onset, cvxpy_form
+def violations_cost(penalty: Penalty, trial: Trial) -> None:
+    """A constraint is violated where z is above 0, so somewhere the value rises with z."""
+    require(penalty.slopes()[1] > 0, "the value never rises")
+
+
+LAWS = convex, derivative, conjugate, slopes_and_onset, cvxpy_form, violations_cost
 
 
 def _points(trial: Trial) -> Floats:

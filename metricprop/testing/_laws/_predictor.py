@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Data, Floats, MetricField, Predictor, Queries
-from metricprop.testing import _strategies
-from metricprop.testing._trial import Trial, require, require_close
+from metricprop.testing import _scenes, _strategies
+from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
 
 def finite_scores(predictor: Predictor, trial: Trial) -> None:
@@ -51,12 +51,64 @@ def plain_state(predictor: Predictor, trial: Trial) -> None:
         require(isinstance(name, str) and plain, f"{name!r} is {array!r}")
 
 
-LAWS = finite_scores, renaming_classes, any_batch, plain_state
+def near_labels_win(predictor: Predictor, trial: Trial) -> None:
+    """If each class is a tight, distant cluster, an unlabelled row gets its cluster's class."""
+    data = trial.data(None, _scenes.clusters())
+    weights = trial.draw("weights", _strategies.weights(data.X.shape).map(lambda w: 1 + w / 4))
+    _, found = predictor.transduce(DiagonalField(points=data.X, weights=weights), data)
+    wrong = found.argmax(axis=1) != _scenes.true_classes(data)[data.y < 0]
+    require(not wrong.any(), f"{wrong.sum()} of {len(wrong)} rows get another class")
+
+
+def transduction(predictor: Predictor, trial: Trial) -> None:
+    """`transduce` gives the unlabelled rows the scores that they get as queries."""
+    field, data, _ = inputs(trial)
+    if not len(unlabeled := np.flatnonzero(data.y < 0)):
+        raise NotApplicableError
+    expected = scores(predictor, field, data, field.take(unlabeled).as_queries(data.backend))
+    found = predictor.transduce(field, data)[1]
+    require_close(found, expected, "a score from `transduce` and from `scores`", tol=1e-4)
+
+
+def weights_count(predictor: Predictor, trial: Trial) -> None:
+    """If it uses weights, ones change nothing, and of two mixed classes a heavier one gains."""
+    if "weights" not in predictor.capabilities.uses:
+        raise NotApplicableError
+    data = trial.data(None, _scenes.mixed_classes())
+    field = DiagonalField(points=data.X, weights=np.ones(data.X.shape))
+    plain, ones, heavy = (
+        predictor.transduce(field, replace(data, sample_weight=weights))[1]
+        for weights in (None, np.ones(len(data.X)), np.where(data.y == 0, 10.0, 1.0))
+    )
+    require_close(ones, plain, "a score with weights of 1 and without", tol=1e-4)
+    before, after = ((found[:, 0] / found.sum(axis=1)).mean() for found in (plain, heavy))
+    require(after > before, f"at ten times the weight its share goes from {before} to {after}")
+
+
+def guess(predictor: Predictor, trial: Trial) -> None:
+    """If it gives a guess, that has probabilities, and a number from 0 for each row and feature."""
+    if "guess" not in (predictor.capabilities.gives or ()):
+        raise NotApplicableError
+    data = trial.weighed(trial.data(None))
+    made, (count, width) = predictor.guess(data), data.X.shape
+    for name, shape in (
+        ("probabilities", (count, data.y.max() + 1)),
+        ("relevance", (width,)),
+        ("sensitivities", (count, width)),
+    ):
+        array = getattr(made, name)
+        require(array.shape == shape, f"the shape of its {name} is {array.shape}, not {shape}")
+        require(np.isfinite(array) & (array >= 0), f"one of its {name} is negative or not finite")
+    require_close(made.probabilities.sum(axis=1), np.ones(count), "a row's total, and 1", tol=1e-5)
+
+
+_FORM = finite_scores, renaming_classes, any_batch, plain_state, transduction, guess
+LAWS = *_FORM, near_labels_win, weights_count
 
 
 def inputs(trial: Trial) -> tuple[MetricField, Data, Queries]:
     """Draw a field, and query its own points, the midpoints between them, and far ones."""
-    data = trial.draw("data", _strategies.datasets())
+    data = trial.weighed(trial.data(None))
     weights = trial.draw("weights", _strategies.weights(data.X.shape))
     field = DiagonalField(points=data.X, weights=weights)
     points = np.vstack([data.X, (data.X[:-1] + data.X[1:]) / 2, data.X[:1] + 1000])

@@ -9,19 +9,23 @@ from sklearn.base import clone
 from metricprop._errors import SolverError
 from metricprop.interfaces import Problem, Solution, SolveOptions, Solver, Status
 from metricprop.problems import MarginProblem, MarginSolution
+from metricprop.testing import _scenes
 from metricprop.testing._oracle import Oracle
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
 _TOL = 1e-4
+_STRAY = 1e-2  # a splitting method such as OSQP may end some thousandths past a bound
 
 
 def non_negative(solver: Solver, trial: Trial) -> None:
-    """Weights are finite and at least 0, and every metric is positive semidefinite."""
+    """Weights are finite and at least 0, even before clipping, and metrics are semidefinite."""
     problem = trial.problem(wide_scales=False)
     solution = solver.solve(problem, SolveOptions())
     if isinstance(solution, MarginSolution):
         require(np.isfinite(solution.weights), "a weight is not finite")
         require(solution.weights >= 0, f"a weight is {solution.weights.min():.3g}")
+        slack = _STRAY * max(1.0, solution.weights.max())
+        require(solution.clipped <= slack, f"a weight was {-solution.clipped:.3g} before clipping")
     spectra = np.linalg.eigvalsh(problem.field(solution).matrices())
     require(spectra >= -1e-9 * spectra.max(), f"a metric has the eigenvalue {spectra.min():.3g}")
 
@@ -69,7 +73,22 @@ def warm_start(solver: Solver, trial: Trial) -> None:
     require_certified(problem, _converged(solver, problem, options))
 
 
-LAWS = non_negative, honest_status, kkt, oracle, warm_start
+def progress(solver: Solver, trial: Trial) -> None:
+    """Even a fixed number of sweeps gains on weights of 1, where those are far from the best."""
+    problem = trial.problem(_scenes.square())
+    if not isinstance(problem, MarginProblem):
+        raise NotApplicableError
+    solution, reference = solver.solve(problem, SolveOptions()), Oracle(problem)
+    assert isinstance(solution, MarginSolution), "a margin problem needs a MarginSolution"
+    ones = reference.objective(np.ones(solution.weights.shape), np.zeros(len(solution.weights)))
+    if (best := reference.optimum()) is None or ones - best < 0.5 * max(1.0, abs(ones)):
+        raise NotApplicableError
+    value = reference.objective(solution.weights, solution.margins)
+    finding = f"it ends at {value:.6g}; weights of 1 give {ones:.6g}, and the best {best:.6g}"
+    require(value < ones - 0.01 * (ones - best), finding)
+
+
+LAWS = non_negative, honest_status, progress, kkt, oracle, warm_start
 
 
 def require_certified(problem: Problem, solution: Solution) -> None:

@@ -1,0 +1,115 @@
+"""The laws of back ends. Their examples lie on a grid, where float64 makes no error at all."""
+
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from metricprop.interfaces import Backend, Floats
+from metricprop.testing import _strategies
+from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+
+
+def true_distances(backend: Backend, trial: Trial) -> None:
+    """A search gives allowed points, once each and nearest first, with their true distances."""
+    found, squares, allowed = _search(backend, trial)
+    true = np.where(found < 0, np.inf, np.take_along_axis(allowed, found, axis=1))
+    require(np.isfinite(true) | (found < 0), "a point is in the excluded group or past the radius")
+    require_close(squares, true, "a squared distance and the true one", tol=1e-5)
+    require(squares[:, :-1] <= squares[:, 1:], "a farther point comes before a nearer one")
+    listed = np.sort(found, axis=1)
+    require((np.diff(listed) > 0) | (listed[:, 1:] < 0), "a point is listed twice")
+
+
+def exact_search(backend: Backend, trial: Trial) -> None:
+    """Unless it declares `approximate search`, it misses no point, and ties go by position."""
+    _skip_if_approximate(backend)
+    found, _, allowed = _search(backend, trial)
+    padded = np.pad(allowed, ((0, 0), (0, found.shape[1])), constant_values=np.inf)
+    best = np.argsort(padded, axis=1, kind="stable")[:, : found.shape[1]]
+    best[np.isinf(np.take_along_axis(padded, best, axis=1))] = -1
+    require_close(found, best, "a position found and that of the nearest", tol=0)
+
+
+def within(backend: Backend, trial: Trial) -> None:
+    """Unless it declares `approximate search`, `within` yields each pair in the radius once."""
+    _skip_if_approximate(backend)
+    held, asked = inputs(trial, optional=False)
+    allowed, batches = _allowed(held, asked), backend.index(**held).within(**asked)
+    counts, squares = np.zeros(allowed.shape), np.full(allowed.shape, np.inf)
+    for queries, points, distances in batches:
+        np.add.at(counts, (queries, points), 1)
+        squares[queries, points] = distances
+    require_close(counts, np.isfinite(allowed), "the times that a pair is yielded, and should be")
+    require_close(squares, allowed, "a squared distance and the true one", tol=1e-5)
+
+
+def distances(backend: Backend, trial: Trial) -> None:
+    """`weighted_distances`, `cityblock` and `weighted_gaps` equal their formulas."""
+    held, asked = inputs(trial, optional=False)
+    points, others, weights = asked["queries"], held["points"], asked["weights"]
+    pairs = trial.draw("pair_weights", _strategies.weights((len(points),) * 2))
+    gaps, own_gaps = np.abs(points[:, None] - others), np.abs(points[:, None] - points)
+    for name, arguments, expected in (
+        ("weighted_distances", (weights, others), (weights[:, None] * gaps**2).sum(axis=2)),
+        ("cityblock", (others,), gaps.sum(axis=2)),
+        ("weighted_gaps", (pairs,), (pairs[..., None] * own_gaps).sum(axis=(0, 1))),
+    ):
+        found = getattr(backend, name)(points, *arguments)
+        require_close(found, expected, f"{name} and its formula", tol=1e-5)
+
+
+LAWS = true_distances, exact_search, within, distances
+
+
+def inputs(trial: Trial, *, optional: bool = True) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Draw the arguments of `index`, and those of a search. At times they are far from 0."""
+    draw = trial.source.draw
+    count, n_queries = draw(st.sampled_from([2, 1, 9, 70, 150])), draw(st.integers(1, 8))
+    width, offset = draw(st.integers(1, 5)), draw(st.sampled_from([0.0, 1e4]))
+    rng = np.random.default_rng(draw(_strategies.seeds))
+
+    def perhaps(array: Any) -> Any:
+        return array if not optional or draw(st.booleans()) else None
+
+    held = {
+        "points": offset + rng.integers(0, 8, (count, width)) / 2,
+        "weights": rng.integers(0, 8, (count, width)) / 4 if draw(st.booleans()) else None,
+        "groups": rng.integers(0, 3, count) if draw(st.booleans()) else None,
+    }
+    asked = {
+        "queries": offset + rng.integers(0, 8, (n_queries, width)) / 2,
+        "weights": perhaps(rng.integers(0, 8, (n_queries, width)) / 4),
+        "exclude": perhaps(rng.integers(0, min(count, 3), n_queries)),
+        "radius": perhaps(rng.integers(1, 16 * width, n_queries) / 4),
+    }
+    for prefix, arguments in (("index", held), ("search", asked)):
+        trial.example.update({f"{prefix}_{k}": v for k, v in arguments.items() if v is not None})
+    return held, asked
+
+
+def _search(backend: Backend, trial: Trial) -> tuple[Any, Floats, Floats]:
+    held, asked = inputs(trial)
+    k = trial.draw("k", st.sampled_from([1, 3, 40]))
+    found, squares = backend.index(**held).nearest(k=k, **asked)
+    shape = len(asked["queries"]), k
+    require(found.shape == shape, f"the positions' shape is {found.shape}, not {shape}")
+    return found, squares, _allowed(held, asked)
+
+
+def _allowed(held: dict[str, Any], asked: dict[str, Any]) -> Floats:
+    """Return all squared distances, with infinity for the pairs that a search must skip."""
+    sides = held["weights"], None if asked["weights"] is None else asked["weights"][:, None]
+    weights = sum([side for side in sides if side is not None] or [1.0])
+    squares = (weights * np.square(asked["queries"][:, None] - held["points"])).sum(axis=2)
+    if asked["exclude"] is not None:
+        groups = np.arange(len(held["points"])) if held["groups"] is None else held["groups"]
+        squares[asked["exclude"][:, None] == groups] = np.inf
+    if asked["radius"] is not None:
+        squares[squares >= asked["radius"][:, None]] = np.inf
+    return np.asarray(squares)
+
+
+def _skip_if_approximate(backend: Backend) -> None:
+    if "approximate search" in (backend.capabilities.gives or ()):
+        raise NotApplicableError

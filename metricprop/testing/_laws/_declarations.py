@@ -1,0 +1,81 @@
+"""The laws that hold a part to its `capabilities`, which a fit takes on trust."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from metricprop._registry import kind_of
+from metricprop.fields import DiagonalField
+from metricprop.interfaces import Data, Graph, Loss, Part, PiecewisePenalty, Scheme
+from metricprop.problems import (
+    MarginProblem,
+    MixtureProblem,
+    ProximalRegularizer,
+    QuadraticRegularizer,
+)
+from metricprop.testing import _scenes, _strategies
+from metricprop.testing._laws import _graph, _loss
+from metricprop.testing._snapshot import difference, snapshot
+from metricprop.testing._trial import NotApplicableError, Trial, require
+
+
+def gives(part: Part, trial: Trial) -> None:
+    """It gives what it declares. Parts that need what it leaves out would be refused it."""
+    if (declared := part.capabilities.gives) is None:
+        raise NotApplicableError
+    for word, given in _given(part, trial).items():
+        require(given or word not in declared, f"it declares {word!r}, but does not give that")
+
+
+def uses(part: Loss | Graph, trial: Trial) -> None:
+    """An input that it leaves out of `uses` has no effect, and listed pairs and triplets have."""
+    loss, graph = trial.assembly()
+    data = trial.data(graph, _scenes.square())
+    # A guess is made of the labels, so a part that uses one may read them too.
+    changes: dict[str, dict[str, Any]] = {} if data.guess else {"labels": {"y": np.sort(data.y)}}
+    if isinstance(part, Loss):
+        changes["pairs"] = {"pairs": np.array([[0, 2, 1], [1, 5, -1]])}
+        changes["triplets"] = {"triplets": np.array([[0, 2, 1]])}
+    coupling, capabilities = graph.build(data), part.capabilities
+    if loss.unsupported(coupling):
+        raise NotApplicableError
+
+    def output(data: Data, field: DiagonalField | None = None) -> Any:
+        if isinstance(part, Graph):
+            return snapshot(part.build(data, field))
+        problem = snapshot(part.problem(data, coupling))
+        return {path: leaf for path, leaf in problem.items() if not path.startswith("data.")}
+
+    plain, own = output(data), type(part).capabilities is not Loss.capabilities
+    for word in sorted(changes.keys() - capabilities.refuses):
+        changed = difference(output(replace(data, **changes[word])), plain)
+        if word not in capabilities.uses:
+            require(not changed, f"it does not declare {word!r}, but with other ones {changed}")
+        elif own and word != "labels":
+            require(changed, f"it declares {word!r}, but they leave its constraints as they were")
+    if isinstance(part, Graph) and "metrics" not in capabilities.uses:
+        weights = trial.draw("weights", _strategies.weights(data.X.shape))
+        changed = difference(output(data, DiagonalField(points=data.X, weights=weights)), plain)
+        require(not changed, f"it does not declare 'metrics', but in a refinement {changed}")
+
+
+def _given(part: Any, trial: Trial) -> dict[str, bool]:
+    if isinstance(part, Loss):
+        problem = part.problem(*_loss.inputs(part, trial))
+        return {
+            "margin problem": isinstance(problem, MarginProblem),
+            "mixture problem": isinstance(problem, MixtureProblem),
+        }
+    if isinstance(part, Graph):
+        coupling = part.build(trial.data(part, _scenes.square()))
+        return {"neighbors": coupling.neighbors is not None, "edges": coupling.affinity.nnz > 0}
+    if isinstance(part, Scheme):
+        affinity, ridge, prior = _graph.scheme_inputs(trial)
+        cost = part.regularizer(affinity, ridge=ridge, prior=prior)
+        return {
+            "quadratic scheme": isinstance(cost, QuadraticRegularizer),
+            "proximal scheme": isinstance(cost, QuadraticRegularizer | ProximalRegularizer),
+        }
+    assert kind_of(part) == "penalty"
+    return {"piecewise penalty": isinstance(part, PiecewisePenalty)}
