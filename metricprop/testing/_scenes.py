@@ -36,12 +36,12 @@ def mixed_classes(draw: st.DrawFn) -> Data:
 
 @st.composite
 def square(draw: st.DrawFn) -> Data:
-    """Draw rows at the corners of a small square, whose class is their side of column 0.
+    """Draw two rows at each corner of a small square, whose class is their side of column 0.
 
     Swapping the columns gives the same points, so only the labels tell the columns apart.
     """
     rng, side = np.random.default_rng(draw(seeds)), draw(st.sampled_from([0.5, 0.75]))
-    corners = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (2, 1))
+    corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
     X = (side * corners + rng.uniform(-0.05, 0.05, corners.shape)).round(4)
     return Data(X=np.vstack([X, X[:, ::-1]]), y=corners.T.ravel())
 

@@ -342,7 +342,7 @@ class LeavesItToTheClip(Native):
         )  # fmt: skip
 
 
-@breaks("progress", "weights of 1 give")
+@breaks("progress", "the two swapped")
 class ReturnsOnes(Native):
     def solve(self, problem, options):
         ones, none = np.ones(problem.data.X.shape), np.empty(0, int)

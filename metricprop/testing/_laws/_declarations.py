@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from metricprop._errors import InputError
 from metricprop._registry import kind_of
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Data, Graph, Loss, Part, PiecewisePenalty, Scheme
@@ -49,7 +50,10 @@ def uses(part: Loss | Graph, trial: Trial) -> None:
 
     plain, own = output(data), type(part).capabilities is not Loss.capabilities
     for word in sorted(changes.keys() - capabilities.refuses):
-        changed = difference(output(replace(data, **changes[word])), plain)
+        try:
+            changed = difference(output(replace(data, **changes[word])), plain)
+        except InputError:
+            continue  # it drops nothing silently
         if word not in capabilities.uses:
             require(not changed, f"it does not declare {word!r}, but with other ones {changed}")
         elif own and word != "labels":

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 from metricprop._errors import SolverError
-from metricprop.interfaces import Problem, Solution, SolveOptions, Solver, Status
+from metricprop.interfaces import Floats, Problem, Solution, SolveOptions, Solver, Status
 from metricprop.problems import MarginProblem, MarginSolution
 from metricprop.testing import _scenes
 from metricprop.testing._oracle import Oracle
@@ -74,18 +74,19 @@ def warm_start(solver: Solver, trial: Trial) -> None:
 
 
 def progress(solver: Solver, trial: Trial) -> None:
-    """Even a fixed number of sweeps gains on weights of 1, where those are far from the best."""
+    """Even a fixed number of sweeps learns which of two like columns tells the classes apart."""
     problem = trial.problem(_scenes.square())
     if not isinstance(problem, MarginProblem):
         raise NotApplicableError
-    solution, reference = solver.solve(problem, SolveOptions()), Oracle(problem)
+    solution, objective = solver.solve(problem, SolveOptions()), Oracle(problem).objective
     assert isinstance(solution, MarginSolution), "a margin problem needs a MarginSolution"
-    ones = reference.objective(np.ones(solution.weights.shape), np.zeros(len(solution.weights)))
-    if (best := reference.optimum()) is None or ones - best < 0.5 * max(1.0, abs(ones)):
+
+    def cost_of_swapping(weights: Floats) -> float:
+        return objective(weights[:, ::-1], solution.margins) - objective(weights, solution.margins)
+
+    if cost_of_swapping(np.tile([1.0, 0.0], (len(solution.weights), 1))) < _TOL:
         raise NotApplicableError
-    value = reference.objective(solution.weights, solution.margins)
-    finding = f"it ends at {value:.6g}; weights of 1 give {ones:.6g}, and the best {best:.6g}"
-    require(value < ones - 0.01 * (ones - best), finding)
+    require(cost_of_swapping(solution.weights) > 0, "its weights do as well with the two swapped")
 
 
 LAWS = non_negative, honest_status, progress, kkt, oracle, warm_start

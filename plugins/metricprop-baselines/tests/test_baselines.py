@@ -16,7 +16,9 @@ RECIPES = ["lmnn", "mm-lmnn", "dne", "sda", "scml-global", "scml-local"]
 pytestmark = pytest.mark.filterwarnings("ignore::metricprop.DataWarning")
 
 test_laws = testing.suite(
-    *(mp.create("basis", name) for name in ("lmnn", "dne", "sda", "scml")), max_examples=5
+    *(mp.create("basis", name) for name in ("lmnn", "dne", "sda", "scml")),
+    *(mp.create("loss", name) for name in ("mm-lmnn", "scml-local")),
+    max_examples=5,
 )
 
 

@@ -47,7 +47,7 @@ def test_settings_reach_the_back_end_and_an_early_stop_is_reported():
         ({"solver__engine": "pipq"}, mp.InputError, "Did you mean 'piqp'"),
         ({"solver__settings": "fast"}, mp.InputError, "must be a dictionary"),
         ({"solver__settings": {"no_such": 1}}, mp.SolverError, "no_such"),
-        ({"loss__penalty": "logistic"}, mp.IncompatibleError, "solver='cvxpy'"),
+        ({"loss__penalty": "logistic"}, mp.IncompatibleError, "solver='primal-dual'"),
     ],
 )
 def test_mistakes_are_explained(settings, error, message):
