@@ -26,6 +26,7 @@ nav:
   - Start: index.md
   - tables.md
   - choosing.md
+  - variant.md
   - Plugins:
       - plugins/index.md
       - plugins/loss.md

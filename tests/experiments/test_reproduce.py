@@ -109,6 +109,16 @@ def test_a_dask_worker_killed_mid_run_gives_the_same_table(folder, tmp_path, und
     assert outcome(tmp_path) == undisturbed
 
 
+def test_any_registered_recipe_can_be_a_column(folder, tmp_path):
+    plain = {"preprocess": "minmax", "basis": "identity", "loss": "none", "graph": "identity"}
+    mp.register("recipe", "nearest", plain | {"predictor": "knn", "predictor__n_neighbors": 1})
+    options = "--parts", "table", "--sets", "all", "--methods", "nearest,EUCLID", "--repeats", "2"
+    assert reproduce("isd", folder, tmp_path, *options) == 0
+    errors = pd.read_csv(tmp_path / "runs.csv").groupby("method")["error"]
+    assert errors.count().to_dict() == {"EUCLID": 4, "nearest": 4}
+    assert "nearest" in (tmp_path / "table1.md").read_text(encoding="utf-8")
+
+
 @needs_baselines
 @pytest.mark.parametrize(
     ("paper", "columns", "pictures"),

@@ -295,3 +295,16 @@ def test_parquet_types_and_a_saved_index(tmp_path):
     frame.to_parquet(tmp_path / "t.parquet")
     found = read_table(tmp_path / "t.parquet")
     assert (list(found), rows(found)) == (NAMES, ROWS)
+
+
+def test_read_table_takes_the_flags_as_parameters(tmp_path):
+    text = "Trees\nid|größe|seen\n07|1,5|01/02/2024\n08|-999|03/02/2024\nsum|1,5|\n"
+    (path := tmp_path / "trees.csv").write_bytes(text.encode("cp1252"))
+    table = read_table(
+        path, sep="|", encoding="cp1252", decimal=",", day_first=True, header_row=2, skip_rows=[5],
+        missing=-999, categorical="id",
+    )  # fmt: skip
+    assert table.index.tolist() == [0, 1]
+    assert table["id"].tolist() == ["07", "08"]
+    np.testing.assert_array_equal(table["größe"], [1.5, np.nan])
+    assert table["seen"].tolist() == [pd.Timestamp(2024, 2, 1), pd.Timestamp(2024, 2, 3)]
