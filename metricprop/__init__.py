@@ -15,7 +15,7 @@ from metricprop._registry import available, create, register
 from metricprop._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from metricprop._estimator import MetricPropagation, load, recipe
+    from metricprop._estimator import MetricPropagation, MetricPropagationRegressor, load, recipe
     from metricprop._io import read_table
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "InputError",
     "MetricPropError",
     "MetricPropagation",
+    "MetricPropagationRegressor",
     "PluginError",
     "SolverError",
     "available",
@@ -38,7 +39,7 @@ _MODULES = ("fields", "graphs", "interfaces", "model_selection", "plot", "proble
 
 def __getattr__(name: str) -> Any:
     # scikit-learn takes a second to import, which `metricprop --help` should not pay.
-    if name in ("MetricPropagation", "load", "recipe"):
+    if name in ("MetricPropagation", "MetricPropagationRegressor", "load", "recipe"):
         return getattr(import_module("metricprop._estimator"), name)
     if name == "read_table":
         return import_module("metricprop._io").read_table

@@ -12,6 +12,7 @@ _PARTS = {
         "pair": "losses._pair:PairLoss",
         "self-training": "losses._self_training:SelfTrainingLoss",
         "triplet": "losses._triplet:TripletLoss",
+        "least-squares": "losses._least_squares:LeastSquaresLoss",
         "ismets": "losses._ismets:IsmetsLoss",
         "none": "losses._none:NoLoss",
     },
@@ -47,6 +48,7 @@ _PARTS = {
     "predictor": {
         "ensemble": "predictors._ensemble:EnsemblePredictor",
         "kernel": "predictors._kernel:KernelPredictor",
+        "gaussian-process": "predictors._gaussian_process:GaussianProcess",
         "knn": "predictors._knn:KnnPredictor",
         "calibrated-vote": "predictors._calibrated:CalibratedVote",
     },

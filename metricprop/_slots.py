@@ -1,6 +1,7 @@
 """Parameters that hold parts, by name or as instances."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
 
@@ -11,6 +12,8 @@ from metricprop._host import SLOTS
 
 class HasSlots(BaseEstimator):
     """A model or a part. Its parameters named after a kind (`loss`, `penalty`, ...) are slots."""
+
+    _automatic: ClassVar[Mapping[str, str]] = {}  # by slot, where "auto" is not the default's part
 
     def set_params(self, **parameters: Any) -> Self:
         """Set parameters; `slot__name` reaches into a slot, even one that holds only a name."""
@@ -27,7 +30,7 @@ class HasSlots(BaseEstimator):
                 own[name] = value
         for name, inner in nested.items():
             if name in SLOTS and isinstance(own[name], str):
-                own[name] = _registry.create(name, own[name])
+                own[name] = self._create(name, own[name])
             if not hasattr(own[name], "set_params"):
                 raise InputError(f"{name} is {own[name]!r}, which has no parameters to set.")
             own[name].set_params(**inner)
@@ -37,7 +40,7 @@ class HasSlots(BaseEstimator):
 
     def _part(self, kind: str) -> Any:
         value = getattr(self, kind)
-        part = _registry.create(kind, value) if isinstance(value, str) else value
+        part = self._create(kind, value) if isinstance(value, str) else value
         if not isinstance(part, HasSlots) or _registry.kind_of(part) != kind:
             names = ", ".join(_registry.available(kind))
             raise InputError(f"{kind} must be an instance of a {kind} or one of {names}: {value!r}")
@@ -46,6 +49,9 @@ class HasSlots(BaseEstimator):
         except InputError as error:
             raise type(error)(f"In the {_registry.describe(part)}, {error}") from None
         return part
+
+    def _create(self, kind: str, name: str) -> Any:
+        return _registry.create(kind, self._automatic.get(kind, name) if name == "auto" else name)
 
     def __getstate__(self) -> dict[str, Any]:
         # Another process lacks what `register` added here, so those entries travel along.

@@ -31,6 +31,8 @@ def check_assembly(assembly: Assembly, data: Data, n_refinements: int) -> None:
     """Hold the parts' declarations against each other and the inputs, before any work."""
     for name, slot in _READERS.items():
         _check_input(name, getattr(assembly, slot), given=getattr(data, name) is not None)
+    for part in vars(assembly).values():
+        _check_task(part, regression=data.targets is not None)
     if reason := _unmet(assembly, assembly.loss):
         graphs = _substitutes(assembly, "graph", assembly.loss)
         raise _refusal(assembly, "loss", reason + _use("graph", graphs))
@@ -67,6 +69,19 @@ def _check_input(name: str, part: Part, *, given: bool) -> None:
         )
     if not given and name in part.capabilities.needs:
         raise IncompatibleError(f"The {describe(part)} needs your own {name}: pass {name}= to fit.")
+
+
+def _check_task(part: Part, *, regression: bool) -> None:
+    """Any part but a predictor can serve a regression by the slices of its targets."""
+    kind = _registry.kind_of(part)
+    if not regression and "targets" in part.capabilities.needs:
+        raise IncompatibleError(
+            f"The {describe(part)} needs numeric targets. Use MetricPropagationRegressor, or "
+            f"{kind}='auto'."
+        )
+    if regression and kind == "predictor" and "targets" not in part.capabilities.uses:
+        able = _registry.parts(kind, lambda other: "targets" in other.capabilities.uses)
+        raise IncompatibleError(f"The {describe(part)} gives only classes.{_use(kind, able)}")
 
 
 def _unmet(assembly: Assembly, part: Part) -> str | None:

@@ -14,7 +14,7 @@ from metricprop.interfaces import Data, Problem, Solution, projected
 def fit(data: Data, assembly: Assembly, options: FitOptions) -> FitResult:
     """Run an assembly's parts in order. Each step first asks whether an earlier fit has it."""
     check_assembly(assembly, data, options.n_refinements)
-    warm, teacher = WarmStart(options.previous, data, assembly), assembly.teacher
+    warm, teacher = WarmStart(options.previous, data, assembly), assembly.teacher(data)
 
     guess = warm.guess or (teacher.guess(data) if teacher and len(data.labeled) else None)
     projection = warm.projection or assembly.basis.project(replace(data, guess=guess))

@@ -38,13 +38,13 @@ class Assembly:
     solver: Solver
     predictor: Predictor
 
-    @property
-    def teacher(self) -> Predictor | None:
+    def teacher(self, data: Data) -> Predictor | None:
         """The predictor to ask for a guess, if any part uses one: this one, or else the default."""
         if not any("guess" in part.capabilities.uses for part in vars(self).values()):
             return None
         own = "guess" in (self.predictor.capabilities.gives or ())
-        return self.predictor if own else create("predictor", "auto")
+        default = "auto" if data.targets is None else "gaussian-process"
+        return self.predictor if own else create("predictor", default)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -22,7 +22,8 @@ def equal(left: Any, right: Any) -> bool:
     if sparse.issparse(left) and sparse.issparse(right):
         return bool(left.shape == right.shape and not (left != right).nnz)
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
-        return left.dtype == right.dtype and np.array_equal(left, right)
+        gaps = left.dtype.kind == "f"
+        return left.dtype == right.dtype and np.array_equal(left, right, equal_nan=gaps)
     return left is right or (np.isscalar(left) and np.isscalar(right) and bool(left == right))
 
 

@@ -16,7 +16,7 @@ class WarmStart:
 
     def __init__(self, previous: FitResult | None, data: Data, assembly: Assembly) -> None:
         self._data, self._graph = data, assembly.graph
-        teacher = assembly.teacher
+        teacher = assembly.teacher(data)
         self._settings = {
             slot: settings(part) if part else {}
             for slot, part in (
@@ -72,7 +72,7 @@ class WarmStart:
         """Return the earlier fit if it had this part and, but for the labels, these inputs."""
         if not self._previous or not (checkpoint := self._previous.checkpoint):
             return None
-        inputs = "affinity", "pairs", "triplets", "sample_weight", "seed"
+        inputs = "targets", "affinity", "pairs", "triplets", "sample_weight", "seed"
         same = all(equal(getattr(checkpoint.data, n), getattr(self._data, n)) for n in inputs)
         same = same and equal(checkpoint.settings[slot], self._settings[slot])
         return (self._previous, checkpoint) if same else None

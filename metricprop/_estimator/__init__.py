@@ -1,7 +1,19 @@
 """The scikit-learn estimators, each of which holds the engine's result."""
 
-from metricprop._estimator._base import fitted
+from metricprop._estimator._base import MetricEstimator, fitted
 from metricprop._estimator._classifier import MetricPropagation, scored_rows
-from metricprop._estimator._factories import for_rows, fresh_copy, load, recipe
+from metricprop._estimator._factories import assemble, for_rows, fresh_copy, load, recipe
+from metricprop._estimator._regressor import MetricPropagationRegressor
 
-__all__ = ["MetricPropagation", "fitted", "for_rows", "fresh_copy", "load", "recipe", "scored_rows"]
+__all__ = [
+    "MetricEstimator",
+    "MetricPropagation",
+    "MetricPropagationRegressor",
+    "assemble",
+    "fitted",
+    "for_rows",
+    "fresh_copy",
+    "load",
+    "recipe",
+    "scored_rows",
+]

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,6 +22,7 @@ from metricprop._atomic import PathLike
 from metricprop._checks import check_affinity, check_choice, check_count, require_choice
 from metricprop._engine import Assembly, FitOptions, FitResult
 from metricprop._errors import DataWarning, IncompatibleError, InputError
+from metricprop._estimator._feedback import adjusted_distances, read_marks
 from metricprop._estimator._neighbor_graph import undirected_graph
 from metricprop._model_file import SavedModel
 from metricprop._preprocess import Encoder
@@ -42,8 +44,10 @@ from metricprop.interfaces import (
     Solver,
 )
 
+_OUTPUT_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
 
-class MetricEstimator(HasSlots):
+
+class MetricEstimator(TransformerMixin, HasSlots):
     """The parameters and the methods that do not depend on the kind of target."""
 
     _is_new_clone = False
@@ -103,6 +107,7 @@ class MetricEstimator(HasSlots):
         return_distance: bool = True,
         direction: Direction = "symmetric",
         affinity: Any = None,
+        feedback: Mapping[int, bool] | None = None,
     ) -> tuple[Floats, Ints] | Ints:
         """Return the distances to, and positions of, each row's nearest fitted rows.
 
@@ -113,16 +118,26 @@ class MetricEstimator(HasSlots):
             direction: Whose metric measures: the `"query"`'s, the fitted `"reference"` row's, or
                 the `"symmetric"` mean of the two squared distances.
             affinity: As in `predict_proba`.
+            feedback: For one new row, fitted rows that are like it (True) or unlike it (False), by
+                position. They adjust that row's own metric, which then measures, and are left out.
         """
         count = len(fitted(self)[1].y)
-        most = count - (X is None)
+        marked, liked = read_marks({} if feedback is None else feedback, count)
+        most = count - (X is None) - len(marked)
         if not isinstance(n_neighbors, int | np.integer) or not 1 <= n_neighbors <= most:
             raise InputError(f"n_neighbors must be from 1 to {most}, not {n_neighbors!r}.")
         own = np.arange(count) if X is None else None
         with self._asking(X, affinity, direction) as (result, queries):
-            found, distances = result.field.nearest(
-                queries, int(n_neighbors), direction, exclude=own
-            )
+            if not len(marked):
+                k = int(n_neighbors)
+                found, distances = result.field.nearest(queries, k, direction, exclude=own)
+            elif X is None or len(queries.points) != 1 or direction == "reference":
+                raise InputError("feedback needs one row as X, and measures by that row's metric.")
+            else:
+                squares = adjusted_distances(result.field, queries, marked, liked)
+                squares[marked] = np.inf
+                found = np.argsort(squares, kind="stable")[None, :n_neighbors]
+                distances = squares[found]
         return (np.sqrt(distances), found) if return_distance else found
 
     def kneighbors_graph(
@@ -181,6 +196,33 @@ class MetricEstimator(HasSlots):
             columns=[column.name for column in encoder.columns],
             index=self._index if X is None else X.index if isinstance(X, pd.DataFrame) else None,
         )
+
+    def transform(self, X: Any, *, affinity: Any = None) -> Floats:
+        """Return Euclidean coordinates, for tools that take no metric.
+
+        The first are those of the basis under the mean of the fitted rows' metrics. One metric
+        cannot bend as they do, so coordinates for the outputs follow: `class_<label>` for each
+        class's probability, or `value`.
+        """
+        with self._asking(X, affinity) as (result, queries):
+            root, (known, new) = result.field.mean_root(), self._outputs(result, queries)
+            ratio = (result.field.points @ root).var(axis=0).sum() / (known.var(axis=0).sum() or 1)
+            return np.hstack([queries.points @ root, np.sqrt(_OUTPUT_VARIANCE * ratio) * new])
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Return the names of `transform`'s columns: `coordinate0`, ..., then the outputs'."""
+        check_is_fitted(self)
+        if input_features is not None:
+            if len(input_features) != self.n_features_in_:
+                raise InputError(
+                    f"input_features should have length equal to {self.n_features_in_}."
+                )
+            if not np.array_equal(
+                getattr(self, "feature_names_in_", input_features), input_features
+            ):
+                raise InputError("input_features is not equal to feature_names_in_.")
+        names = [f"coordinate{f}" for f in range(self.field_.points.shape[1])]
+        return np.array(names + self._output_names(), dtype=object)
 
     def save(self, path: PathLike) -> None:
         """Write the model as arrays and JSON, for `metricprop.load`."""
@@ -265,6 +307,13 @@ class MetricEstimator(HasSlots):
         self._encoder, self._result = encoder, result
         self.field_, self.solution_ = result.field, result.solution
         self.certificate_ = result.certificate
+
+    def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:
+        """Return the task's answers as coordinates, for the fitted rows and for some queries."""
+        raise NotImplementedError
+
+    def _output_names(self) -> list[str]:
+        raise NotImplementedError
 
     def _answers(self) -> dict[str, NDArray[Any]]:
         """Return what the task adds to a model file."""

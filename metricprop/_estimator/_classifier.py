@@ -6,21 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop import _preprocess
 from metricprop._checks import check_weights
+from metricprop._engine import FitResult
 from metricprop._errors import InputError
 from metricprop._estimator._base import MetricEstimator, shares
 from metricprop._model_file import SavedModel, require
 from metricprop._typing import Floats, Mask
-from metricprop.interfaces import Backend, Basis, Graph, Loss, Predictor, Solver
-
-_CLASS_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
+from metricprop.interfaces import Backend, Basis, Graph, Loss, Predictor, Queries, Solver
 
 
-class MetricPropagation(ClassifierMixin, TransformerMixin, MetricEstimator):
+class MetricPropagation(ClassifierMixin, MetricEstimator):
     """Learns a metric for every row from a few labels, and labels the other rows with them.
 
     Each slot takes a registered name or a part; `"auto"` is the default method's.
@@ -119,7 +118,8 @@ class MetricPropagation(ClassifierMixin, TransformerMixin, MetricEstimator):
             classes, codes, sample_weight, self.class_weight
         )
         data = replace(data, y=codes, sample_weight=weights)
-        _preprocess.check_supervision(X, y, classes, data)
+        if y is not None or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
+            _preprocess.check_supervision(X, y, classes, data)
         scores = self._fit(X, encoder, data, assembly).scores
 
         self.classes_: NDArray[Any] = classes
@@ -157,36 +157,13 @@ class MetricPropagation(ClassifierMixin, TransformerMixin, MetricEstimator):
         right = predicted[known].astype(object) == labels[known].astype(object)
         return float(np.average(right, weights=weights))
 
-    def transform(self, X: Any, *, affinity: Any = None) -> Floats:
-        """Return Euclidean coordinates, for tools that take no metric.
+    def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:
+        known = len(self.classes_)
+        new = shares(result.predict(queries)) if known else np.empty((len(queries.points), 0))
+        return self.label_distributions_, new
 
-        The first are those of the basis under the mean of the fitted rows' metrics. One metric
-        cannot bend as they do, so a coordinate for each class's probability follows.
-        """
-        with self._asking(X, affinity) as (result, queries):
-            root = result.field.mean_root()
-            if not len(self.classes_):
-                return np.asarray(queries.points @ root)
-            ratio = (result.field.points @ root).var(axis=0).sum() / (
-                self.label_distributions_.var(axis=0).sum() or 1.0
-            )
-            scale = np.sqrt(_CLASS_VARIANCE * ratio)
-            return np.hstack([queries.points @ root, scale * shares(result.predict(queries))])
-
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
-        """Return the names of `transform`'s columns: `coordinate0`, ..., then `class_<label>`."""
-        check_is_fitted(self)
-        if input_features is not None:
-            if len(input_features) != self.n_features_in_:
-                raise InputError(
-                    f"input_features should have length equal to {self.n_features_in_}."
-                )
-            if not np.array_equal(
-                getattr(self, "feature_names_in_", input_features), input_features
-            ):
-                raise InputError("input_features is not equal to feature_names_in_.")
-        names = [f"coordinate{f}" for f in range(self.field_.points.shape[1])]
-        return np.array(names + [f"class_{label}" for label in self.classes_], dtype=object)
+    def _output_names(self) -> list[str]:
+        return [f"class_{label}" for label in self.classes_]
 
     def _answers(self) -> dict[str, NDArray[Any]]:
         return {"classes": self.classes_, "label_distributions": self.label_distributions_}

@@ -1,16 +1,21 @@
 """The ways to get a model other than by its constructor."""
 
 from copy import deepcopy
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import clone
 
 from metricprop import _model_file, _registry
 from metricprop._atomic import PathLike
+from metricprop._estimator._base import MetricEstimator
 from metricprop._estimator._classifier import MetricPropagation
+from metricprop._estimator._regressor import MetricPropagationRegressor
 from metricprop._host import SLOTS
+from metricprop._model_file import SavedModel
 from metricprop._typing import Ints
+
+Model = TypeVar("Model", bound=MetricEstimator)
 
 
 def recipe(name: str, /, **parameters: Any) -> MetricPropagation:
@@ -21,32 +26,42 @@ def recipe(name: str, /, **parameters: Any) -> MetricPropagation:
         >>> model.loss.lam, model.graph.ridge
         (100, 0.0)
     """
+    return assemble(MetricPropagation(), name, parameters)
+
+
+def assemble(model: Model, name: str, parameters: dict[str, Any]) -> Model:
+    """Set a new model to a recipe, with changes."""
     settings = dict(_registry.lookup("recipe", name))
     # A part that the caller replaces takes the recipe's settings for that part with it.
     slots = parameters.keys() & SLOTS
     replaced = tuple(f"{key}__" for key in slots if parameters[key] != settings.get(key))
     kept = {key: value for key, value in settings.items() if not key.startswith(replaced)}
-    return MetricPropagation().set_params(**{**deepcopy(kept), **parameters})
+    return model.set_params(**{**deepcopy(kept), **parameters})
 
 
-def load(path: PathLike) -> MetricPropagation:
-    """Read a model that `MetricPropagation.save` wrote. No code named by the file is run.
+def load(path: PathLike) -> Any:
+    """Read a classifier or a regressor that `save` wrote. No code named by the file is run.
 
     Examples:
         >>> mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).save("small.model")
         >>> mp.load("small.model").kneighbors([[8.9]], 1, return_distance=False)
         array([[3]])
     """
-    return _model_file.read(path, MetricPropagation()._restore)  # noqa: SLF001 (our own class)
+
+    def restore(saved: SavedModel) -> MetricEstimator:
+        model = MetricPropagation() if "classes" in saved.answers else MetricPropagationRegressor()
+        return model._restore(saved)  # noqa: SLF001 (our own classes)
+
+    return _model_file.read(path, restore)
 
 
-def fresh_copy(model: MetricPropagation, changes: dict[str, Any]) -> MetricPropagation:
+def fresh_copy(model: Model, changes: dict[str, Any]) -> Model:
     """Return an unfitted copy that, unlike a clone, takes pairs and triplets without a warning."""
     copy = type(model)(**clone(model).get_params(deep=False))
     return copy.set_params(**clone(changes, safe=False))
 
 
-def for_rows(model: MetricPropagation, rows: Ints, count: int) -> MetricPropagation:
+def for_rows(model: Model, rows: Ints, count: int) -> Model:
     """Return an unfitted copy for some of `count` rows, with their part of any setting by row."""
     settings, cut = model.get_params(), {}
     for name, axes in {"loss__margin": 1, "loss__threshold": 1, "graph__prior": 2}.items():

@@ -4,7 +4,8 @@ from metricprop._preprocess._columns import Column, as_table
 from metricprop._preprocess._encoder import Encoder, fit_encoder
 from metricprop._preprocess._labels import as_labels, encode_labels, labeled_mask
 from metricprop._preprocess._side import check_pairs, check_triplets
-from metricprop._preprocess._supervision import check_supervision
+from metricprop._preprocess._supervision import check_supervision, check_target_is_no_feature
+from metricprop._preprocess._targets import read_targets, slices, weigh_targets
 from metricprop._preprocess._weights import weigh_labels
 
 __all__ = [
@@ -14,9 +15,13 @@ __all__ = [
     "as_table",
     "check_pairs",
     "check_supervision",
+    "check_target_is_no_feature",
     "check_triplets",
     "encode_labels",
     "fit_encoder",
     "labeled_mask",
+    "read_targets",
+    "slices",
     "weigh_labels",
+    "weigh_targets",
 ]

@@ -18,7 +18,8 @@ def check_supervision(X: Any, y: Any, classes: NDArray[Any], data: Data) -> None
         found = "the target y is None" if y is None else f"y has {found}"
         raise InputError(
             f"MetricPropagation requires y to be passed, but {found}. Label rows of at least "
-            "two classes, or pass pairs or triplets."
+            "two classes, or pass pairs or triplets. For searches alone, fit the recipe "
+            "'euclidean' without y."
         )
     if lonely := classes[np.bincount(data.y[data.labeled]) == 1].tolist():
         warnings.warn(
@@ -27,10 +28,15 @@ def check_supervision(X: Any, y: Any, classes: NDArray[Any], data: Data) -> None
             DataWarning,
             stacklevel=3,
         )
+    check_target_is_no_feature(X, y)
+
+
+def check_target_is_no_feature(X: Any, y: Any) -> None:
+    """Warn if y is still a column of X."""
     named = isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.name in X.columns
     if named and y.equals(X[y.name]):
         warnings.warn(
             f"The column {y.name!r} of X is the target itself. Drop it from X.",
             DataWarning,
-            stacklevel=3,
+            stacklevel=4,
         )

@@ -3,8 +3,9 @@
 from typing import Any, final
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.feature_selection import SelectorMixin, VarianceThreshold
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.utils import get_tags
 
 from metricprop._errors import InputError
@@ -26,7 +27,8 @@ class TransformerBasis(Basis):
         seeds = [name for name in own if name.rpartition("__")[2] == "random_state"]
         fitted.set_params(**{name: data.seed for name in seeds if own[name] is None})
         if _needs_labels(fitted):
-            fitted.fit(X[data.labeled], data.y[data.labeled])
+            y = data.y if data.targets is None or _needs_classes(fitted) else data.targets
+            fitted.fit(X[data.labeled], y[data.labeled])
         else:
             fitted.fit(X)
 
@@ -42,6 +44,11 @@ class TransformerBasis(Basis):
                 "Put it before the model in a Pipeline instead."
             )
         return projection
+
+
+def _needs_classes(transformer: Any) -> bool:
+    inner = [transformer, *transformer.get_params().values()]
+    return any(isinstance(part, ClassifierMixin | NeighborhoodComponentsAnalysis) for part in inner)
 
 
 def _needs_labels(transformer: Any) -> bool:

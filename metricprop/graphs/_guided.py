@@ -61,6 +61,8 @@ def _prior(guess: Guess, data: Data) -> Floats:
     """Scale each row's sensitivities to keep distances as they are, and then by its doubt."""
     variances = data.X.var(axis=0) + np.finfo(float).eps
     shapes = guess.sensitivities / (guess.sensitivities @ variances / variances.sum())[:, None]
+    if data.targets is not None:  # the borders between slices mean nothing
+        return np.asarray(shapes)
     given = data.y[:, None] == np.arange(guess.probabilities.shape[1])
     beliefs = (guess.probabilities + given) / (1 + given.any(axis=1, keepdims=True))
     doubt = 1 - beliefs.max(axis=1)

@@ -103,6 +103,10 @@ class Backend(Part):
         """Return `sum(abs(points[i] - others[j]))` for every i and j, as a new array."""
         return np.asarray(cdist(points, others, "cityblock"))
 
+    def euclidean(self, points: Floats, others: Floats) -> Floats:
+        """Return the distance between every point i and other j, as a new array."""
+        return np.asarray(cdist(points, others))
+
     def weighted_gaps(self, points: Floats, weights: Floats) -> Floats:
         """Return `sum(weights[i, j] * abs(points[i] - points[j]))` over all i and j."""
         return np.array([(weights * np.abs(x[:, None] - x)).sum() for x in points.T])

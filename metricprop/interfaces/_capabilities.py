@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from metricprop._errors import InputError, suggest
 
 _WORDS = (
-    *("labels", "pairs", "triplets", "affinity", "weights"),
+    *("labels", "targets", "pairs", "triplets", "affinity", "weights"),
     *("guess", "metrics", "penalty", "scheme"),
     *("neighbors", "edges", "regularizer"),
     *("margin problem", "mixture problem", "piecewise penalty"),
@@ -22,6 +22,7 @@ class Capabilities:
     | Word | Stands for |
     |---|---|
     | `labels`, `pairs`, `triplets`, `affinity` | the arguments of `fit` |
+    | `targets` | the numbers of a regression, in `data.targets` |
     | `weights` | those of labels (a predictor), pairs and triplets (a loss) or terms (a solver) |
     | `guess` | a predictor's first model of the labels, in `data.guess` |
     | `metrics` | the field that a graph receives in a refinement |

@@ -21,6 +21,7 @@ class Guess:
         relevance: For each feature, the rate at which distance along it makes labels differ.
         sensitivities: Rows by the columns of `data.X`: how strongly the class scores depend on
             each at that row, against its other columns and rows. 1 is usual.
+        values: In a regression, each row's value, made in the same way.
         state: What the predictor that made it needs to carry on.
         columns: For each feature, the column of `data.X` that holds it. It is None before the
             basis, and after one that leaves a feature out or adds coordinates of its own.
@@ -39,6 +40,7 @@ class Guess:
     state: dict[str, NDArray[Any]] = field(default_factory=dict)
     columns: Ints | None = None
     factors: Floats | None = None
+    values: Floats | None = None
 
     def labels(self, y: Ints) -> Ints:
         """Return the given labels, and the likeliest for the rows that have none."""

@@ -180,6 +180,10 @@ class Predictor(Part):
 
         `y` holds the class of each of the field's points, or -1, and `state` is what `prepare`
         returned. The prediction is the largest score, and the probabilities are their shares.
+
+        In a regression, which is for a predictor that `uses` targets, the two columns are the value
+        and its spread. `state["errors"]` may hold the labelled rows' left-out errors in units of
+        their spreads, from which the intervals are made.
         """
 
     def transduce(self, field: MetricField, data: Data) -> tuple[dict[str, NDArray[Any]], Floats]:
@@ -189,6 +193,6 @@ class Predictor(Part):
         """
         state, unlabeled = self.prepare(field, data), np.flatnonzero(data.y < 0)
         if not len(unlabeled):
-            return state, np.empty((0, data.y.max() + 1))
+            return state, np.empty((0, data.y.max() + 1 if data.targets is None else 2))
         queries = field.take(unlabeled).as_queries(data.backend)
         return state, self.scores(field, data.y, queries, state)

@@ -21,7 +21,9 @@ class Data:
 
     Attributes:
         X: Finite float64 coordinates, one row each.
-        y: Each row's class, numbered from 0, or -1 if it is unlabelled.
+        y: Each row's class, numbered from 0, or -1 if it is unlabelled. In a regression the
+            classes are up to four slices of the targets, from the lowest up.
+        targets: In a regression, each row's number, or NaN.
         affinity: The user's own graph, if any.
         pairs: Rows of (i, j, +1 for alike or -1 for unlike), if any.
         triplets: Rows of (anchor, near, far), if any.
@@ -39,6 +41,7 @@ class Data:
 
     X: Floats
     y: Ints
+    targets: Floats | None = None
     affinity: Sparse | None = None
     pairs: Ints | None = None
     triplets: Ints | None = None

@@ -19,6 +19,7 @@ from metricprop.interfaces import (
     Predictor,
     Queries,
 )
+from metricprop.predictors import _guessed
 from metricprop.predictors import _kernel_experts as kernels
 from metricprop.predictors._sensitivity import sensitivities
 from metricprop.predictors._spreading import log_shares, spread, spread_left_out, steps_to
@@ -75,10 +76,11 @@ class EnsemblePredictor(Predictor):
         state["weights"] = stack(experts[:, labeled], y[labeled], trust(data)[labeled], _prior(y))
         state["weights"][0] *= len(labeled) / (len(labeled) + _OPTIMISM)
         scaled = replace(data, X=X * state["scales"][0])
+        noises = state["ridges"][0] / trust(data)[labeled]
         return Guess(
             probabilities=_probabilities(experts, state),
             relevance=state["relevance"],
-            sensitivities=sensitivities(scaled, kernels.centred(y[labeled]), state["ridges"][0]),
+            sensitivities=sensitivities(scaled, kernels.centred(y[labeled]), noises),
             state={**state, "y": y, "values": values},
         )
 
@@ -86,16 +88,11 @@ class EnsemblePredictor(Predictor):
         return self.transduce(field, data)[0]
 
     def transduce(self, field: MetricField, data: Data) -> tuple[State, Floats]:
-        guess, y, backend, width = data.guess, data.y, data.backend, field.points.shape[1]
-        if guess and guess.columns is not None and guess.factors is not None:
-            state = {**guess.state, "columns": guess.columns, "factors": guess.factors}
-        else:  # the user's own basis should count for the labels, so it gives the features
-            state = self.guess(replace(data, X=field.points)).state
-            state |= {"columns": np.arange(width), "factors": np.ones(width)}
+        y, backend, state = data.y, data.backend, _guessed.state(self, field, data)
         values, known = state.pop("values"), state.pop("y")
         state["anchors"] = np.flatnonzero(known >= 0)
         if (known != y).any():  # a warm start has more labels than its guess had
-            features = replace(data, X=_features(field.points, state))
+            features = replace(data, X=_guessed.features(field.points, state))
             values = values + kernels.add_labels(state, features, values, known)
         state["class weights"] = class_weights(data)
         state["by reference"] = np.array([data.affinity is not None])
@@ -107,11 +104,11 @@ class EnsemblePredictor(Predictor):
         return state, settle_by_nearest(scores, field.points[rows], field, y, backend)
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: State) -> Floats:
-        features, backend = _features(queries.points, state), queries.backend
-        anchors = _features(field.points[state["anchors"]], state)
+        features, backend = _guessed.features(queries.points, state), queries.backend
+        anchors = _guessed.features(field.points[state["anchors"]], state)
         values = kernels.values(state, features, anchors, backend)
         if "added" in state:
-            added = _features(field.points[state["added"]], state)
+            added = _guessed.features(field.points[state["added"]], state)
             values += kernels.values(state, features, added, backend, "added ")
         masses = self._steps(field, queries, state) @ state["spread"]
         scores = _probabilities(_experts(values, log_shares(masses), y), state)
@@ -127,11 +124,6 @@ class EnsemblePredictor(Predictor):
         direction = self.direction or ("reference" if state["by reference"][0] else "query")
         count, order = len(field.points), state["order"]
         return steps_to(*nearest(field, order, queries, self._degree(count), direction), count)
-
-
-def _features(points: Floats, state: State) -> Floats:
-    """Undo the basis, but for its offset, which no distance sees."""
-    return np.asarray(points[:, state["columns"]] / state["factors"])
 
 
 def _experts(values: Floats, spreading: Floats, y: Ints) -> Floats:

@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from metricprop._registry import create
-from metricprop._scales import plain_scales
 from metricprop._typing import Floats, Ints, State
 from metricprop._weights import trust
 from metricprop.interfaces import Backend, Data
+from metricprop.predictors._guessed import relevance
 from metricprop.predictors._regression import Regression, predict, regress
 from metricprop.predictors._relevance import determine_relevance, mean_gaps
 from metricprop.predictors._stacking import folds
@@ -31,16 +31,12 @@ def fit(data: Data, ridge: float | None) -> tuple[State, Floats]:
     (count, width), (directions, scales) = anchors.shape, _discriminant(data)
     trusted = trust(data)[data.labeled]
     rates, noise = determine_relevance(anchors, targets, trusted, scales, data.seed, data.backend)
-    # With few labels for each feature, both scalings are mostly noise, which would spoil a graph.
-    plain, faith = plain_scales(data.X), count / (count + width / 2)
-    relevance = plain * (np.sqrt(rates * scales) / plain) ** faith
     least = _FIRST_RIDGE / (1 + count / _HALVING_LABELS)
     state = {
         "scales": np.array([rates, scales]),
         "directions": directions,
         "ridges": np.array([ridge or noise, ridge or np.clip(noise, least, _MOST_RIDGE)]),
-        # Rounded, or noise in the last digits would choose among equally near neighbours.
-        "relevance": relevance.astype(np.float32).astype(np.float64),
+        "relevance": relevance(data.X, rates, scales, count),
     }
     left_out = _regress(state, anchors, np.array([targets, targets]), trusted, data.backend, "")
     if count < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED):

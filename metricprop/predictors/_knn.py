@@ -6,10 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metricprop._checks import check_choice, check_count
-from metricprop._ties import line_up, nearest
+from metricprop._ties import line_up, nearest, neighbors
 from metricprop._typing import Floats, Ints, State
-from metricprop.interfaces import Backend, Data, Direction, MetricField, Predictor, Queries
-from metricprop.predictors._vote import WEIGHTED, even_sample, tally
+from metricprop.interfaces import (
+    Backend,
+    Capabilities,
+    Data,
+    Direction,
+    MetricField,
+    Predictor,
+    Queries,
+)
+from metricprop.predictors._spreads import errors
+from metricprop.predictors._vote import even_sample, tally
 
 _SIZES = (5, 10, 20, 40)  # from the papers' vote up, by doubling
 _SAMPLE = 1_000  # enough left-out rows to tell errors apart by a hundredth
@@ -17,7 +26,7 @@ _SAMPLE = 1_000  # enough left-out rows to tell errors apart by a hundredth
 
 @final
 class KnnPredictor(Predictor):
-    """The nearest labelled rows vote.
+    """The nearest labelled rows vote, or give the mean of their targets.
 
     Attributes:
         n_neighbors: How many vote. None picks 5, 10, 20 or 40 by leave-one-out.
@@ -29,7 +38,7 @@ class KnnPredictor(Predictor):
     n_neighbors: int | None = None
     weights: Literal["uniform", "distance"] = "distance"
     direction: Direction = "reference"
-    capabilities = WEIGHTED
+    capabilities = Capabilities(uses={"labels", "targets", "weights"})
 
     def validate(self) -> None:
         if self.n_neighbors is not None:
@@ -44,7 +53,15 @@ class KnnPredictor(Predictor):
             "n_voters": np.array([size]),
             "voters": data.labeled[line_up(points, size, y)],
         }
-        return state if data.sample_weight is None else state | {"weights": data.sample_weight}
+        if data.sample_weight is not None:
+            state["weights"] = data.sample_weight
+        if data.targets is not None:
+            state["targets"] = targets = np.nan_to_num(data.targets)
+            # By plain distance, since the learned metrics have seen the target that is left out.
+            found, squares = neighbors(points, size, data.backend)
+            values, spreads = self._mean(data.labeled[found], squares, state).T
+            state["errors"] = errors(np.abs(targets[data.labeled] - values), spreads)
+        return state
 
     def scores(
         self, field: MetricField, y: Ints, queries: Queries, state: dict[str, NDArray[Any]]
@@ -52,8 +69,18 @@ class KnnPredictor(Predictor):
         voters = state.get("voters", np.flatnonzero(y >= 0))  # a model of 0.1 does not list them
         size = int(state["n_voters"][0])
         found, distances = nearest(field, voters, queries, size, self.direction)
+        if "targets" in state:
+            return self._mean(found, distances, state)
         weights = state["weights"][found] if "weights" in state else 1.0
         return tally(y[found], weights * self._votes(distances), y.max() + 1)
+
+    def _mean(self, found: Ints, distances: Floats, state: State) -> Floats:
+        """Return the voters' mean target, and as its spread theirs with a little of everyone's."""
+        votes = self._votes(distances) * (state["weights"][found] if "weights" in state else 1.0)
+        theirs, everyone = state["targets"][found], state["targets"][state["voters"]]
+        means = np.average(theirs, axis=1, weights=votes)
+        spreads = np.abs(theirs - means[:, None]).mean(axis=1) + everyone.std() / found.shape[1]
+        return np.column_stack([means, spreads])
 
     def _votes(self, distances: Floats) -> Floats:
         if self.weights == "uniform":

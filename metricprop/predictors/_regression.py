@@ -7,6 +7,7 @@ overlapping cells with a regression each. That loses little, because with this k
 screen off far ones.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from metricprop._blocks import blocks
 from metricprop._threads import parallel_map
 from metricprop._ties import equal_rows
 from metricprop.interfaces import Backend, Floats, Ints
+
+Kernel = Callable[[Floats, Floats, Backend], Floats]
 
 _MOST_IN_ONE = 4_096  # its factor takes 134 MB and about a second
 _CELL, _CORE = 768, 384  # a cell answers for its core, and has as many anchors again around it
@@ -38,15 +41,23 @@ def kernel(points: Floats, anchors: Floats, backend: Backend) -> Floats:
     return np.exp(np.negative(distances, out=distances), out=distances)
 
 
+def matern(points: Floats, anchors: Floats, backend: Backend) -> Floats:
+    """Return another K, `(1 + d) exp(-d)` of the Euclidean distance, for smooth functions."""
+    distances = backend.euclidean(points, anchors)
+    values = np.exp(-distances)
+    values *= np.add(distances, 1, out=distances)
+    return values
+
+
 def regress(
-    anchors: Floats, targets: Floats, noises: Floats, backend: Backend
+    anchors: Floats, targets: Floats, noises: Floats, backend: Backend, kernel: Kernel = kernel
 ) -> tuple[Regression, Floats]:
     """Fit centred targets, each with its noise, and predict each anchor's from the others'."""
     _, first, point = np.unique(equal_rows(anchors), return_index=True, return_inverse=True)
     merged = 1 / np.bincount(point, 1 / noises)
     shares = merged[point] / noises
     means = sparse.csr_array((shares, (point, np.arange(len(point))))) @ targets
-    regression, misses, room = _regress_distinct(anchors[first], means, merged, backend)
+    regression, misses, room = _regress_distinct(anchors[first], means, merged, backend, kernel)
     # A row that is left out takes only its share of the point's leverage with it.
     rest = 1 - shares + shares * room[point]
     left_out = targets - (targets - means[point] + misses[point]) / rest[:, None]
@@ -54,7 +65,7 @@ def regress(
 
 
 def _regress_distinct(
-    anchors: Floats, targets: Floats, noises: Floats, backend: Backend
+    anchors: Floats, targets: Floats, noises: Floats, backend: Backend, kernel: Kernel
 ) -> tuple[Regression, Floats, Floats]:
     """Return the regression, by how much it misses each target, and 1 less each one's leverage."""
     centres, members = _cells(anchors, backend)
@@ -77,11 +88,18 @@ def _regress_distinct(
 
     parallel_map(solve, range(len(members)), backend.n_jobs)
     regression = Regression(centres, members, coefficients)
-    misses[outside] = targets[outside] - predict(regression, anchors[outside], anchors, backend)
+    found = predict(regression, anchors[outside], anchors, backend, kernel)
+    misses[outside] = targets[outside] - found
     return regression, misses, room
 
 
-def predict(regression: Regression, points: Floats, anchors: Floats, backend: Backend) -> Floats:
+def predict(
+    regression: Regression,
+    points: Floats,
+    anchors: Floats,
+    backend: Backend,
+    kernel: Kernel = kernel,
+) -> Floats:
     """Return the regression's values at some points."""
     centres, members, coefficients = regression
     values, home = np.empty((len(points), coefficients.shape[2])), _homes(points, centres, backend)

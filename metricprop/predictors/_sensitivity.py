@@ -8,7 +8,6 @@ import numpy as np
 from scipy import linalg
 
 from metricprop._threads import parallel_map
-from metricprop._weights import trust
 from metricprop.interfaces import Data, Floats
 from metricprop.predictors._regression import kernel
 
@@ -19,7 +18,7 @@ _TERMS, _PROBES = 3e7, (200, 1_500)  # rows by anchors by coordinates: about a t
 _NEIGHBORS = 16  # a single row's variance is too noisy to use
 
 
-def sensitivities(data: Data, targets: Floats, noise: float) -> Floats:
+def sensitivities(data: Data, targets: Floats, noises: Floats) -> Floats:
     """Return, by row and coordinate, the spread of the values over that of the coordinate.
 
     It is measured at a sample of rows, and each row takes the mean of the nearest of those.
@@ -34,7 +33,7 @@ def sensitivities(data: Data, targets: Floats, noise: float) -> Floats:
     anchors = points[labeled[kept]]
     n_probes = int(np.clip(_TERMS / (len(anchors) * len(chosen)), *_PROBES))
     probes = points[np.sort(rng.permutation(len(points))[:n_probes])]
-    system = kernel(anchors, anchors, backend) + np.diag(noise / trust(data)[labeled[kept]])
+    system = kernel(anchors, anchors, backend) + np.diag(noises[kept])
     coefficients = linalg.cho_solve(linalg.cho_factor(system, check_finite=False), targets[kept])
 
     levels = np.quantile(points[:, chosen], _LEVELS, axis=0)

@@ -35,7 +35,8 @@ class NativeSolver(UntilCertified):
         assert isinstance(problem, MarginProblem)
         cost = problem.coupling.regularizer
         assert isinstance(cost, QuadraticRegularizer)
-        if problem.penalty.onset() == -inf and merged(problem).n_rows > _MAX_HELD:
+        unlisted = merged(problem).n_rows - len(problem.rows)
+        if problem.penalty.onset() == -inf and unlisted > _MAX_HELD:
             return (
                 f"this penalty is nowhere flat, so it must hold all {problem.n_rows:,} "
                 f"constraints, past its limit of {_MAX_HELD:,}; the penalty 'hinge' has none"

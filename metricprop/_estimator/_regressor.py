@@ -1,0 +1,125 @@
+"""The regressor: targets go in as numbers, and scores come out as values and intervals."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from metricprop import _preprocess
+from metricprop._checks import check_weights
+from metricprop._engine import FitResult
+from metricprop._errors import IncompatibleError, InputError
+from metricprop._estimator._base import MetricEstimator
+from metricprop._model_file import SavedModel, require
+from metricprop._registry import describe
+from metricprop._typing import Floats
+from metricprop.interfaces import Queries
+
+
+class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
+    """Learns a metric for every row from a few numeric targets, and gives the other rows values.
+
+    It has the parameters of `MetricPropagation`, but for `class_weight`. Here `"auto"` is the loss
+    `least-squares` and the predictor `gaussian-process`, and -1 is a target like any other.
+
+    Attributes:
+        transduction_: A value for every fitted row; given targets are kept.
+        field_: As in `MetricPropagation`, and so are `problem_`, `solution_`, `certificate_` and
+            `scaling_`.
+
+    Examples:
+        >>> X = np.linspace(0, 3, 31)[:, None]
+        >>> y = np.where(np.arange(31) % 2, np.nan, 10 * X[:, 0])
+        >>> model = mp.MetricPropagationRegressor().fit(X, y)
+        >>> model.transduction_[14:17].round(), model.certificate_.is_proof
+        (array([14., 15., 16.]), True)
+        >>> low, high = model.predict_interval([[1.5]])[0]
+        >>> bool(low < 15 < high)
+        True
+    """
+
+    _automatic: ClassVar = {"loss": "least-squares", "predictor": "gaussian-process"}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        affinity: Any = None,
+        pairs: Any = None,
+        triplets: Any = None,
+    ) -> Self:
+        """Learn the metrics. NaN or None in y is unlabelled; the rest is as for the classifier."""
+        assembly = self._assembly()
+        encoder, data = self._read(X, assembly, affinity, pairs, triplets)
+        targets = _preprocess.read_targets(y, len(data.X), self.unlabeled)
+        targets, weights = _preprocess.weigh_targets(targets, sample_weight)
+        _preprocess.check_target_is_no_feature(X, y)
+        data = replace(data, y=_preprocess.slices(targets), targets=targets, sample_weight=weights)
+        scores = self._fit(X, encoder, data, assembly).scores
+        self._estimates = np.column_stack([targets, np.zeros(len(targets))])
+        self._estimates[data.y < 0] = scores
+        return self
+
+    @property
+    def transduction_(self) -> Floats:
+        check_is_fitted(self)
+        return self._estimates[:, 0]
+
+    def predict(self, X: Any, *, affinity: Any = None) -> Floats:
+        """Return new rows' values."""
+        with self._asking(X, affinity) as (result, queries):
+            return result.predict(queries)[:, 0]
+
+    def predict_interval(
+        self, X: Any = None, coverage: float = 0.9, *, affinity: Any = None
+    ) -> Floats:
+        """Return a low and a high for each row, between which that share of the targets should lie.
+
+        Parameters:
+            X: New rows. None asks about the fitted rows, where a given target is both ends.
+            coverage: The share. Labels that are too few to show it give the widest interval known.
+            affinity: As in the classifier's `predict_proba`.
+        """
+        if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
+            raise InputError(f"coverage must be between 0 and 1, not {coverage!r}.")
+        with self._asking(X, affinity) as (result, queries):
+            if (errors := result.state.get("errors")) is None:
+                raise IncompatibleError(
+                    f"The {describe(result.predictor)} gives no intervals. "
+                    "Use predictor='gaussian-process'."
+                )
+            values, spreads = (self._estimates if X is None else result.predict(queries)).T
+        # A new row's error is as likely to take any rank among the left-out ones (Vovk, 2005).
+        rank = min(int(np.ceil(coverage * (len(errors) + 1))), len(errors))
+        return np.asarray(values[:, None] + np.outer(spreads, [-1, 1]) * np.sort(errors)[rank - 1])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
+        """Return R² on the labelled rows of X."""
+        predicted = self.predict(X, affinity=affinity)
+        targets = _preprocess.read_targets(y, len(predicted), self.unlabeled)
+        if not (known := ~np.isnan(targets)).any():
+            raise InputError("No row of y has a target to score. Use metricprop.model_selection.")
+        weights = check_weights("sample_weight", sample_weight, len(known))[known]
+        return float(r2_score(targets[known], predicted[known], sample_weight=weights))
+
+    def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:
+        centre = np.median(self.transduction_)
+        return self._estimates[:, :1] - centre, result.predict(queries)[:, :1] - centre
+
+    def _output_names(self) -> list[str]:
+        return ["value"]
+
+    def _answers(self) -> dict[str, NDArray[Any]]:
+        return {"estimates": self._estimates}
+
+    def _restore(self, saved: SavedModel) -> Self:
+        self._estimates = saved.answers["estimates"]
+        require(self._estimates.shape == (len(saved.result.y), 2), "estimates")
+        return super()._restore(saved)

@@ -1,0 +1,33 @@
+"""What the predictors that make a guess share. They work on features, and a field has points."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from metricprop._scales import plain_scales
+from metricprop._typing import Floats, State
+from metricprop.interfaces import Data, MetricField, Predictor
+
+
+def relevance(X: Floats, rates: Floats, start: Floats, n_labels: int) -> Floats:
+    """Return the features' scales for a basis: between the learned rates and where they began."""
+    # With few labels for each feature, both scalings are mostly noise, which would spoil a graph.
+    plain, faith = plain_scales(X), n_labels / (n_labels + X.shape[1] / 2)
+    scales = plain * (np.sqrt(rates * start) / plain) ** faith
+    # Rounded, or noise in the last digits would choose among equally near neighbours.
+    return np.asarray(scales.astype(np.float32), np.float64)
+
+
+def state(predictor: Predictor, field: MetricField, data: Data) -> State:
+    """Return the state of the guess, with the way back from points to its features."""
+    guess, width = data.guess, field.points.shape[1]
+    if guess and guess.columns is not None and guess.factors is not None:
+        return {**guess.state, "columns": guess.columns, "factors": guess.factors}
+    # The user's own basis should count for the labels, so it gives the features.
+    own = predictor.guess(replace(data, X=field.points)).state
+    return {**own, "columns": np.arange(width), "factors": np.ones(width)}
+
+
+def features(points: Floats, state: State) -> Floats:
+    """Undo the basis, but for its offset, which no distance sees."""
+    return np.asarray(points[:, state["columns"]] / state["factors"])
