@@ -190,7 +190,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         with self._asking(X, affinity) as (result, queries):
             encoder = self._encoder
             by_feature = queries.field().diagonals(result.projection) * encoder.variances
-            by_column = by_feature @ (encoder.sources[:, None] == np.arange(len(encoder.columns)))
+            by_column = by_feature @ sparse.eye_array(len(encoder.columns)).tocsr()[encoder.sources]
         return pd.DataFrame(
             shares(by_column),
             columns=[column.name for column in encoder.columns],

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from metricprop._errors import DataWarning, InputError
-from metricprop._typing import Floats, Ints
+from metricprop._typing import Floats, Ints, Mask
 
 MAX_CATEGORIES = 1_000
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
@@ -102,8 +102,26 @@ def as_table(X: Any) -> pd.DataFrame | Floats:
     return np.ascontiguousarray(X, np.float64) if kinds <= set("biuf") else pd.DataFrame(X)
 
 
-def describe(name: str, values: "pd.Series[Any]", *, screen: bool) -> Column:
-    """Decide what a column is, from the fitted rows. `screen` looks for numbered identifiers."""
+def plain_numbers(table: pd.DataFrame) -> tuple[Mask, Floats]:
+    """Read NumPy's numbers in one go, and say which columns those are. One at a time is slow."""
+    plain = np.array([isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in table.dtypes])
+    numbers = np.full(table.shape, np.nan, order="F")
+    numbers[:, plain] = table.iloc[:, plain]
+    return plain, numbers
+
+
+def describe_all(names: list[str], table: pd.DataFrame, *, screen: bool) -> tuple[Column, ...]:
+    """Decide what the columns are, from the fitted rows. `screen` looks for identifiers."""
+    plain, numbers = plain_numbers(table.head(_ENOUGH_ROWS))
+    plain &= (np.abs(np.diff(numbers, axis=0) - 1) > 0).any(axis=0)  # it does not count the rows
+    return tuple(
+        Column(name=name) if plain[f] and not _IDENTIFIER.fullmatch(name)
+        else _describe(name, table.iloc[:, f], screen=screen)
+        for f, name in enumerate(names)
+    )  # fmt: skip
+
+
+def _describe(name: str, values: "pd.Series[Any]", *, screen: bool) -> Column:
     inferred = pd.api.types.infer_dtype(values, skipna=True)
     if inferred in _DATES:
         return Column(name=name, kind="date")
@@ -120,7 +138,7 @@ def describe(name: str, values: "pd.Series[Any]", *, screen: bool) -> Column:
             return Column(name=name, kind="date")
         # A few whole numbers that someone turned into text are codes.
         if numbers.notna().all() and (len(numbers) > _FEW or (numbers % 1).any()):
-            return describe(name, pd.Series(_numbers(values)), screen=screen)
+            return _describe(name, pd.Series(_numbers(values)), screen=screen)
     found = f"The column {name!r} has {len(categories):,} different values in {count:,} rows"
     unique = len(categories) == count == len(values) >= _ENOUGH_ROWS
     if unique or len(categories) > min(MAX_CATEGORIES, max(_FEW, count // 2)):
@@ -152,7 +170,7 @@ def _identifies(name: str, values: "pd.Series[Any]") -> bool:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=7)
+    warnings.warn(message, DataWarning, stacklevel=8)
 
 
 def _numbers(values: "pd.Series[Any]") -> Floats:

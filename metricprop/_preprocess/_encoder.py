@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from metricprop._errors import InputError, suggest
-from metricprop._preprocess._columns import Column, as_table, describe
+from metricprop._preprocess._columns import Column, as_table, describe_all, plain_numbers
 from metricprop._preprocess._units import share_a_unit
 from metricprop._typing import Floats, Ints
 
@@ -100,7 +100,7 @@ def fit_encoder(X: object, mode: str | None) -> tuple[Encoder, Floats]:
     labels = names or [f"x{f}" for f in range(table.shape[1])]
     if isinstance(table, pd.DataFrame):
         screen = mode is not None and names is not None
-        columns = tuple(describe(n, table.iloc[:, f], screen=screen) for f, n in enumerate(labels))
+        columns = describe_all(labels, table, screen=screen)
     else:
         columns = tuple(Column(name=name) for name in labels)
     if mode is None and (others := [c.name for c in columns if c.kind != "number"]):
@@ -149,7 +149,14 @@ def _read(table: pd.DataFrame | Floats, columns: tuple[Column, ...], allow_gaps:
         raw = table
     else:
         frame = pd.DataFrame(table)
-        raw = np.hstack([column.read(frame.iloc[:, f]) for f, column in enumerate(columns)])
+        plain, numbers = plain_numbers(frame)
+        raw = np.hstack(
+            [
+                numbers[:, f, None] if plain[f] and column.kind == "number"
+                else column.read(frame.iloc[:, f])
+                for f, column in enumerate(columns)
+            ]
+        )  # fmt: skip
     wrong = np.abs(raw) > _LARGEST if allow_gaps else ~(np.abs(raw) <= _LARGEST)
     if wrong.any():
         row, feature = np.argwhere(wrong)[0]

@@ -41,8 +41,9 @@ class FisherBasis(Basis):
             shrinkage = self.shrinkage or min(0.9, 0.05 + width / (width + len(known)))
             directions = scales[:, None] * _discriminants(known * scales, members, shrinkage)
         directions /= np.sqrt((X @ directions).var(axis=0).sum() / variance) or 1.0
-        features = np.diag(scales / (np.sqrt(X.var(axis=0) @ scales**2) or 1.0))
-        return Projection.unit_scaled(sparse.csr_array(np.hstack([directions, features])), data)
+        features = sparse.diags_array(scales / (np.sqrt(X.var(axis=0) @ scales**2) or 1.0))
+        matrix = sparse.hstack([sparse.csr_array(directions), features], format="csr")
+        return Projection.unit_scaled(matrix, data)
 
 
 @final
@@ -71,13 +72,17 @@ def _explained(X: Floats, members: Floats) -> Floats:
 def _discriminants(centred: Floats, members: Floats, shrinkage: float) -> Floats:
     """Return Fisher's directions, as columns of unit within-class variance."""
     (count, width), sizes = centred.shape, members.sum(axis=0)
+    span = sparse.eye_array(width)
+    if width > count:  # the directions lie in the span of the rows, which is then far smaller
+        span = linalg.qr(centred.T, mode="economic", check_finite=False)[0]
+        centred = centred @ span
     means = members.T @ centred / sizes[:, None]
     spread = centred - members @ means
     within = spread.T @ spread / count
     level = max(np.trace(within), 1e-6 * centred.var(axis=0).sum()) / width or 1.0
-    within = (1 - shrinkage) * within + shrinkage * level * np.eye(width)
+    within = (1 - shrinkage) * within + shrinkage * level * np.eye(len(within))
     root = linalg.cholesky(within, lower=True, check_finite=False)
     whitened = linalg.solve_triangular(root, means.T * np.sqrt(sizes / count), lower=True)
     axes, strengths, _ = np.linalg.svd(whitened, full_matrices=False)
     kept = axes[:, strengths > 1e-6 * strengths[0] + 1e-9]
-    return np.asarray(linalg.solve_triangular(root.T, kept))
+    return np.asarray(span @ linalg.solve_triangular(root.T, kept))

@@ -28,6 +28,7 @@ from metricprop.predictors._vote import settle_by_nearest
 
 _OPTIMISM = 60  # labels' worth by which learned rates flatter their own left-out scores
 _ROWS_PER_LABEL = 40  # with more, most rows are far from any label, and the spreading leads
+_IF_LINEAR = np.array([0.25, 2.0, 0.25, 1.0])  # factors on the prior: a linear regression leads
 _STEPS = (2, 100)  # a mean walk passes about two labels, and a longer one leaves its class
 
 
@@ -73,7 +74,8 @@ class EnsemblePredictor(Predictor):
         found, squares = backend.index(points[order]).nearest(points, k)
         steps = steps_to(order[found], squares, len(X))
         experts = _experts(values, spread_left_out(steps, data, self._length(y)), y)
-        state["weights"] = stack(experts[:, labeled], y[labeled], trust(data)[labeled], _prior(y))
+        prior = _prior(y) * (_IF_LINEAR if "linear" in state else 1.0)
+        state["weights"] = stack(experts[:, labeled], y[labeled], trust(data)[labeled], prior)
         state["weights"][0] *= len(labeled) / (len(labeled) + _OPTIMISM)
         scaled = replace(data, X=X * state["scales"][0])
         noises = state["ridges"][0] / trust(data)[labeled]

@@ -1,7 +1,8 @@
 """The default predictor's two kernel regressions, held as plain arrays.
 
 The first scales each feature by its learned relevance, which finds the few that matter among many.
-The second takes the coordinates of the basis `discriminant`, which need fewer labels.
+The second takes the coordinates of the basis `discriminant`, which need fewer labels. With far
+more features than rows, all rows are about equally far apart, and the second is linear instead.
 """
 
 from dataclasses import replace
@@ -13,7 +14,7 @@ from metricprop._typing import Floats, Ints, State
 from metricprop._weights import trust
 from metricprop.interfaces import Backend, Data
 from metricprop.predictors._guessed import relevance
-from metricprop.predictors._regression import Regression, predict, regress
+from metricprop.predictors._regression import Kernel, Regression, kernel, linear, predict, regress
 from metricprop.predictors._relevance import determine_relevance, mean_gaps
 from metricprop.predictors._stacking import folds
 
@@ -22,6 +23,10 @@ _FIRST_RIDGE, _HALVING_LABELS, _MOST_RIDGE = 0.3, 400, 0.5
 _MEAN_DISTANCE = 0.5  # half of where the first starts, so that one is smooth and one is sharp
 # With fewer labels than this, directions that were fitted to a row's label give it away.
 _LABELS_PER_FEATURE, _MOST_CROSS_FITTED = 10, 2_000
+_WIDE, _LINEAR_RIDGE = (
+    3,
+    0.03,
+)  # features for each row; and a ridge that lets it all but interpolate
 _SCREEN = 8  # anchors around an added label, which confine its effect as all the others would
 
 
@@ -38,9 +43,15 @@ def fit(data: Data, ridge: float | None) -> tuple[State, Floats]:
         "ridges": np.array([ridge or noise, ridge or np.clip(noise, least, _MOST_RIDGE)]),
         "relevance": relevance(data.X, rates, scales, count),
     }
+    if width >= _WIDE * len(data.X):
+        state["scales"][1], state["ridges"][1] = (
+            _standardized(data.X, scales),
+            ridge or _LINEAR_RIDGE,
+        )
+        state |= {"directions": directions[:, :0], "linear": np.ones(1)}
     left_out = _regress(state, anchors, np.array([targets, targets]), trusted, data.backend, "")
-    if count < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED):
-        left_out[1] = _cross_fitted(data, state["ridges"][1])
+    if "linear" in state or count < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED):
+        left_out[1] = _cross_fitted(data, state)
     return state, left_out
 
 
@@ -50,7 +61,7 @@ def values(state: State, X: Floats, anchors: Floats, backend: Backend, prefix: s
     for number in range(2):
         regression = Regression(*(state[f"{prefix}{name} {number}"] for name in Regression._fields))
         points, own = (_points(state, number, rows - anchors[0]) for rows in (X, anchors))
-        found.append(predict(regression, points, own, backend))
+        found.append(predict(regression, points, own, backend, _kernel(state, number)))
     return np.array(found)
 
 
@@ -84,7 +95,15 @@ def _discriminant(data: Data) -> tuple[Floats, Floats]:
     return basis[:, :-width].toarray(), basis[:, -width:].diagonal()
 
 
-def _cross_fitted(data: Data, ridge: float) -> Floats:
+def _standardized(X: Floats, scales: Floats) -> Floats:
+    """Return the scales for features of equal spread, with a total variance of 1."""
+    spreads = X.std(axis=0)
+    # The small share keeps a feature that hardly varies from being blown up.
+    scales = scales / (spreads + spreads.mean() / 10 + np.finfo(float).eps)
+    return np.asarray(scales / (np.linalg.norm(scales * spreads) or 1.0))
+
+
+def _cross_fitted(data: Data, state: State) -> Floats:
     """Return the second regression's values at each fold of the labelled rows, from the others."""
     X, y = data.X[data.labeled], data.y[data.labeled]
     targets, fold, trusted = centred(y), folds(y), trust(data)[data.labeled]
@@ -92,10 +111,12 @@ def _cross_fitted(data: Data, ridge: float) -> Floats:
     for hidden in (fold == number for number in np.unique(fold) if fold.any()):
         shown = replace(data, X=X, y=np.where(hidden, -1, y), sample_weight=trusted)
         directions, scales = _discriminant(shown)
-        points = np.hstack([X @ directions, X * scales])
-        noises = ridge / trusted[~hidden]
-        regression, _ = regress(points[~hidden], targets[~hidden], noises, data.backend)
-        left_out[hidden] = predict(regression, points[hidden], points[~hidden], data.backend)
+        if "linear" in state:
+            directions, scales = directions[:, :0], _standardized(data.X, scales)
+        points, tools = np.hstack([X @ directions, X * scales]), (data.backend, _kernel(state, 1))
+        noises = state["ridges"][1] / trusted[~hidden]
+        regression, _ = regress(points[~hidden], targets[~hidden], noises, *tools)
+        left_out[hidden] = predict(regression, points[hidden], points[~hidden], *tools)
     return left_out
 
 
@@ -106,9 +127,14 @@ def _regress(
     for number, ridge in enumerate(state["ridges"]):
         # From the first anchor, so that a basis's offset makes no difference.
         points = _points(state, number, anchors - anchors[0])
-        regression, left_out[number] = regress(points, targets[number], ridge / trusted, backend)
+        tools = backend, _kernel(state, number)
+        regression, left_out[number] = regress(points, targets[number], ridge / trusted, *tools)
         state |= {f"{prefix}{name} {number}": array for name, array in regression._asdict().items()}
     return left_out
+
+
+def _kernel(state: State, number: int) -> Kernel:
+    return linear if number and "linear" in state else kernel
 
 
 def _points(state: State, number: int, X: Floats) -> Floats:

@@ -49,6 +49,12 @@ def matern(points: Floats, anchors: Floats, backend: Backend) -> Floats:
     return values
 
 
+def linear(points: Floats, anchors: Floats, backend: Backend) -> Floats:
+    """Return a third K, of inner products about the anchors' mean."""
+    centre = anchors.mean(axis=0)
+    return np.asarray((points - centre) @ (anchors - centre).T)
+
+
 def regress(
     anchors: Floats, targets: Floats, noises: Floats, backend: Backend, kernel: Kernel = kernel
 ) -> tuple[Regression, Floats]:
