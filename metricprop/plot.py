@@ -8,7 +8,8 @@ import numpy as np
 
 from metricprop._checks import require_choice, require_count
 from metricprop._errors import InputError, MetricPropError, suggest
-from metricprop._estimator import MetricPropagation, fitted
+from metricprop._estimator import MetricPropagation, Model, fitted
+from metricprop._preprocess import slices
 from metricprop._typing import Floats, Ints
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class _NoMatplotlibError(MetricPropError, ImportError):
 
 
 def ellipses(
-    model: MetricPropagation,
+    model: Model,
     X: Any,
     *,
     columns: Sequence[str | int] | None = None,
@@ -73,7 +74,7 @@ def ellipses(
 
 
 def neighbors(
-    model: MetricPropagation,
+    model: Model,
     X: Any,
     row: int,
     *,
@@ -115,6 +116,7 @@ def neighbors(
         "Learned": result.field.nearest(query, k, "symmetric", exclude=own)[0][0],
     }
     before, after = _new_axes(2) if axes is None else axes
+    has_classes = len(getattr(model, "classes_", ())) > 0
     (codes, _), (x, y) = _classes(model), view.points.T
     for ax, (title, near) in zip((before, after), found.items(), strict=True):
         colours = _scatter(ax, model, view, legend=ax is after, alpha=0.35)
@@ -123,12 +125,12 @@ def neighbors(
         ax.scatter(x[near], y[near], c=colours[near], s=45, edgecolors="black", zorder=3)
         ax.scatter(x[own], y[own], c=colours[own], s=220, marker="*", ec="black", zorder=4)
         alike = f": {(codes[near] == codes[row]).sum()} of {k} in its class"
-        ax.set_title(f"{title} neighbours of row {row}{alike if len(model.classes_) else ''}")
+        ax.set_title(f"{title} neighbours of row {row}{alike if has_classes else ''}")
     return before, after
 
 
 def weights(
-    model: MetricPropagation,
+    model: Model,
     *,
     by: Literal["row", "class"] = "row",
     n_columns: int = 25,
@@ -172,7 +174,7 @@ def weights(
     return ax
 
 
-def convergence(model: MetricPropagation, *, ax: "Axes | None" = None) -> "Axes":
+def convergence(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     """Draw how far the objective was from its final value each time the solver looked.
 
     Examples:
@@ -219,7 +221,7 @@ class _View:
     labels: list[str]
 
 
-def _view(model: MetricPropagation, X: Any, columns: Sequence[str | int] | None) -> _View:
+def _view(model: Model, X: Any, columns: Sequence[str | int] | None) -> _View:
     encoder, result = fitted(model)
     raw, projection = encoder.read(X), result.projection
     features = encoder.scale(raw)
@@ -267,16 +269,18 @@ def _spread(points: Floats, count: int) -> Ints:
     return np.array(chosen)
 
 
-def _classes(model: MetricPropagation) -> tuple[Ints, list[str]]:
+def _classes(model: Model) -> tuple[Ints, list[str]]:
     """Return each fitted row's given or inferred class, and the names of the classes."""
+    if not isinstance(model, MetricPropagation):
+        codes, values = slices(model.transduction_), model.transduction_
+        ranges = (values[codes == code] for code in range(codes.max() + 1))
+        return codes, [f"{own.min():.3g} to {own.max():.3g}" for own in ranges]
     if not len(model.classes_):
         return np.zeros(len(model.field_.points), np.intp), ["all rows"]
     return model.label_distributions_.argmax(axis=1), [_literal(name) for name in model.classes_]
 
 
-def _scatter(
-    ax: "Axes", model: MetricPropagation, view: _View, *, legend: bool, alpha: float = 0.8
-) -> Floats:
+def _scatter(ax: "Axes", model: Model, view: _View, *, legend: bool, alpha: float = 0.8) -> Floats:
     """Draw the rows, large if their label was given, and return their colours."""
     from matplotlib import colormaps
     from matplotlib.lines import Line2D

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.datasets import load_iris, load_wine
-from sklearn.dummy import DummyClassifier
+from sklearn.datasets import load_iris, load_wine, make_friedman1
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.pipeline import make_pipeline
@@ -236,3 +236,17 @@ def test_the_paired_test_keeps_its_level_and_finds_a_real_difference(labeled):
 def test_bad_arguments_are_named(changes, message):
     with pytest.raises(mp.InputError, match=message):
         compare(**{"estimators": {"a": NearestCentroid()}, "datasets": {"iris": IRIS}} | changes)
+
+
+def test_regressors_are_compared_by_rmse_over_the_spread():
+    X, y = make_friedman1(120, 5, random_state=0)
+    methods = {"ours": mp.MetricPropagationRegressor(), "zero": DummyRegressor(strategy="constant")}
+    methods["zero"].set_params(constant=0)
+    found = compare(methods, {"friedman": (X, y)}, 40, 4, verbose=False)
+    errors = found.scores.groupby("method")["error"].mean()
+    assert errors["zero"] == pytest.approx(np.sqrt(np.mean(y**2)) / y.std(), rel=0.02)
+    assert 0 < errors["ours"] < 0.5
+    assert (found.sizes, found.wins.loc["ours", "zero"]) == ({"friedman": (40, 80)}, "1/0/0")
+    assert "RMSE" in repr(found)
+    with pytest.raises(mp.InputError, match="mixes classifiers and regressors"):
+        compare(methods | {"class": DummyClassifier()}, {"friedman": (X, y)})

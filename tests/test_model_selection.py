@@ -3,7 +3,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.datasets import make_friedman1
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import f1_score, log_loss
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
@@ -193,3 +194,16 @@ def test_mistakes_in_a_search_are_named():
     ]:
         with pytest.raises(mp.InputError, match=message):
             search.fit(X, Y)
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+def test_a_search_of_a_regressor_scores_as_scikit_learn_s(scoring):
+    X, y = make_friedman1(70, 5, random_state=0)
+    y[50:], grid = np.nan, {"predictor__ridge": [0.01, 3.0]}
+    model, folds = mp.MetricPropagationRegressor(), LabeledKFold(3)
+    ours = MetricSearchCV(model, grid, scoring=scoring, cv=3).fit(X, y)
+    theirs = GridSearchCV(model, grid, scoring=scoring, cv=folds).fit(X, y)
+    np.testing.assert_allclose(*(each.cv_results_["mean_test_score"] for each in (ours, theirs)))
+    assert ours.score(X, y) == pytest.approx(theirs.score(X[:50], y[:50]))
+    assert (is_regressor(ours), hasattr(ours, "predict_proba")) == (True, False)
+    assert ours.predict_interval(X[:3]).shape == (3, 2)

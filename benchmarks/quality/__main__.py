@@ -19,6 +19,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import peers
+import regression
+import retrieval
 import tables
 from measures import figures, region_auc
 from scipy.spatial.distance import cdist
@@ -68,6 +70,7 @@ class Part:
     repeats: int
     neighbours: bool = True
     preprocess: str = "minmax"  # no scaling matters to trees
+    ours: tuple[str, ...] = tuple(SETTINGS)
 
 
 SHARES = {"1/10": 1 / 10, "2/3": 2 / 3}
@@ -83,6 +86,8 @@ PARTS = {
         False,
         "auto",
     ),
+    "genes": Part(tables.genes, {**SHARES, "3/10": 0.3}, ("forest", "logistic"), 20, False, "auto"),
+    "regression": Part(tables.numeric, SHARES, ("catboost", "forest"), 2, ours=("default",)),
 }
 
 
@@ -129,14 +134,18 @@ class Contender:
     def __call__(self, task):
         warnings.simplefilter("ignore")  # the splits leave tiny classes by design
         start, X, y, method = time.process_time(), task.X, task.y, self.method
-        peer = isinstance(method, str)
-        answer = getattr(peers, method)(X, y, task.seed) if peer else ours(X, y, method, task.seed)
+        if task.targets is not None:
+            answer = regression.answer(method, task)
+        elif isinstance(method, str):
+            answer = getattr(peers, method)(X, y, task.seed)
+        else:
+            answer = ours(X, y, method, task.seed)
         seconds = time.process_time() - start
         return Answer(classes=answer["labels"], seconds=seconds, figures=partial(figures, answer))
 
     def code(self):
         own = "peers" if isinstance(self.method, str) else "metricprop"
-        return fingerprint.of_modules(own, "measures", Split.__module__)
+        return fingerprint.of_modules(own, "measures", "regression", Split.__module__)
 
 
 def cells(part, methods, options):
@@ -144,7 +153,7 @@ def cells(part, methods, options):
         if options.sets and dataset.name not in options.sets:
             continue
         features = dataset.preprocessed(part.preprocess)
-        for name in filter(methods.__contains__, (*SETTINGS, *part.peers)):
+        for name in filter(methods.__contains__, (*part.ours, *part.peers)):
             method, shown = (SETTINGS[name], dataset) if name in SETTINGS else (name, features)
             if name in SETTINGS and not part.neighbours:
                 method = method | {"labels only": True}
@@ -182,6 +191,13 @@ def regions(methods, options):
     return pd.DataFrame(rows)
 
 
+OTHERS = {  # the parts that race no stored runs, each with its main figure
+    "regions": (regions, "AUC"),
+    "numeric-regions": (regression.regions, "AUC"),
+    "retrieval": (retrieval.feedback, "precision"),
+}
+
+
 def table(frame):
     cells = frame.map(lambda value: "" if np.isnan(value) else reports.decimals(value))
     cells = cells.reset_index()
@@ -192,7 +208,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parts = ["regions", *PARTS]
+    parts = [*OTHERS, *PARTS]
     methods = [*OURS, *dict.fromkeys(peer for part in PARTS.values() for peer in part.peers)]
     listed = {"type": lambda text: text.split(","), "action": "extend", "default": []}
     parser.add_argument("folder", type=Path)
@@ -207,9 +223,8 @@ def main():
     named = [m for name in options.methods for m in (ABLATION if name == "ablation" else [name])]
     methods = choose(named or methods, [*methods, *ABLATION], "method")
     for name in choose(options.parts, parts, "part"):
-        runs = (
-            regions(methods, options) if name == "regions" else race(PARTS[name], methods, options)
-        )
+        run, figure = OTHERS.get(name) or (partial(race, PARTS[name]), "error")
+        runs = run(methods, options)
         if runs.empty:
             continue
         by_set = runs.groupby(["labels", "set", "method"], sort=False).mean()
@@ -218,7 +233,7 @@ def main():
             .mean()
             .sort_index(level=0, sort_remaining=False)
         )
-        detail = by_set["AUC" if name == "regions" else "error"].unstack(sort=False)
+        detail = by_set[figure].unstack(sort=False)
         text = f"## {name}\n\n{table(means)}\n{table(detail.sort_index())}"
         reports.write(options.output / f"{name}.csv", runs)
         reports.write(options.output / f"{name}.md", text)

@@ -10,6 +10,9 @@ _LEAST_CHANCE = 1e-15  # as scikit-learn's log-loss clips
 def figures(answer, truth):
     """Return whichever figures the answer allows, beside its error."""
     found = {}
+    if "ends" in answer:
+        low, high = answer["ends"].T
+        found["within the interval"] = np.mean((low <= truth) & (truth <= high))
     if "shares" in answer:
         shares = np.pad(answer["shares"], ((0, 0), (0, truth.max())))  # for classes with no label
         chances = np.maximum(shares[np.arange(len(truth)), truth], _LEAST_CHANCE)

@@ -9,6 +9,7 @@ from sklearn import datasets as bundled
 
 from metricprop._comparison import Dataset
 from metricprop._experiments import datasets
+from metricprop._preprocess import slices
 
 SMALL, LARGE = 1_000, 5_000
 """The most rows of a small table, and the rows that are drawn from a larger one."""
@@ -51,18 +52,35 @@ def wide(folder: Path) -> list[Dataset]:
     return [*(_parquet(folder / "wide" / f"{name}.parquet") for name in names), digits]
 
 
+def genes(folder: Path) -> list[Dataset]:
+    return [_parquet(path) for path in sorted((folder / "wide").glob("genes-*.parquet"))]
+
+
+def collections(folder: Path) -> list[Dataset]:
+    return [_parquet(folder / "wide" / f"{name}.parquet") for name in ("corel", "banking77")]
+
+
+def numeric(folder: Path) -> list[Dataset]:
+    loaded = []
+    for path in sorted((folder / "regression").glob("*.parquet")):
+        table = pd.read_parquet(path)
+        targets = table.pop("target").to_numpy(float)
+        loaded.append(Dataset(name=path.stem, X=table, y=slices(targets), targets=targets))
+    return loaded
+
+
 def planted(rule: str, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """Return 1,500 rows of 12 columns, their classes, and which column decides in which row.
+    """Return 1,500 rows of 12 columns, their targets, and which column decides in which row.
 
     Column 0 cuts the rows into regions, and in each the class follows a rule on its own columns.
     """
-    n_regions, n_columns, decide = RULES[rule]
+    n_regions, n_columns, decide = (RULES | NUMERIC_RULES)[rule]
     X = np.random.default_rng(seed).uniform(-1, 1, (1_500, 12))
     region = ((X[:, 0] + 1) / 2 * n_regions).astype(int)
     own = 1 + n_columns * region[:, None] + np.arange(n_columns)
     decides = np.zeros(X.shape, bool)
     np.put_along_axis(decides, own, True, axis=1)
-    return pd.DataFrame(X), decide(*np.take_along_axis(X, own, axis=1).T).astype(int), decides
+    return pd.DataFrame(X), 1 * decide(*np.take_along_axis(X, own, axis=1).T), decides
 
 
 RULES = {
@@ -71,6 +89,13 @@ RULES = {
     "diagonals": (3, 2, lambda a, b: a + b > 0),
     "checkers": (2, 2, lambda a, b: a * b > 0),
     "discs": (2, 2, lambda a, b: a**2 + b**2 < 2 / np.pi),
+}
+NUMERIC_RULES = {
+    "slopes": (3, 1, lambda a: a),
+    "waves": (2, 1, lambda a: np.sin(3 * a)),
+    "sums": (3, 2, lambda a, b: a + b),
+    "products": (2, 2, lambda a, b: 2 * a * b),
+    "bowls": (2, 2, lambda a, b: a**2 + b**2 - 2 / 3),
 }
 
 

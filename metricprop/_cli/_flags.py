@@ -4,17 +4,17 @@ import ast
 import inspect
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass
+from enum import StrEnum
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import metricprop
 from metricprop._errors import InputError
 
 if TYPE_CHECKING:
-    from metricprop import MetricPropagation
+    from metricprop._estimator import Model
     from metricprop._io import ReadOptions
 
 _WORDS = {"none": None, "true": True, "false": False}
@@ -49,11 +49,21 @@ def _reading(name: str, metavar: str | None, text: str) -> Any:
     return _flag("Reading the file (found from its content unless given)", name, metavar, text)
 
 
+class Task(StrEnum):
+    """What the target holds."""
+
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Columns:
     """Which column holds the labels, and which are no features."""
 
     target: Annotated[str, _column("--target", "COLUMN", "The column of labels.", "-t")]
+    task: Annotated[
+        Task, _column("--task", "TASK", "regression if the target holds amounts, not classes.")
+    ] = Task.CLASSIFICATION
     unlabeled: Annotated[
         list[str] | None,
         _column("--unlabeled", "TEXT", "What marks a row without a label, beside an empty cell."),
@@ -77,8 +87,10 @@ class Method:
     seed: Annotated[int, _method("--seed", "N", "The seed of all randomness; 0 unless given.")] = 0
     jobs: Annotated[int | None, _method("--jobs", "N", "Threads to use; by default all.")] = None
 
-    def model(self) -> "MetricPropagation":
+    def model(self, task: Task = Task.CLASSIFICATION) -> "Model":
         """Return the unfitted model. In a file, only the flags say what is unlabelled."""
+        from metricprop._estimator import MetricPropagation, MetricPropagationRegressor, assemble
+
         if not 0 <= self.seed < 2**32:
             raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}.")
         given = dict(map(_setting, self.settings or ()))
@@ -86,8 +98,8 @@ class Method:
             if name in given:
                 raise InputError(f"--set does not reach {name}. Pass {flag}.")
         parameters = {"unlabeled": None, "random_state": self.seed, "n_jobs": self.jobs, **given}
-        model: MetricPropagation = metricprop.recipe(self.recipe, **parameters)
-        return model
+        new = MetricPropagationRegressor() if task == Task.REGRESSION else MetricPropagation()
+        return assemble(new, self.recipe, parameters)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,9 @@
 """The `label` command."""
 
+import metricprop
 from metricprop._cli._console import progress, say
 from metricprop._cli._files import Output
 from metricprop._cli._flags import Columns, File, Method, Quiet, Reading
-
-_DOUBT = 0.6
 
 
 def label(
@@ -15,35 +14,25 @@ def label(
     reading: Reading,
     quiet: Quiet = False,
 ) -> None:
-    """Fill in a table's missing labels, and add each one's confidence."""
-    import pandas as pd
-
+    """Fill in a table's missing labels or values, and add how sure each one is."""
+    from metricprop._cli._answers import filled_labels, filled_values
     from metricprop._cli._training import read_training, scaling_note
 
     destination.check(file)
     with progress("Reading", quiet=quiet) as report:
-        model = method.model()
+        model = method.model(columns.task)
         data = read_training(file, columns, reading)
         report(f"Fitting {data}")
         model.fit(data.X, data.y)
 
-    rows, unknown = data.y.index, data.y.isna()
-    confidence = pd.Series(model.label_distributions_.max(axis=1), rows).round(4)
-    # A label is filled in with a copy of a cell that has it, in the file's own spelling and type.
-    given = data.y[~unknown].drop_duplicates()
-    example = pd.Series(given.index, given.to_numpy())
-    source = pd.Series(data.table.cells.index, data.table.cells.index)
-    source[rows[unknown]] = example[model.transduction_[unknown]].to_numpy()
-    cells, position = data.table.cells.copy(), data.table.names.index(data.target)
-    cells.isetitem(position, cells.iloc[:, position].loc[source].array)
-    added = {
-        f"{data.target}_confidence": confidence,
-        f"{data.target}_filled": unknown.reindex(cells.index, fill_value=False),
-    }
-    destination.write(data.table, cells, added)
-
+    if isinstance(model, metricprop.MetricPropagation):
+        filled, added, summary = filled_labels(model, data)
+    else:
+        filled, added, summary = filled_values(model, data)
+    cells = data.table.cells.copy()
+    cells.isetitem(data.table.names.index(data.target), filled.array)
+    added["filled"] = data.y.isna().reindex(cells.index, fill_value=False)
+    destination.write(data.table, cells, {f"{data.target}_{k}": v for k, v in added.items()})
     if not quiet:
-        doubtful = (confidence < _DOUBT).sum()
-        say(f"Read {data}.{scaling_note(model)}\nSolution: {model.certificate_}.")
-        say(f"Filled in {unknown.sum():,} labels, {doubtful:,} with a confidence below {_DOUBT}.")
-        say("`metricprop evaluate` estimates how many are wrong.")
+        say(f"Read {data}.{scaling_note(model)}\nSolution: {model.certificate_}.\n{summary}")
+        say("`metricprop evaluate` estimates their error.")

@@ -8,7 +8,7 @@ import typer
 import metricprop
 from metricprop._cli._console import progress, say
 from metricprop._cli._files import Output, check_destination
-from metricprop._cli._flags import Columns, File, Force, Method, Quiet, Reading
+from metricprop._cli._flags import Columns, File, Force, Method, Quiet, Reading, Task
 from metricprop._errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def fit(
         raise InputError("A model is not written to standard output. Give --output a file name.")
     check_destination(output, [file], force=force)
     with progress("Reading", quiet=quiet) as report:
-        model = method.model()
+        model = method.model(columns.task)
         data = read_training(file, columns, reading)
         report(f"Fitting {data}")
         model.fit(data.X, data.y).save(output)
@@ -49,11 +49,13 @@ def predict(
     file: File,
     destination: Output,
     reading: Reading,
+    task: Annotated[
+        Task | None, typer.Option(help="Refuse a model of the other task.", show_default=False)
+    ] = None,
     quiet: Quiet = False,
 ) -> None:
     """Label the rows of a table with a saved model."""
-    import pandas as pd
-
+    from metricprop._cli._answers import predictions
     from metricprop._cli._training import refuse_infinity
     from metricprop._estimator import fitted
     from metricprop._io import open_table
@@ -61,15 +63,14 @@ def predict(
     destination.check(model_file, file)
     with progress("Predicting", quiet=quiet):
         model = metricprop.load(model_file)
+        own = Task.CLASSIFICATION if hasattr(model, "classes_") else Task.REGRESSION
+        if task not in (None, own):
+            raise InputError(f"{model_file} was fitted for {own}. Fit again with --task {task}.")
         encoder = fitted(model)[0]
         expected = [column.name for column in encoder.columns if column.width]
         table = open_table(file, reading.options(), expected=expected)
         X = refuse_infinity(_features(table, encoder))
-        shares = model.predict_proba(X)
-    added = {
-        "prediction": pd.Series(model.classes_[shares.argmax(axis=1)], X.index, dtype=object),
-        "confidence": pd.Series(shares.max(axis=1), X.index).round(4),
-    }
+        added = predictions(model, X)
     destination.write(table, table.cells, added)
     if not quiet:
         say(f"Labelled {len(X):,} rows.")

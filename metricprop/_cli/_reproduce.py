@@ -21,7 +21,7 @@ def _names(values: list[str] | None) -> list[str]:
 @app.command("ismets", help="ISMETS, AAAI 2016: Table 1, amount of labels, bases, two moons, time.")
 def _reproduce(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(help="ARFF or CSV files, and optionally index.csv.")],
+    folder: Annotated[Path, typer.Argument(help="Data files, and optionally index.csv.")],
     output: Annotated[
         Path | None,
         typer.Option(help="Where results and stored runs go.", show_default="results/PAPER"),
@@ -29,6 +29,9 @@ def _reproduce(
     sets: Annotated[
         list[str] | None,
         typer.Option(help="Names with commas between, or 'all'.", show_default="the paper's"),
+    ] = None,
+    stand_ins: Annotated[
+        Path | None, typer.Option(help="Another folder, with the stand-ins for images or genes.")
     ] = None,
     methods: Annotated[
         list[str] | None,
@@ -93,6 +96,7 @@ def _reproduce(
             repeats=repeats or (_QUICK_REPEATS if quick else _REPEATS),
             caps=_names(cap),
             quick=quick,
+            stand_ins=stand_ins,
         )
     table = results[results["study"] == "table"].dropna(subset="error")
     if len(table):

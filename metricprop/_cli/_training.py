@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
-from metricprop._cli._flags import Columns, Reading
+from metricprop._cli._flags import Columns, Reading, Task
 from metricprop._errors import InputError
-from metricprop._estimator import MetricPropagation
+from metricprop._estimator import Model
 from metricprop._io import DOUBTFUL, MISSING, Column, Table, as_text, fold, note, open_table, tidy
 
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}", re.ASCII)
@@ -27,7 +27,7 @@ class Training:
         table: The file's cells.
         target: The name of the column of labels.
         X: The features, indexed by row number.
-        y: The labels, or None.
+        y: The labels, or None; in a regression the numbers, or NaN.
     """
 
     table: Table
@@ -35,9 +35,15 @@ class Training:
     X: pd.DataFrame
     y: Column
 
+    @property
+    def cells(self) -> Column:
+        """The target's column as the file has it."""
+        return self.table.cells.iloc[:, self.table.names.index(self.target)]
+
     def __str__(self) -> str:
+        classes = f" in {self.y.nunique():,} classes" * (self.y.dtype == object)
         return (
-            f"{len(self.y):,} rows, {self.y.count():,} labelled in {self.y.nunique():,} classes; "
+            f"{len(self.y):,} rows, {self.y.count():,} labelled{classes}; "
             f"{self.X.shape[1]:,} columns to learn from"
         )
 
@@ -46,11 +52,13 @@ def read_training(file: Path, columns: Columns, reading: Reading) -> Training:
     """Read a file and set its labels apart."""
     table = open_table(file, reading.options(), expected=[columns.target])
     target = table.find(columns.target)
-    y = _read_labels(table, target, columns.unlabeled)
+    read = _read_amounts if columns.task == Task.REGRESSION else _read_labels
+    y = read(table, target, columns.unlabeled)
     dropped = {target}
     for given in columns.drop or ():
         dropped.update(map(table.find, [given] if table.match(given) else given.split(",")))
-    ours = re.compile(rf"{re.escape(target)}_(confidence|filled)(\.\d+)?")
+    ends = "|low|high" * (f"{target}_filled" in table.data.columns)
+    ours = re.compile(rf"{re.escape(target)}_(confidence|filled{ends})(\.\d+)?")
     for name in filter(ours.fullmatch, table.data.columns):
         note(f"Column {name!r} is the result of an earlier run, and was not used.")
         dropped.add(name)
@@ -68,7 +76,7 @@ def read_training(file: Path, columns: Columns, reading: Reading) -> Training:
     return Training(table=table, target=target, X=X, y=y)
 
 
-def scaling_note(model: MetricPropagation) -> str:
+def scaling_note(model: Model) -> str:
     """Say so if the data led a model to scale its columns together."""
     if (model.preprocess, model.scaling_) != ("auto", "shared"):
         return ""
@@ -84,6 +92,19 @@ def refuse_infinity(X: pd.DataFrame) -> pd.DataFrame:
                 f"--missing={column[infinite].iloc[0]} if it is a gap."
             )
     return X
+
+
+def _read_amounts(table: Table, target: str, markers: list[str] | None) -> Column:
+    gaps = [*table.options.missing, *map(tidy, markers or ())]
+    y = replace(table, options=replace(table.options, missing=gaps)).values([target])[target]
+    if y.dtype.kind not in "iuf":
+        raise InputError(
+            f"Column {target!r} has {y.dropna().iloc[0]!r}, but --task regression needs numbers. "
+            "Leave that flag out if these are classes."
+        )
+    if y.count() < 2:
+        raise InputError(f"Column {target!r} has {y.count()} values. Give at least two.")
+    return refuse_infinity(y.astype(float).to_frame())[target]
 
 
 def _read_labels(table: Table, target: str, markers: list[str] | None) -> Column:
@@ -129,11 +150,15 @@ def _check_classes(counts: Counter[str], target: str) -> None:
         found = f"only the label {next(iter(counts))!r}" if counts else "no labels"
         raise InputError(f"Column {target!r} has {found}. Label rows of at least two classes.")
     numeric = all(map(_DECIMAL.fullmatch, counts))
+    found = f"Column {target!r} has {len(counts):,} different values in {counts.total():,} rows"
+    remedy = "If they are amounts, pass --task regression."
     if len(counts) > max(_FEW_CLASSES, (0.5 if numeric else 0.9) * counts.total()):
         raise InputError(
-            f"Column {target!r} has {len(counts):,} different values in {counts.total():,} rows, "
-            "like a measurement or an identifier. --target must name a column of classes."
+            f"{found}, like a measurement or an identifier. --target must name a column of "
+            f"classes. {remedy}"
         )
+    if numeric and len(counts) > min(_FEW_CLASSES, max(2, counts.total() / 2)):
+        note(f"{found}, which were read as classes. {remedy}")
     spellings: dict[str, str] = {}
     for text, _ in counts.most_common():
         usual = spellings.setdefault(fold(text).rstrip("."), text)

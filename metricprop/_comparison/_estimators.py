@@ -1,4 +1,4 @@
-"""Any scikit-learn classifier as a method."""
+"""Any scikit-learn classifier or regressor as a method."""
 
 import time
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from sklearn.base import clone
 from metricprop._comparison import _fingerprint
 from metricprop._comparison._splits import Task
 from metricprop._comparison._trials import Answer
-from metricprop._estimator import MetricPropagation, for_rows
+from metricprop._estimator import MetricPropagation, Model, for_rows
 from metricprop._typing import Ints
 
 
@@ -20,7 +20,7 @@ class Estimator:
 
     Parameters:
         classes: The labels that the task's numbers stand for.
-        semi_supervised: Whether it also gets unlabelled rows, marked -1.
+        semi_supervised: Whether it also gets unlabelled rows, marked -1 or NaN.
         inductive: Whether the test rows are kept from it until it predicts.
     """
 
@@ -34,8 +34,9 @@ class Estimator:
                 by_number = {i: value.get(label, 1.0) for i, label in enumerate(classes)}
                 self._estimator.set_params(**{name: by_number})
         for part in (self._estimator, *self._estimator.get_params().values()):
-            if isinstance(part, MetricPropagation):
-                part.set_params(unlabeled=-1, n_jobs=part.n_jobs or 1)
+            if isinstance(part, Model):
+                marker = -1 if isinstance(part, MetricPropagation) else None
+                part.set_params(unlabeled=marker, n_jobs=part.n_jobs or 1)
         self._settings, self._code = _fingerprint.of_estimator(self._estimator)
 
     def __repr__(self) -> str:
@@ -47,17 +48,17 @@ class Estimator:
     def __call__(self, task: Task) -> Answer:
         rows = np.arange(len(task.y)) if self._semi_supervised else task.labeled
         rows = np.setdiff1d(rows, task.test) if self._inductive else rows
-        ours = isinstance(self._estimator, MetricPropagation)
+        ours = isinstance(self._estimator, Model)
         model = for_rows(self._estimator, rows, len(task.y)) if ours else clone(self._estimator)
         unseeded = [
             n for n, v in model.get_params().items() if _last(n) == "random_state" and v is None
         ]
         model.set_params(**dict.fromkeys(unseeded, task.seed))
         start = time.perf_counter()
-        model.fit(_take(task.X, rows), task.y[rows])
+        model.fit(_take(task.X, rows), (task.y if task.targets is None else task.targets)[rows])
         known = getattr(innermost(model), "transduction_", None)
         # Self-training leaves the rows that it is unsure of at -1.
-        if self._inductive or known is None or (known < 0).any():
+        if self._inductive or known is None or (task.targets is None and (known < 0).any()):
             classes = model.predict(_take(task.X, task.test))
         else:
             classes = known[task.test]

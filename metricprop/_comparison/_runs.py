@@ -13,7 +13,6 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from joblib import Parallel, delayed, parallel_config
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
@@ -46,15 +45,15 @@ class Run:
         """Fit and score on one thread, so that neither sums nor times depend on the worker."""
         threadpool_limits(1)  # Never undone here: a worker's other threads may be mid-run.
         code = self.method.code()
-        task = self.split.task(self.dataset.X, self.dataset.y, self.repeat)
+        task = self.dataset.task(self.split, self.repeat)
         with parallel_config(backend="sequential"), warnings.catch_warnings():
             # Splits leave tiny classes by design, and each solver's status is in the notes.
             warnings.simplefilter("ignore", DataWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
             answer = self.method(task)
-            truth = self.dataset.y[task.test]
+            truth = self.dataset.truth(task.test)
             notes = {**answer.notes, **answer.figures(truth)}
-        error = float(np.mean(answer.classes != truth))
+        error = self.dataset.error(answer.classes, task.test)
         return {"error": error, "seconds": answer.seconds, "notes": notes, "code": code}
 
 

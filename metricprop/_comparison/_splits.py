@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from metricprop._typing import Ints
+from metricprop._typing import Floats, Ints
 
 _SERIES = 1_000_003  # more than any number of repeats
 
@@ -19,12 +19,14 @@ class Task:
         y: The given classes, and -1 for every other row.
         test: The rows to label.
         seed: The seed for any randomness.
+        targets: In a regression, the given numbers, and NaN for every other row.
     """
 
     X: Any
     y: Ints
     test: Ints
     seed: int
+    targets: Floats | None = None
 
     @property
     def labeled(self) -> Ints:

@@ -20,13 +20,15 @@ def errors_by_set(results: pd.DataFrame) -> dict[Any, pd.DataFrame]:
 
 
 def compare(
-    errors: pd.DataFrame, first: str, second: str, sizes: tuple[int, int] | None = None
-) -> int | None:
+    errors: pd.DataFrame, first: str, second: str, sizes: tuple[int, int] | None = None,
+    *, rates: bool = True,
+) -> int | None:  # fmt: skip
     """Return 1, 0 or -1 as `first` wins, ties or loses a two-sided paired t-test at 95%.
 
     Only the repeats that both have count. With fewer than two there is no verdict. Given the
     numbers of labelled and tested rows, it allows for the rows that the splits share. Without
-    them it is the papers' test, which finds a winner between equal methods far too often.
+    them it is the papers' test, which finds a winner between equal methods far too often. If the
+    errors are `rates` of mistakes, more is known of their variance.
     """
     if first not in errors or second not in errors:
         return None
@@ -35,7 +37,8 @@ def compare(
         return None
     variance = gains.var(ddof=1) / len(gains)
     if sizes:
-        variance += _shared(gains.var(ddof=1), errors[[first, second]].mean().sum(), *sizes)
+        total = errors[[first, second]].mean().sum() if rates else math.inf
+        variance += _shared(gains.var(ddof=1), total, *sizes)
     # As a bound and not a p-value, so that equal gains need no division by their zero spread.
     bound = student.ppf(1 - _LEVEL / 2, len(gains) - 1) * math.sqrt(variance)
     return int(np.sign(gains.mean())) if abs(gains.mean()) > bound else 0
@@ -54,11 +57,11 @@ def _shared(variance: float, errors: float, labeled: int, tested: int) -> float:
 
 def win_tie_loss(
     results: pd.DataFrame, first: str, second: str,
-    sizes: Mapping[str, tuple[int, int]] | None = None,
+    sizes: Mapping[str, tuple[int, int]] | None = None, *, rates: bool = True,
 ) -> str:  # fmt: skip
     """Count the sets on which `first` wins, ties and loses, as in "11/5/0"."""
     verdicts = [
-        compare(errors, first, second, sizes[name] if sizes else None)
+        compare(errors, first, second, sizes[name] if sizes else None, rates=rates)
         for name, errors in errors_by_set(results).items()
     ]
     return "/".join(str(verdicts.count(verdict)) for verdict in (1, 0, -1))

@@ -7,30 +7,54 @@ from functools import cached_property
 from typing import Any, Protocol, Self
 
 import joblib
+import numpy as np
 import pandas as pd
+from sklearn.metrics import root_mean_squared_error
 
-from metricprop._comparison._splits import Task
+from metricprop._comparison._splits import Split, Task
 from metricprop._preprocess import fit_encoder
-from metricprop._typing import Ints
+from metricprop._typing import Floats, Ints
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Dataset:
-    """Features, and classes that are numbered from 0. A row of class -1 is never tested."""
+    """Features, and classes that are numbered from 0. A row of class -1 is never tested.
+
+    For a regression it has `targets` too, whose slices are the classes.
+    """
 
     name: str
     X: Any
     y: Ints
+    targets: Floats | None = None
 
     @cached_property
     def digest(self) -> str:
         """A hash of the contents, by which stored runs know their data."""
+        y = self.y if self.targets is None else self.targets
         if not isinstance(self.X, pd.DataFrame):
-            return str(joblib.hash((self.X, self.y)))
+            return str(joblib.hash((self.X, y)))
         # A frame's pickle depends on how it was put together.
         cells = pd.util.hash_pandas_object(self.X, index=False).to_numpy()
         kinds = repr(self.X.dtypes.to_dict()).encode()
-        return hashlib.sha256(kinds + cells.tobytes() + self.y.tobytes()).hexdigest()
+        return hashlib.sha256(kinds + cells.tobytes() + y.tobytes()).hexdigest()
+
+    def task(self, split: Split, repeat: int) -> Task:
+        """Return what one repeat shows."""
+        task = split.task(self.X, self.y, repeat)
+        if self.targets is None:
+            return task
+        return replace(task, targets=np.where(task.y >= 0, self.targets, np.nan))
+
+    def truth(self, rows: Ints) -> Any:
+        """Return some rows' classes or targets."""
+        return (self.y if self.targets is None else self.targets)[rows]
+
+    def error(self, answers: Any, rows: Ints) -> float:
+        """Return the share that is wrong, or the RMSE over the spread of all the targets."""
+        if self.targets is None:
+            return float(np.mean(answers != self.y[rows]))
+        return float(root_mean_squared_error(self.targets[rows], answers) / np.nanstd(self.targets))
 
     def preprocessed(self, preprocess: str) -> Self:
         """Return the set as numbers, scaled over all its rows; no label has a say in that."""
@@ -39,7 +63,7 @@ class Dataset:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Answer:
-    """A method's classes for the test rows, the time that it took, and what it chose.
+    """A method's classes or values for the test rows, the time that it took, and what it chose.
 
     Attributes:
         figures: Takes the test rows' true classes, and returns more notes.

@@ -2,13 +2,14 @@
 
 from metricprop._estimator._base import MetricEstimator, fitted
 from metricprop._estimator._classifier import MetricPropagation, scored_rows
-from metricprop._estimator._factories import assemble, for_rows, fresh_copy, load, recipe
+from metricprop._estimator._factories import Model, assemble, for_rows, fresh_copy, load, recipe
 from metricprop._estimator._regressor import MetricPropagationRegressor
 
 __all__ = [
     "MetricEstimator",
     "MetricPropagation",
     "MetricPropagationRegressor",
+    "Model",
     "assemble",
     "fitted",
     "for_rows",

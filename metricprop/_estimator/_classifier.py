@@ -184,13 +184,13 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
             )
 
 
-def scored_rows(model: MetricPropagation, labels: NDArray[Any]) -> Mask:
+def scored_rows(model: MetricEstimator, labels: NDArray[Any]) -> Mask:
     """Say which test rows have a label."""
     marker = model.unlabeled
     known = _preprocess.labeled_mask(labels, None if marker == "auto" else marker)
     for value in (-1, "-1") if marker == "auto" else ():
         # The fit has settled whether -1 is a class, which a few test labels could not.
-        if value not in model.classes_.tolist():
+        if isinstance(model, MetricPropagation) and value not in model.classes_.tolist():
             known &= _preprocess.labeled_mask(labels, value)
     if not known.any():
         raise InputError("No row of y has a label to score. Use metricprop.model_selection.")

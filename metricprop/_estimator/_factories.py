@@ -15,7 +15,8 @@ from metricprop._host import SLOTS
 from metricprop._model_file import SavedModel
 from metricprop._typing import Ints
 
-Model = TypeVar("Model", bound=MetricEstimator)
+Model = MetricPropagation | MetricPropagationRegressor
+Same = TypeVar("Same", bound=MetricEstimator)
 
 
 def recipe(name: str, /, **parameters: Any) -> MetricPropagation:
@@ -29,7 +30,7 @@ def recipe(name: str, /, **parameters: Any) -> MetricPropagation:
     return assemble(MetricPropagation(), name, parameters)
 
 
-def assemble(model: Model, name: str, parameters: dict[str, Any]) -> Model:
+def assemble(model: Same, name: str, parameters: dict[str, Any]) -> Same:
     """Set a new model to a recipe, with changes."""
     settings = dict(_registry.lookup("recipe", name))
     # A part that the caller replaces takes the recipe's settings for that part with it.
@@ -55,13 +56,13 @@ def load(path: PathLike) -> Any:
     return _model_file.read(path, restore)
 
 
-def fresh_copy(model: Model, changes: dict[str, Any]) -> Model:
+def fresh_copy(model: Same, changes: dict[str, Any]) -> Same:
     """Return an unfitted copy that, unlike a clone, takes pairs and triplets without a warning."""
     copy = type(model)(**clone(model).get_params(deep=False))
     return copy.set_params(**clone(changes, safe=False))
 
 
-def for_rows(model: Model, rows: Ints, count: int) -> Model:
+def for_rows(model: Same, rows: Ints, count: int) -> Same:
     """Return an unfitted copy for some of `count` rows, with their part of any setting by row."""
     settings, cut = model.get_params(), {}
     for name, axes in {"loss__margin": 1, "loss__threshold": 1, "graph__prior": 2}.items():

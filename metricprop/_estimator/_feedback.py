@@ -38,7 +38,7 @@ def adjusted_distances(field: MetricField, query: Queries, marked: Ints, liked: 
     scatter = centring @ gram @ centring
     # Their variance, so that the steps do not depend on the unit of length.
     if not (ridge := np.trace(scatter) / len(gram)) > 0:
-        return plain
+        return np.asarray(plain)
     mean = alike / alike.sum()
     step = np.linalg.solve(scatter / ridge + np.eye(len(gram)), centring @ alike)
     centre, spread = mean + step, np.eye(len(gram))[alike] - mean

@@ -11,7 +11,7 @@ from metricprop._errors import InputError, suggest
 from metricprop._io import read_table
 
 _INDEX = "index.csv"
-_SUFFIXES = (".arff", ".csv")
+_SUFFIXES = (".arff", ".csv", ".parquet")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class Source:
 
 
 def sources(folder: Path) -> dict[str, Source]:
-    """List a folder's ARFF and CSV files by name, as its `index.csv` describes them."""
+    """List a folder's ARFF, CSV and Parquet files by name, as its `index.csv` describes them."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name a folder of ARFF or CSV files.")
     files = [

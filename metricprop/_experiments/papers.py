@@ -57,6 +57,8 @@ class Paper:
         tallies: Its wins, ties and losses over all its sets, by method and rival.
         timings: Its claims about time.
         moons: Whether it draws local metrics on two moons.
+        stand_ins: Public sets in place of its own that could not be found. They have no figures.
+        reduces: Whether it projects a set with more columns than rows on its principal axes.
     """
 
     title: str
@@ -67,6 +69,8 @@ class Paper:
     tallies: Mapping[str, Mapping[str, str]]
     timings: tuple[Timing, ...]
     moons: bool = False
+    stand_ins: tuple[str, ...] = ()
+    reduces: bool = False
 
     def printed(self) -> pd.DataFrame:
         """Return the printed mean errors, as sets by methods."""
@@ -144,6 +148,7 @@ ISD = Paper(
         Timing(slow="FSM", fast="ISD-L1", ratio="far above 1"),
         Timing(slow="FSSM", fast="ISD-L1", ratio="far above 1"),
     ),
+    stand_ins=("corel",),
 )  # fmt: skip
 
 _AS_PRINTED = {"loss__variant": "printed"}
@@ -212,4 +217,6 @@ ISMETS = Paper(
         Timing(slow="mmLMNN", fast="ISMETSi-exact", ratio="", dataset="mfeat-morphological"),
     ),
     moons=True,
+    stand_ins=("genes-colon", "genes-glioma", "genes-prostate"),
+    reduces=True,
 )  # fmt: skip

@@ -36,7 +36,7 @@ def table_one_markdown(paper: Paper, results: pd.DataFrame) -> str:
     cells = {(row["dataset"], row["method"]): row for row in table.to_dict("records")}
     rows = []
     for name in table["dataset"].unique():
-        rows.append([escape(name)])
+        rows.append([escape(name) + " (stand-in)" * (name in paper.stand_ins)])
         for cell in (cells.get((name, method)) for method in methods):
             if cell is None:
                 rows[-1].append("not run")

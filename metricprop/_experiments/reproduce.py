@@ -1,10 +1,12 @@
 """A paper's experiments, from a folder of data to a folder of tables and pictures."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
+from sklearn.decomposition import PCA
 
 import metricprop as mp
 from metricprop._checks import choose
@@ -31,9 +33,15 @@ def reproduce(
     repeats: int,
     caps: Sequence[str] = (),
     quick: bool = False,
+    stand_ins: Path | None = None,
 ) -> pd.DataFrame:
     """Make the missing runs, write what they show to `output`, and return them."""
     sources = datasets.sources(folder)
+    if stand_ins:
+        found = {n: s for n, s in datasets.sources(stand_ins).items() if n in paper.stand_ins}
+        if not found:
+            raise InputError(f"{stand_ins} has no file named {' or '.join(paper.stand_ins)}.")
+        sources |= found
     if output.resolve() == folder.resolve():
         raise InputError(f"Results in {output} would be taken for data. Name another --output.")
     parts = choose(parts, paper.parts, "part")
@@ -41,7 +49,7 @@ def reproduce(
     counts = Repeats.parse(repeats, caps, [*sources, *paper.methods, *recipes, *paper.parts])
     loaded = [sources[name].load() for name in _set_names(paper, list(sources), sets, runner.say)]
     loaded.sort(key=lambda dataset: len(dataset.y))
-    loaded = [d.preprocessed("minmax") for d in loaded[: _QUICK_SETS if quick else None]]
+    loaded = [_prepared(paper, d) for d in loaded[: _QUICK_SETS if quick else None]]
 
     make_folder(output)
     results = measure(list(_cells(paper, parts, loaded, recipes)), counts, runner)
@@ -55,12 +63,19 @@ def reproduce(
     return results
 
 
+def _prepared(paper: Paper, dataset: Dataset) -> Dataset:
+    scaled = dataset.preprocessed("minmax")
+    if not paper.reduces or scaled.X.shape[1] <= len(scaled.y):
+        return scaled
+    return replace(scaled, X=PCA(len(scaled.y), svd_solver="full").fit_transform(scaled.X))
+
+
 def _set_names(
     paper: Paper, present: Sequence[str], wanted: Sequence[str], say: Callable[[str], None]
 ) -> list[str]:
     if wanted:
         return choose([] if list(wanted) == ["all"] else wanted, present, "set")
-    others = [name for name in present if name not in paper.printed().index]
+    others = [name for name in present if name not in (*paper.printed().index, *paper.stand_ins)]
     if len(others) in (0, len(present)):
         return list(present)
     say(f"Not in the paper, so left out unless --sets names them: {', '.join(others)}.")

@@ -5,7 +5,7 @@ from metricprop._preprocess._encoder import Encoder, fit_encoder
 from metricprop._preprocess._labels import as_labels, encode_labels, labeled_mask
 from metricprop._preprocess._side import check_pairs, check_triplets
 from metricprop._preprocess._supervision import check_supervision, check_target_is_no_feature
-from metricprop._preprocess._targets import read_targets, slices, weigh_targets
+from metricprop._preprocess._targets import read_targets, slices, strata, weigh_targets
 from metricprop._preprocess._weights import weigh_labels
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "labeled_mask",
     "read_targets",
     "slices",
+    "strata",
     "weigh_labels",
     "weigh_targets",
 ]

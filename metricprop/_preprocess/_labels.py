@@ -31,7 +31,8 @@ def encode_labels(y: Any, count: int, unlabeled: Any) -> tuple[NDArray[Any], Int
             raise InputError("y contains infinity. Use None or NaN for an unlabelled row.")
         if (given != np.round(given)).any():
             raise InputError(
-                "Unknown label type: y is continuous, and classes are needed. Cut it into ranges, "
+                "Unknown label type: y is continuous, and classes are needed. Use "
+                "MetricPropagationRegressor, cut it into ranges, "
                 "or convert it to strings if its values are classes."
             )
     try:

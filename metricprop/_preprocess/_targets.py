@@ -7,7 +7,7 @@ import pandas as pd
 
 from metricprop._checks import check_weights
 from metricprop._errors import InputError
-from metricprop._preprocess._labels import as_labels, labeled_mask
+from metricprop._preprocess._labels import as_labels, encode_labels, labeled_mask
 from metricprop._typing import Floats, Ints
 
 _LARGEST = 1e150  # its square is still finite
@@ -43,6 +43,17 @@ def weigh_targets(targets: Floats, sample_weight: Any) -> tuple[Floats, Floats |
         raise InputError(f"y has {counted.sum()} sample(s){zero}, and a regression needs two.")
     weights[~counted] = weights[counted].mean()
     return np.where(counted, targets, np.nan), None if (weights == 1).all() else weights
+
+
+def strata(y: Any, count: int, unlabeled: Any) -> Ints:
+    """Number the classes or, if y has fractions, its slices."""
+    if y is not None:
+        labels = as_labels(y, count)
+        given = labels[labeled_mask(labels, None)]
+        numbers = pd.api.types.infer_dtype(given) in ("floating", "mixed-integer-float")
+        if numbers and (np.mod(given.astype(float), 1) > 0).any():
+            return slices(read_targets(labels, count, unlabeled))
+    return encode_labels(y, count, unlabeled)[1]
 
 
 def slices(targets: Floats) -> Ints:

@@ -3,7 +3,7 @@
 from typing import Any, final
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.utils import get_tags
@@ -55,7 +55,8 @@ def _needs_labels(transformer: Any) -> bool:
     """Ask the estimators inside too: a pipeline's tags, and a selector's, do not say."""
     inner = [transformer, *transformer.get_params().values()]
     return any(
-        isinstance(estimator, SelectorMixin) or get_tags(estimator).target_tags.required
+        isinstance(estimator, SelectorMixin | RegressorMixin)
+        or get_tags(estimator).target_tags.required
         for estimator in inner
         if isinstance(estimator, BaseEstimator) and not isinstance(estimator, VarianceThreshold)
     )

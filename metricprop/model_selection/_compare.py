@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import is_regressor
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 
 from metricprop import _comparison, _preprocess
@@ -16,13 +18,13 @@ from metricprop._atomic import PathLike
 from metricprop._checks import require_choice, require_count
 from metricprop._comparison import Cell, Dataset, Estimator, Repeats, Runner, Split, Store
 from metricprop._errors import DataWarning, InputError
-from metricprop._estimator import MetricPropagation
+from metricprop._estimator import MetricEstimator
 from metricprop.model_selection._comparison import Comparison
 from metricprop.model_selection._folds import LabeledKFold
 from metricprop.model_selection._search import MetricSearchCV
 
 _SEMI_SUPERVISED = (
-    MetricPropagation, MetricSearchCV, LabelPropagation, LabelSpreading, SelfTrainingClassifier,
+    MetricEstimator, MetricSearchCV, LabelPropagation, LabelSpreading, SelfTrainingClassifier,
 )  # fmt: skip
 _HELD_OUT = 0.5  # of the rows without a label, so that as many are left to learn from
 
@@ -48,17 +50,18 @@ def compare(
     run that fails is reported with a warning, and the others go on.
 
     Parameters:
-        estimators: scikit-learn classifiers, by name. They are cloned, and a `random_state` of
-            None becomes the split's seed.
+        estimators: scikit-learn classifiers, or else regressors, by name. They are cloned, and a
+            `random_state` of None becomes the split's seed.
         datasets: (X, y) by name. Rows that have no label in y are never tested.
-        labeled: The share of the labels that is shown or, as a whole number, the count per class.
+        labeled: The share of the labels that is shown or, as a whole number, the count per class;
+            for regressors, the count in all.
         n_repeats: The number of splits of each set.
         inductive: Whether to test on rows that no fit has seen: half of those whose labels are
             hidden. Otherwise all of those are tested, and semi-supervised estimators see them.
         preprocess: If not None, all estimators get X as numbers, filled and scaled as
             `MetricPropagation` does it. Use `"auto"` for a frame with categories or gaps.
-        semi_supervised: The names of further estimators that read -1 as no label. Ours and
-            scikit-learn's are known, also at the end of a pipeline.
+        semi_supervised: The names of further estimators that read -1, or NaN, as no label. Ours
+            and            scikit-learn's are known, also at the end of a pipeline.
         store: A folder that keeps every finished run. The same call then resumes, and runs again
             only those whose data, settings or code have changed.
         n_jobs: How many joblib workers share the runs. Each run gets one thread.
@@ -79,9 +82,17 @@ def compare(
     require_count("n_repeats", n_repeats)
     require_count("random_state", random_state, 0)
     require_choice("preprocess", preprocess, None, "auto", "rank", "shared", "minmax")
-    split, cells, sizes = _split(labeled, inductive, random_state), [], {}
+    asked, cells, sizes = _split(labeled, inductive, random_state), [], {}
+    regression, *others = {
+        hasattr(each, "__sklearn_tags__") and is_regressor(each) for each in estimators.values()
+    }
+    if others:
+        raise InputError("estimators mixes classifiers and regressors. Compare them apart.")
     for set_name, given in datasets.items():
-        dataset, classes = _dataset(set_name, given, preprocess)
+        dataset, classes = _dataset(set_name, given, preprocess, regression=regression)
+        split = asked
+        if regression and asked.per_class:
+            split = replace(asked, train=min(labeled / (dataset.y >= 0).sum(), 1), per_class=False)
         task = split.task(dataset.X, dataset.y, 0)
         if not len(task.test) or len(task.labeled) < 2:
             raise InputError(
@@ -101,7 +112,7 @@ def compare(
     for failure in failures:
         warnings.warn(failure, DataWarning, stacklevel=2)
     scores = results[["dataset", "method", "repeat", "error", "seconds"]]
-    return Comparison(scores=scores, sizes=sizes, failures=failures)
+    return Comparison(scores=scores, sizes=sizes, failures=failures, regression=regression)
 
 
 def _check(estimators: Any, datasets: Any, semi_supervised: Collection[str]) -> None:
@@ -124,15 +135,23 @@ def _split(labeled: Any, inductive: bool, seed: int) -> Split:
     return Split(train=labeled, per_class=whole, tested=_HELD_OUT if inductive else 1.0, seed=seed)
 
 
-def _dataset(name: str, given: Any, preprocess: str | None) -> tuple[Dataset, list[Any]]:
+def _dataset(
+    name: str, given: Any, preprocess: str | None, *, regression: bool
+) -> tuple[Dataset, list[Any]]:
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise InputError(f"The set {name!r} must be a pair (X, y).")
     X, y = given
     if not isinstance(X, pd.DataFrame | pd.Series):
         X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
     try:
-        classes, codes = _preprocess.encode_labels(y, X.shape[0], "auto")
-        dataset = Dataset(name=name, X=X, y=codes)
+        if regression:
+            classes, targets = np.empty(0), _preprocess.read_targets(y, X.shape[0])
+            if not np.nanstd(targets) > 0:
+                raise InputError("all targets are equal.")
+            dataset = Dataset(name=name, X=X, y=_preprocess.slices(targets), targets=targets)
+        else:
+            classes, codes = _preprocess.encode_labels(y, X.shape[0], "auto")
+            dataset = Dataset(name=name, X=X, y=codes)
         return dataset.preprocessed(preprocess) if preprocess else dataset, classes.tolist()
     except InputError as error:
         raise InputError(f"In the set {name!r}: {error}") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 
@@ -17,6 +18,7 @@ class Comparison:
             cover fitting and predicting. A run that failed has NaN for both.
         sizes: For each set, how many rows a split labels and how many it tests.
         failures: A sentence for each method and set on which runs failed.
+        regression: Whether the error is the RMSE over the targets' standard deviation.
 
     Examples:
         >>> from sklearn.datasets import load_wine
@@ -30,6 +32,7 @@ class Comparison:
     scores: pd.DataFrame
     sizes: Mapping[str, tuple[int, int]]
     failures: Sequence[str] = ()
+    regression: bool = False
 
     @property
     def wins(self) -> pd.DataFrame:
@@ -38,10 +41,8 @@ class Comparison:
         The test is two-sided at 95%, and allows for the rows that the splits share.
         """
         methods = self.scores["method"].unique()
-        cells = [
-            [statistics.win_tie_loss(self.scores, a, b, self.sizes) * (a != b) for b in methods]
-            for a in methods
-        ]
+        tally = partial(statistics.win_tie_loss, sizes=self.sizes, rates=not self.regression)
+        cells = [[tally(self.scores, a, b) * (a != b) for b in methods] for a in methods]
         return pd.DataFrame(cells, methods, methods)
 
     @property
@@ -61,8 +62,9 @@ class Comparison:
             "seconds": seconds.map("{:.3g}".format, na_action="ignore"),
         }
         table = pd.concat([table.where(means.notna(), "failed"), pd.DataFrame(totals).T])
+        error = "RMSE over the targets' spread," if self.regression else "Error"
         sections = [
-            f"Error over {self.scores['repeat'].nunique()} splits: mean ± standard deviation",
+            f"{error} over {self.scores['repeat'].nunique()} splits: mean ± standard deviation",
             table.rename_axis(index=None, columns=None).to_string(na_rep=""),
             "Wins/ties/losses of each row against each column (corrected paired t-test, 95%)",
             self.wins.to_string(),

@@ -17,7 +17,8 @@ from metricprop._typing import Ints
 class LabeledKFold(BaseCrossValidator):
     """Stratified folds of the labelled rows. Unlabelled rows are in every training set.
 
-    A test set holds only labelled rows, so any scorer of scikit-learn is right on it.
+    A test set holds only labelled rows, so any scorer of scikit-learn is right on it. Numeric
+    targets are stratified by their quartiles.
 
     Parameters:
         n_splits: The number of folds. A class may have fewer members.
@@ -47,7 +48,7 @@ class LabeledKFold(BaseCrossValidator):
         if groups is not None:
             raise InputError("LabeledKFold would split groups. Use a splitter such as GroupKFold.")
         count = X.shape[0] if hasattr(X, "shape") else len(X)
-        _, codes = _preprocess.encode_labels(y, count, self.unlabeled)
+        codes = _preprocess.strata(y, count, self.unlabeled)
         labeled = check_random_state(self.random_state).permutation(np.flatnonzero(codes >= 0))
         if len(labeled) < self.n_splits:
             raise InputError(

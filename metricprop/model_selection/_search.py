@@ -2,24 +2,32 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, is_regressor
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop import _preprocess
-from metricprop._checks import check_affinity, check_weights
+from metricprop._checks import check_affinity
 from metricprop._errors import InputError
-from metricprop._estimator import MetricPropagation, for_rows, fresh_copy, scored_rows
+from metricprop._estimator import (
+    MetricPropagationRegressor,
+    Model,
+    for_rows,
+    fresh_copy,
+    scored_rows,
+)
 from metricprop._typing import Floats, Ints, Sparse
 from metricprop.model_selection._folds import LabeledKFold
+from metricprop.model_selection._rows import Rows
 
 _LAM = "loss__lam"
 _FOLDS = 5  # what None means in scikit-learn
@@ -32,9 +40,9 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     in each fold they share a basis and a graph, and each starts at the next lower `lam`'s answer.
 
     Parameters:
-        estimator: A `MetricPropagation`.
+        estimator: A `MetricPropagation` or a `MetricPropagationRegressor`.
         param_grid: Lists of values by parameter name, or several such grids.
-        scoring: The name of a scikit-learn scorer, or a scorer; None is accuracy.
+        scoring: The name of a scikit-learn scorer, or a scorer; None is accuracy, or R².
         cv: A number of folds for `LabeledKFold` (None is 5), a splitter, or a list of (train, test)
             positions. Unlabelled test rows are not scored.
         refit: Whether to fit the best candidate on all rows.
@@ -58,7 +66,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __init__(
         self,
-        estimator: MetricPropagation,
+        estimator: Model,
         param_grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]],
         *,
         scoring: str | Callable[..., float] | None = None,
@@ -89,9 +97,10 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         The other arguments are those of the model's `fit`. A fold trains without the pairs and
         triplets that name one of its test rows, and `sample_weight` weighs its score too.
         """
-        if not isinstance(self.estimator, MetricPropagation):
+        if not isinstance(self.estimator, Model):
             raise InputError(
-                f"estimator must be a MetricPropagation, not a {type(self.estimator).__name__}. "
+                "estimator must be a MetricPropagation or a MetricPropagationRegressor, not a "
+                f"{type(self.estimator).__name__}. "
                 "For a Pipeline, use GridSearchCV with cv=LabeledKFold()."
             )
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
@@ -101,10 +110,12 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             "sample_weight": sample_weight, "affinity": affinity, "pairs": pairs,
             "triplets": triplets,
         }  # fmt: skip
-        rows = _Rows.checked(X, y, self.estimator.unlabeled, **given)
+        rows = Rows.checked(X, y, self.estimator, **given)
         models = [fresh_copy(self.estimator, c | {"unlabeled": rows.marker}) for c in candidates]
         paths, splits = _paths(candidates), self._splits(rows, groups)
-        scorer = check_scoring(self.estimator, self.scoring or "accuracy")
+        scorer = check_scoring(
+            self.estimator, self.scoring or ("r2" if is_regressor(self) else "accuracy")
+        )
         found = Parallel(n_jobs=self.n_jobs)(
             delayed(_score_path)([models[i] for i in path], rows, train, test, scorer)
             for train, test in splits
@@ -123,21 +134,27 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def classes_(self) -> NDArray[Any]:
-        return self._best().classes_
+        return np.asarray(self._best().classes_)
 
     def predict(self, X: Any, *, affinity: Any = None) -> NDArray[Any]:
-        """Return the best model's labels for new rows."""
-        return self._best().predict(X, affinity=affinity)
+        """Return the best model's labels or values for new rows."""
+        return np.asarray(self._best().predict(X, affinity=affinity))
 
+    @available_if(lambda self: not is_regressor(self))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, *, affinity: Any = None) -> Floats:
         """Return the best model's probabilities for new rows."""
-        return self._best().predict_proba(X, affinity=affinity)
+        return np.asarray(self._best().predict_proba(X, affinity=affinity))
+
+    @available_if(is_regressor)  # type: ignore[untyped-decorator]
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, affinity: Any = None) -> Floats:
+        """Return the best regressor's intervals for new rows."""
+        return np.asarray(self._best().predict_interval(X, coverage, affinity=affinity))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return the best model's score, by `scoring`, on the labelled rows of X."""
         model = self._best()
         if self.scoring is None:
-            return model.score(X, y, sample_weight, affinity=affinity)
+            return float(model.score(X, y, sample_weight, affinity=affinity))
         table = _preprocess.as_table(X)
         labels = _preprocess.as_labels(y, len(table))
         rows = np.flatnonzero(scored_rows(model, labels))
@@ -148,17 +165,22 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         scorer = check_scoring(model, self.scoring)
         return float(scorer(view, table.take(rows, axis=0), truth, **weighted))
 
-    def _best(self) -> MetricPropagation:
-        check_is_fitted(self, "best_estimator_", msg="Fit this %(name)s first, with refit=True.")
-        best: MetricPropagation = self.best_estimator_
-        return best
+    def __sklearn_tags__(self) -> Any:
+        regression = isinstance(self.estimator, MetricPropagationRegressor)
+        return get_tags(self.estimator) if regression else super().__sklearn_tags__()
 
-    def _splits(self, rows: "_Rows", groups: Any) -> list[tuple[Ints, Ints]]:
+    def _best(self) -> Any:
+        check_is_fitted(self, "best_estimator_", msg="Fit this %(name)s first, with refit=True.")
+        return self.best_estimator_
+
+    def _splits(self, rows: Rows, groups: Any) -> list[tuple[Ints, Ints]]:
         cv = _FOLDS if self.cv is None else self.cv
         if isinstance(cv, int | np.integer):
             cv = LabeledKFold(int(cv), unlabeled=rows.marker)
         # Other splitters cannot sort gaps among labels, so they see the classes' numbers.
         labels = rows.y if isinstance(cv, LabeledKFold) else rows.codes
+        if isinstance(cv, LabeledKFold) and is_regressor(self):
+            labels = np.where(rows.codes < 0, np.nan, rows.codes + 0.5)  # never taken for a marker
         positions, splits = np.arange(len(rows.y)), []
         grouped = () if groups is None else (groups,)
         for train, test in cv.split(rows.X, labels, *grouped) if hasattr(cv, "split") else cv:
@@ -169,75 +191,19 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return splits
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Rows:
-    """The arguments of `fit`, checked, with the marker that the whole of y settles."""
-
-    X: Any
-    y: NDArray[Any]
-    classes: NDArray[Any]
-    codes: Ints
-    marker: Any
-    weights: Floats | None
-    affinity: Sparse | None
-    pairs: tuple[Ints | None, Floats | None]
-    triplets: tuple[Ints | None, Floats | None]
-
-    @classmethod
-    def checked(
-        cls, X: Any, y: Any, marker: Any, *, sample_weight: Any, affinity: Any, pairs: Any,
-        triplets: Any,
-    ) -> Self:  # fmt: skip
-        table = _preprocess.as_table(X)
-        count = len(table)
-        labels = _preprocess.as_labels(y, count)
-        classes, codes = _preprocess.encode_labels(labels, count, marker)
-        marked = labels[(codes < 0) & _preprocess.labeled_mask(labels, None)]
-        weights = check_weights("sample_weight", sample_weight, count)
-        return cls(
-            X=table,
-            y=labels,
-            classes=classes,
-            codes=np.where(weights > 0, codes, -1),
-            weights=None if sample_weight is None else weights,
-            marker=marked[0] if len(marked) else None,
-            affinity=check_affinity(affinity, (count, count)),
-            pairs=_preprocess.check_pairs(pairs, count),
-            triplets=_preprocess.check_triplets(triplets, count),
-        )
-
-    def features(self, rows: Ints) -> Any:
-        return self.X.take(rows, axis=0)
-
-    def edges(self, rows: Ints, fitted: Ints) -> Sparse | None:
-        return None if self.affinity is None else self.affinity[rows][:, fitted]
-
-    def weighted(self, rows: Ints) -> dict[str, Floats]:
-        return {} if self.weights is None else {"sample_weight": self.weights[rows]}
-
-    def renumbered(
-        self, table: Ints | None, weights: Floats | None, width: int, kept: Ints
-    ) -> Floats | None:
-        """Keep the entries whose first `width` columns name kept rows, by their new positions."""
-        if table is None:
-            return None
-        places = np.full(len(self.y), -1)
-        places[kept] = np.arange(len(kept))
-        moved = places[table[:, :width]]
-        weights = np.ones(len(table)) if weights is None else weights
-        return np.column_stack([moved, table[:, width:], weights])[(moved >= 0).all(axis=1)]
-
-
-class _TestView(ClassifierMixin, BaseEstimator):
+class _TestView(BaseEstimator):
     """A fitted model that knows the test rows' edges, which a scorer cannot pass."""
 
-    def __init__(self, model: MetricPropagation, edges: Sparse) -> None:
-        self.model, self.edges, self.classes_ = model, edges, model.classes_
+    def __init__(self, model: Any, edges: Sparse) -> None:
+        self.model, self.edges, self.classes_ = model, edges, getattr(model, "classes_", None)
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.model)
+
+    def predict(self, X: Any) -> Any:
         return self.model.predict(X, affinity=self.edges)
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any) -> Any:
         return self.model.predict_proba(X, affinity=self.edges)
 
 
@@ -255,7 +221,7 @@ def _paths(candidates: list[dict[str, Any]]) -> list[list[int]]:
 
 
 def _score_path(
-    models: list[MetricPropagation], rows: _Rows, train: Ints, test: Ints, scorer: Any
+    models: list[Model], rows: Rows, train: Ints, test: Ints, scorer: Any
 ) -> list[float]:
     X, y, affinity = rows.features(train), rows.y[train], rows.edges(train, train)
     pairs, triplets = (
@@ -268,7 +234,7 @@ def _score_path(
         model.warm_start = True
         model.fit(X, y, affinity=affinity, pairs=pairs, triplets=triplets, **rows.weighted(train))
         view = model if edges is None else _TestView(model, edges)
-        truth = rows.classes[rows.codes[test]]
+        truth = rows.truth[test]
         scores.append(float(scorer(view, rows.features(test), truth, **rows.weighted(test))))
     return scores
 

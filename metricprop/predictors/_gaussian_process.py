@@ -69,7 +69,8 @@ class GaussianProcess(Predictor):
 
         rates, noise, values = state["scales"][0], state["noise"][0], np.empty((len(X), 2))
         state["misses"] = misses = np.abs(given - left_out)
-        spreads = _spreads.spreads(None, anchors * rates, misses, noise, backend)
+        state["spread scales"] = own = _spreads.scales(anchors, misses, rates)
+        spreads = _spreads.spreads(None, anchors * own, misses, noise, backend)
         state["errors"] = _spreads.errors(misses, spreads, X.shape[1])
         values[labeled] = np.column_stack([left_out, spreads])
         values[data.y < 0] = _scores(state, X[data.y < 0], anchors, backend)
@@ -143,9 +144,9 @@ def _scores(state: State, X: Floats, anchors: Floats, backend: Backend) -> Float
     for number, scales in enumerate(state["scales"]):
         fitted = Regression(*(state[f"{name} {number}"] for name in Regression._fields))
         found.append(predict(fitted, X * scales, anchors * scales, backend, _KERNELS[number]))
-    (centre, unit), rates = state["centre and unit"], state["scales"][0]
+    (centre, unit), own = state["centre and unit"], state["spread scales"]
     misses, noise = state["misses"], state["noise"][0]
-    spreads = _spreads.spreads(X * rates, anchors * rates, misses, noise, backend)
+    spreads = _spreads.spreads(X * own, anchors * own, misses, noise, backend)
     return np.column_stack([centre + unit * np.mean(found, axis=0)[:, 0], spreads])
 
 

@@ -155,6 +155,12 @@ def with_weights(data: Data) -> st.SearchStrategy[Data]:
     return _seeded(weighed)
 
 
+def with_targets(data: Data) -> Data:
+    """Add numeric targets, of which the classes are slices."""
+    targets = data.y + np.sin(data.X.sum(axis=1)).round(2) / 4
+    return replace(data, targets=np.where(data.y < 0, np.nan, targets))
+
+
 def guesses(data: Data) -> st.SearchStrategy[Guess]:
     """Draw a guess in which each row's nearest labelled row gives the likeliest class."""
     labels = data.y[data.labeled][cdist(data.X, data.X[data.labeled]).argmin(axis=1)]
@@ -162,6 +168,7 @@ def guesses(data: Data) -> st.SearchStrategy[Guess]:
     return _seeded(
         lambda rng: Guess(
             probabilities=0.6 * likeliest + 0.4 * rng.dirichlet(1 + likeliest[0], len(labels)),
+            values=None if data.targets is None else labels + rng.uniform(-0.25, 0.25, len(labels)),
             relevance=np.ones(data.X.shape[1]),
             sensitivities=rng.uniform(0.5, 2, data.X.shape).round(2),
         )
@@ -219,6 +226,8 @@ def graphs() -> list[Graph]:
 
 def pose(data: Data, loss: Loss, graph: Graph) -> Problem | None:
     """Return the problem, or None if the parts refuse each other or the data."""
+    if "targets" in loss.capabilities.needs and data.targets is None:
+        data = with_targets(data)
     try:
         coupling = graph.build(data)
         return None if loss.unsupported(coupling) else loss.problem(data, coupling)

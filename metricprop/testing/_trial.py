@@ -102,12 +102,14 @@ class Trial:
     def data(
         self, graph: Graph | None, scene: st.SearchStrategy[Data] | None = None, **options: bool
     ) -> Data:
-        """Draw data with what the graph needs, and the guess or the weights that the part uses."""
+        """Draw data with what the graph needs, and any targets or guess that the part needs."""
         if scene is None:
             scene = _strategies.data_for(graph, **options) if graph else _strategies.datasets()
         elif graph and "affinity" in graph.capabilities.uses:
             scene = scene.map(_scenes.with_affinity)
         data, uses = self.source.draw(scene), self.subject.part.capabilities.uses
+        if "targets" in self.subject.part.capabilities.needs:
+            data = _strategies.with_targets(data)
         if "guess" in uses and _registry.kind_of(self.subject.part) != "predictor":
             data = replace(data, guess=self.source.draw(_strategies.guesses(data)))
         self.example["data"] = data

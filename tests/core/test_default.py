@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 from sklearn.datasets import load_digits, load_wine, make_classification
 from sklearn.decomposition import PCA
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import scale
@@ -254,3 +255,15 @@ def test_explain_keeps_the_index_of_the_fitted_rows(index):
     for shares in (model.explain(), mp.load("model").explain()):
         pd.testing.assert_index_equal(shares.index, index)
     assert model.fit(X, Y).explain().index.equals(pd.RangeIndex(60))
+
+
+def test_with_far_more_columns_than_rows_it_matches_logistic_regression():
+    rng, truth = np.random.default_rng(0), np.arange(80) % 2
+    shared = rng.normal(size=(80, 4)) @ rng.normal(size=(4, 1_500))  # a few large, useless factors
+    X = shared + rng.normal(size=shared.shape) + np.outer(truth, rng.normal(0, 0.5, 1_500))
+    ours = mp.MetricPropagation().fit(X, np.where(np.arange(80) < 24, truth, -1))
+    theirs = LogisticRegression().fit(X[:24], truth[:24]).score(X[24:], truth[24:])
+    assert np.mean(ours.transduction_[24:] == truth[24:]) >= theirs - 0.02 > 0.8
+    np.testing.assert_allclose(
+        ours.predict_proba(X[24:]), ours.label_distributions_[24:], atol=1e-4
+    )

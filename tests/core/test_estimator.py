@@ -25,7 +25,12 @@ RECIPES = ("default", "isd-l1", "isd-l2", "fsm", "fssm", "ismets", "euclidean")
 
 @pytest.mark.filterwarnings("ignore::metricprop.DataWarning")
 @parametrize_with_checks(
-    [mp.MetricPropagation(), mp.recipe("isd-l1"), mp.recipe("ismets")],
+    [
+        mp.MetricPropagation(),
+        mp.recipe("isd-l1"),
+        mp.recipe("ismets"),
+        mp.MetricPropagationRegressor(),
+    ],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "a row of weight 0 stays, unlabelled"
     },

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -182,3 +183,14 @@ def test_the_accuracy_benchmark_runs_every_method_on_two_workers(folder, tmp_pat
     assert set(runs["study"]) == {"ours", "peers", "ablation"}
     assert runs.groupby("method")["error"].count().eq(2).all()
     assert "held out" in (tmp_path / "accuracy.md").read_text(encoding="utf-8")
+
+
+def test_stand_ins_are_called_so_and_genes_are_projected(folder, tmp_path):
+    genes = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3_000))).add_prefix("gene")
+    genes.assign(target=["a", "b"] * 15).to_parquet("genes-colon.parquet")
+    options = "--parts", "table", "--methods", "ISMETSt,EUCLID", "--repeats", "2"
+    assert reproduce("ismets", folder, tmp_path, *options, "--stand-ins", ".") == 0
+    lines = (tmp_path / "table1.md").read_text(encoding="utf-8").splitlines()
+    [row] = [line for line in lines if "genes-colon (stand-in)" in line]
+    assert (row.count("(2)"), "[" in row) == (2, False)
+    assert reproduce("isd", folder, tmp_path, "--stand-ins", ".") == 1

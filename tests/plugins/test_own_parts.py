@@ -27,6 +27,9 @@ VARIANTS = [
     mp.create("predictor", "knn", n_neighbors=4, weights="uniform", direction="query"),
 ]
 test_laws = suite(*DEFAULTS, *VARIANTS, max_examples=8)
+test_least_squares_is_solved = suite(
+    mp.create("solver", "native"), loss=mp.create("loss", "least-squares"), max_examples=8
+)
 
 
 @pytest.mark.parametrize("variant", ["exact", "printed", "pooled"])

@@ -488,6 +488,18 @@ class GuessesScores(Nearest):
         return Guess(probabilities=scores, relevance=ones[0], sensitivities=ones)
 
 
+@breaks("regression", "from its cluster's")
+class TakesGapsForZeros(Predictor):
+    capabilities = Capabilities(uses={"targets"}, needs={"targets"})
+
+    def prepare(self, field, data):
+        return {"targets": np.nan_to_num(data.targets)}
+
+    def scores(self, field, y, queries, state):
+        theirs = state["targets"][field.nearest(queries, 5, "reference")[0]]
+        return np.column_stack([theirs.mean(axis=1), theirs.std(axis=1)])
+
+
 class BruteIndex(Index):
     def __init__(self, backend, points, weights, groups):
         self.backend, self.points, self.weights = backend, points, weights

@@ -45,7 +45,7 @@ def within(backend: Backend, trial: Trial) -> None:
 
 
 def distances(backend: Backend, trial: Trial) -> None:
-    """`weighted_distances`, `cityblock` and `weighted_gaps` equal their formulas."""
+    """`weighted_distances`, `cityblock`, `euclidean` and `weighted_gaps` equal their formulas."""
     held, asked = inputs(trial, optional=False)
     points, others, weights = asked["queries"], held["points"], asked["weights"]
     pairs = trial.draw("pair_weights", _strategies.weights((len(points),) * 2))
@@ -53,6 +53,7 @@ def distances(backend: Backend, trial: Trial) -> None:
     for name, arguments, expected in (
         ("weighted_distances", (weights, others), (weights[:, None] * gaps**2).sum(axis=2)),
         ("cityblock", (others,), gaps.sum(axis=2)),
+        ("euclidean", (others,), np.sqrt((gaps**2).sum(axis=2))),
         ("weighted_gaps", (pairs,), (pairs[..., None] * own_gaps).sum(axis=(0, 1))),
     ):
         found = getattr(backend, name)(points, *arguments)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from metricprop._estimator import MetricPropagation
+from metricprop._estimator import MetricPropagation, MetricPropagationRegressor
 from metricprop._registry import kind_of
 from metricprop.interfaces import Part, SolveOptions
 from metricprop.testing import _strategies
@@ -54,18 +54,25 @@ def inputs_unchanged(part: Part, trial: Trial) -> None:
 
 
 def fits(part: Part, trial: Trial) -> None:
-    """A model that holds it fits, gives probabilities, and gives the same after pickling."""
+    """A model that holds it fits, gives probabilities or values, and the same after pickling."""
     loss, graph = trial.assembly()
     slot = {"penalty": "loss__penalty", "scheme": "graph__scheme"}.get(kind_of(part), kind_of(part))
-    model = MetricPropagation(loss=clone(loss), graph=clone(graph), unlabeled=-1, n_jobs=1)
+    regression = any("targets" in each.capabilities.needs for each in (part, loss, graph))
+    model = MetricPropagationRegressor() if regression else MetricPropagation(unlabeled=-1)
+    model.set_params(loss=clone(loss), graph=clone(graph), n_jobs=1).set_params(**{slot: part})
     data = trial.draw("data", _strategies.data_for(graph))
-    model.set_params(**{slot: part})
-    model.fit(data.X, data.y, affinity=data.affinity, pairs=data.pairs, triplets=data.triplets)
-    shares = model.predict_proba(data.X, affinity=data.affinity)
-    require(shares >= 0, "a probability is negative or not a number")
-    require_close(shares.sum(axis=1), np.ones(len(shares)), "a row's total probability, and 1")
-    again = pickle.loads(pickle.dumps(model)).predict_proba(data.X, affinity=data.affinity)
-    require_close(again, shares, "a probability after and before pickling")
+    y = _strategies.with_targets(data).targets if regression else data.y
+    model.fit(data.X, y, affinity=data.affinity, pairs=data.pairs, triplets=data.triplets)
+    method = "predict" if regression else "predict_proba"
+    found, again = (
+        getattr(each, method)(data.X, affinity=data.affinity)
+        for each in (model, pickle.loads(pickle.dumps(model)))
+    )
+    require(np.isfinite(found), "an answer is not finite")
+    if not regression:
+        require(found >= 0, "a probability is negative")
+        require_close(found.sum(axis=1), np.ones(len(found)), "a row's total probability, and 1")
+    require_close(again, found, "an answer after and before pickling")
 
 
 LAWS = parameters, repeatable, cloning, pickling, inputs_unchanged, fits

@@ -13,6 +13,7 @@ from metricprop.testing._trial import NotApplicableError, Trial, require, requir
 
 def finite_scores(predictor: Predictor, trial: Trial) -> None:
     """There is a finite score of at least 0 for each query and class."""
+    _only_for_classes(predictor)
     field, data, queries = inputs(trial)
     found, shape = scores(predictor, field, data, queries), (len(queries.points), data.y.max() + 1)
     require(found.shape == shape, f"the scores' shape is {found.shape}, not {shape}")
@@ -22,6 +23,7 @@ def finite_scores(predictor: Predictor, trial: Trial) -> None:
 
 def renaming_classes(predictor: Predictor, trial: Trial) -> None:
     """Renumbering the classes only reorders the scores, and never changes who wins a tie."""
+    _only_for_classes(predictor)
     field, data, queries = inputs(trial)
     names = trial.draw("names", _strategies.orders(data.y.max() + 1))
     before = scores(predictor, field, data, queries)
@@ -53,6 +55,7 @@ def plain_state(predictor: Predictor, trial: Trial) -> None:
 
 def near_labels_win(predictor: Predictor, trial: Trial) -> None:
     """If each class is a tight, distant cluster, an unlabelled row gets its cluster's class."""
+    _only_for_classes(predictor)
     data = trial.data(None, _scenes.clusters())
     weights = trial.draw("weights", _strategies.weights(data.X.shape).map(lambda w: 1 + w / 4))
     _, found = predictor.transduce(DiagonalField(points=data.X, weights=weights), data)
@@ -81,7 +84,11 @@ def weights_count(predictor: Predictor, trial: Trial) -> None:
         for weights in (None, np.ones(len(data.X)), np.where(data.y == 0, 10.0, 1.0))
     )
     require_close(ones, plain, "a score with weights of 1 and without", tol=1e-4)
-    before, after = ((found[:, 0] / found.sum(axis=1)).mean() for found in (plain, heavy))
+    # Class 0 has the targets near 0, and class 1 those near 1.
+    before, after = (
+        (found[:, 0] / found.sum(axis=1) if data.targets is None else 1 - found[:, 0]).mean()
+        for found in (plain, heavy)
+    )
     require(after > before, f"at ten times the weight its share goes from {before} to {after}")
 
 
@@ -102,8 +109,32 @@ def guess(predictor: Predictor, trial: Trial) -> None:
     require_close(made.probabilities.sum(axis=1), np.ones(count), "a row's total, and 1", tol=1e-5)
 
 
+def regression(predictor: Predictor, trial: Trial) -> None:
+    """If it uses targets, values are near those of their cluster, and follow a change of unit."""
+    if "targets" not in predictor.capabilities.uses:
+        raise NotApplicableError
+    data = trial.draw("data", _scenes.clusters().map(_strategies.with_targets))
+    field = DiagonalField(points=data.X, weights=np.ones(data.X.shape))
+    assert data.targets is not None
+    found, moved = (
+        predictor.transduce(field, replace(data, targets=targets))[1]
+        for targets in (data.targets, 64 * data.targets - 8)
+    )
+    shape = int((data.y < 0).sum()), 2
+    require(found.shape == shape, f"the scores' shape is {found.shape}, not {shape}")
+    require(found[:, 1] >= 0, "a spread is negative or not a number")
+    miss = np.abs(found[:, 0] - _scenes.true_classes(data)[data.y < 0]).max()
+    require(miss < 0.5, f"a value is {miss:.3g} from its cluster's, which are 1 apart")
+    require_close((moved[:, 0] + 8) / 64, found[:, 0], "a value in two units", tol=1e-3)
+
+
+def _only_for_classes(predictor: Predictor) -> None:
+    if "targets" in predictor.capabilities.needs:
+        raise NotApplicableError
+
+
 _FORM = finite_scores, renaming_classes, any_batch, plain_state, transduction, guess
-LAWS = *_FORM, near_labels_win, weights_count
+LAWS = *_FORM, near_labels_win, weights_count, regression
 
 
 def inputs(trial: Trial) -> tuple[MetricField, Data, Queries]:

@@ -1,0 +1,45 @@
+"""Numeric targets: values and intervals on public tables, and explanations of planted regions."""
+
+import numpy as np
+import pandas as pd
+import tables
+from measures import region_auc
+from sklearn.ensemble import RandomForestRegressor
+
+import metricprop as mp
+
+NOISE = 0.1
+
+
+def answer(method, task):
+    """Return a peer's or our values for the test rows, and our intervals."""
+    if isinstance(method, dict):
+        model = mp.MetricPropagationRegressor(n_jobs=1, random_state=task.seed)
+        model.fit(task.X, task.targets)
+        return {
+            "labels": model.transduction_[task.test],
+            "ends": model.predict_interval()[task.test],
+        }
+    if method == "catboost":
+        from catboost import CatBoostRegressor
+
+        quiet = {"verbose": False, "allow_writing_files": False}
+        model = CatBoostRegressor(random_seed=task.seed, thread_count=1, **quiet)
+    else:
+        model = RandomForestRegressor(random_state=task.seed)
+    model.fit(task.X[task.labeled], task.targets[task.labeled])
+    return {"labels": model.predict(task.X[task.test])}
+
+
+def regions(methods, options):
+    rows = []
+    for rule in tables.NUMERIC_RULES:
+        for seed in range(options.repeats or 3):
+            X, truth, decides = tables.planted(rule, seed)
+            y = truth + NOISE * np.random.default_rng([seed, 1]).normal(size=len(X))
+            model = mp.MetricPropagationRegressor(random_state=seed)
+            model.fit(X, np.where(np.arange(len(y)) % 2, y, np.nan))
+            error = np.sqrt(np.mean((model.transduction_ - y)[::2] ** 2)) / y.std()
+            found = {"error": error, "AUC": region_auc(model.explain().to_numpy(), decides)}
+            rows.append({"labels": "1/2", "set": rule, "method": "default", **found})
+    return pd.DataFrame(rows)
