@@ -25,6 +25,8 @@ validation:
 nav:
   - Start: index.md
   - tables.md
+  - regression.md
+  - retrieval.md
   - choosing.md
   - variant.md
   - Plugins:

@@ -33,6 +33,7 @@ PARTS = {
     "predict": kernels.predict,
     "warm-start": refit.warm_start,
     "threads": scaling.threads,
+    "regression": scaling.regression,
     "rows": scaling.rows,
     "columns": scaling.columns,
     "equal-rows": scaling.equal_rows,

@@ -4,6 +4,7 @@ import re
 import time
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -61,10 +62,11 @@ def fit_alone(X, y, truth, recipe="default", repeats=1, **settings):
 
 def _fit(X, y, truth, recipe, repeats, settings):
     warnings.simplefilter("ignore")
-    warm_up(mp.recipe(recipe, **settings))
+    new = mp.MetricPropagationRegressor if recipe == "regressor" else partial(mp.recipe, recipe)
+    warm_up(new(**settings))
 
     def fit():
-        model = mp.recipe(recipe, **settings).fit(X, y)
+        model = new(**settings).fit(X, y)
         return error(model.transduction_, y, truth), model.certificate_.ok
 
     seconds, outcome = timed(fit, repeats)

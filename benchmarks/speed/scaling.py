@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 from common import error, fit_alone, hide, timed, warm_up
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
 from threadpoolctl import threadpool_limits
@@ -28,6 +28,24 @@ def against_nca(bench):
     labels = KNeighborsClassifier(5).fit(points[known], truth[known]).predict(points)
     yield "NCA, then 5-NN", f"{theirs:.1f}", "", f"{error(labels, y, truth):.4f}", ""
     yield "ratio", f"{theirs / ours:.0f}", "", "", ""
+
+
+def regression(bench):
+    yield (
+        "100,000 rows, labelled",
+        "classifier, s",
+        "peak MB",
+        "regressor, s",
+        "peak MB",
+        "certified",
+    )
+    X, targets = make_friedman1(100_000, 16, noise=1, random_state=0)
+    classes = np.digitize(targets, np.quantile(targets, [0.25, 0.5, 0.75]))
+    for share in (0.02, 2 / 3):
+        seconds, peak, _, ok = fit_alone(X, hide(classes, 1 - share), classes)
+        own, own_peak, _, own_ok = fit_alone(X, hide(targets, 1 - share), targets, "regressor")
+        figures = f"{seconds:.1f}", f"{peak:.0f}", f"{own:.1f}", f"{own_peak:.0f}"
+        yield f"{share:.0%}", *figures, ok and own_ok
 
 
 def against_a_forest(bench):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import brentq
@@ -15,6 +15,7 @@ from tables import blobs
 import metricprop as mp
 from metricprop.interfaces import SolveOptions
 from metricprop.problems import ProximalScheme, dense
+from metricprop.problems._edge_bound import bound
 from metricprop.problems._laplacian import Laplacian
 from metricprop.solvers._dual_steps import conjugate_prox
 from metricprop.testing._oracle import Oracle
@@ -75,10 +76,10 @@ def _without_clarabel(monkeypatch):
     monkeypatch.setattr("metricprop.solvers._cvxpy._FEW_WEIGHTS", 0)
 
 
-def fitted(variant, **settings):
+def fitted(variant, **changes):
     graph = mp.create("graph", "knn", n_neighbors=5, ridge=0.05)
     model = mp.MetricPropagation(graph=graph, loss="pair", basis="identity", predictor="knn")
-    return model.set_params(**VARIANTS[variant], **settings).fit(X, Y)
+    return model.set_params(**VARIANTS[variant], **changes).fit(X, Y)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -195,3 +196,22 @@ def test_a_flow_meets_its_demands(seed):
     Q = sparse.csgraph.laplacian(G + G.T)
     network, demands = Laplacian(sparse.csr_array(Q), np.ones(15)), Q @ rng.normal(size=(15, 2))
     np.testing.assert_allclose(network.incidence.T @ network.flow(demands), demands, atol=1e-12)
+
+
+@settings(max_examples=100)
+@given(SEEDS, st.floats(-3, 0), st.sampled_from([0.0, 0.1]), st.booleans())
+def test_any_slopes_bound_the_distance_to_a_planted_minimum(seed, log_size, ridge, kinked):
+    rng = np.random.default_rng(seed)
+    G = np.triu(rng.random((8, 8)) * (rng.random((8, 8)) < 0.6), 1)
+    scheme = Variation() if kinked else Quartic()
+    cost = scheme.regularizer(sparse.csr_array(G + G.T), ridge=ridge, prior=1.0)
+    best, D = rng.choice([0.0, 1.0, 1.0, 1.5], (8, 2)), cost.operator
+    slopes = np.where(D @ best, np.sign(D @ best), rng.uniform(-0.5, 0.5, (D.shape[0], 2)))
+    slopes = slopes if kinked else 4 * (D @ best) ** 3
+    force = (best == 0) * rng.random(best.shape) - D.T @ (cost.prices[:, None] * slopes)
+    force += 1e-12 - 2 * ridge * (best - 1)  # the KKT conditions, and a hair for rounding
+    weights, slopes = (each + 10**log_size * rng.normal(size=each.shape) for each in (best, slopes))
+    found = bound(cost.edges, ridge, 1.0, weights := np.abs(weights), force, slopes)
+    pull = (force * (weights - best)).sum()
+    excess = cost.value(weights) - cost.value(best) + pull
+    assert excess <= found.gap + (1 - found.share) * pull + 1e-7
