@@ -54,6 +54,13 @@ def test_an_answer_that_is_optimal_for_a_working_set_only_is_rejected(recipe):
     assert certificate.residuals["complementarity"] > 1e-4
 
 
+def test_a_weight_below_zero_is_rejected():
+    problem, answer = fitted("fsm")
+    weights = answer.weights.copy()
+    weights[-1, 0] = -1e-3  # of an unlabelled row, which no constraint holds
+    assert problem.certify(replace(answer, weights=weights)).residuals["primal"] == 1e-3
+
+
 def test_changing_an_answer_in_place_is_noticed():
     problem, answer = fitted("default")
     answer = replace(answer, weights=answer.weights.copy())

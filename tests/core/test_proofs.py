@@ -45,16 +45,20 @@ def test_a_flow_s_energy_bounds_that_of_the_pseudoinverse_closely(seed):
     assert exact * (1 - 1e-9) <= found <= 2.1 * exact
 
 
-@given(SEEDS, st.sampled_from(["pairwise", "normalized", "iterated"]), st.floats(-5, 0))
-def test_the_gap_without_a_ridge_bounds_the_distance_to_a_planted_minimum(seed, scheme, log_size):
+@pytest.mark.parametrize("ridge", [0.0, 0.01])
+@pytest.mark.parametrize("scheme", ["pairwise", "normalized", "iterated"])
+@given(SEEDS, st.floats(-5, 0))
+def test_the_gap_bounds_the_distance_to_a_planted_minimum(scheme, ridge, seed, log_size):
     rng = np.random.default_rng(seed)
     affinity = random_affinity(rng, count := rng.integers(2, 25))
-    cost = mp.create("scheme", scheme).regularizer(affinity, ridge=0.0, prior=1.0)
+    cost = mp.create("scheme", scheme).regularizer(affinity, ridge=ridge, prior=0.0)
+    Q = cost.matrix + ridge * sparse.eye_array(count)
     best = np.maximum(rng.normal(size=(count, 2)), 0)
-    force = (best == 0) * rng.random(best.shape) - 2 * cost.matrix @ best  # the KKT conditions
-    weights = np.abs(best + 10**log_size * rng.normal(size=best.shape))
-    least, value = ((w * (cost.matrix @ w + force)).sum() for w in (best, weights))
-    assert cost.residuals(weights, force, 1.0)["gap"] >= value - least - 1e-12
+    force = (best == 0) * rng.random(best.shape) - 2 * Q @ best  # the KKT conditions
+    for step in (rng.normal(size=best.shape), 1.0):  # a shift of all rows meets the least curvature
+        weights = np.abs(best + 10**log_size * step)
+        least, value = ((w * (Q @ w + force)).sum() for w in (best, weights))
+        assert cost.residuals(weights, force, 1.0)["gap"] >= value - least - 1e-12
 
 
 @given(SEEDS)
