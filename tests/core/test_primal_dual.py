@@ -190,12 +190,18 @@ def test_the_conjugate_s_prox_is_within_a_fifth_of_its_step(seed):
 
 
 @given(SEEDS)
-def test_a_flow_meets_its_demands(seed):
+def test_a_flow_meets_its_demands_with_nearly_the_least_energy(seed):
     rng = np.random.default_rng(seed)
     G = np.triu(10 ** rng.uniform(-4, 0, (15, 15)) * (rng.random((15, 15)) < 0.2), 1)
     Q = sparse.csgraph.laplacian(G + G.T)
     network, demands = Laplacian(sparse.csr_array(Q), np.ones(15)), Q @ rng.normal(size=(15, 2))
-    np.testing.assert_allclose(network.incidence.T @ network.flow(demands), demands, atol=1e-12)
+    np.testing.assert_allclose(
+        network.incidence.T @ (flow := network.flow(demands)), demands, atol=1e-12
+    )
+    ends = network.incidence.toarray()
+    conductances = -Q[ends.argmax(axis=1), ends.argmin(axis=1)]
+    least = np.trace(demands.T @ np.linalg.pinv(Q) @ demands)
+    assert (flow**2 / conductances[:, None]).sum() <= 1.05 * least + 1e-12
 
 
 @settings(max_examples=100)

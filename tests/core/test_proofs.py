@@ -18,6 +18,7 @@ import metricprop as mp
 from metricprop.interfaces import Backend, Capabilities, Index, Scheme
 from metricprop.problems import QuadraticRegularizer
 from metricprop.problems._conjugate_gradients import is_definite
+from metricprop.problems._duals import _least_change
 from metricprop.problems._laplacian import Laplacian
 from metricprop.testing._oracle import Oracle
 
@@ -59,6 +60,16 @@ def test_the_gap_bounds_the_distance_to_a_planted_minimum(scheme, ridge, seed, l
         weights = np.abs(best + 10**log_size * step)
         least, value = ((w * (Q @ w + force)).sum() for w in (best, weights))
         assert cost.residuals(weights, force, 1.0)["gap"] >= value - least - 1e-12
+
+
+@given(SEEDS)
+def test_the_least_change_of_the_duals_is_the_weighted_least_norm_solution(seed):
+    rng = np.random.default_rng(seed)
+    B, room, wanted = rng.normal(size=(9, 3)), rng.uniform(0.1, 2, 9), rng.normal(size=3)
+    expected = np.sqrt(room) * np.linalg.lstsq(B.T * np.sqrt(room), wanted)[0]
+    np.testing.assert_allclose(
+        _least_change(sparse.csr_array(B), room, wanted), expected, atol=1e-7
+    )
 
 
 @given(SEEDS)
