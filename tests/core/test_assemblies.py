@@ -48,19 +48,21 @@ def test_fits_or_is_refused_with_the_reason(names, monkeypatch):
     edges = {"affinity": AFFINITY} if parts["graph"].takes_affinity else {}
     solved, solve = [], parts["solver"].solve
     monkeypatch.setattr(parts["solver"], "solve", lambda *given: solved.append(1) or solve(*given))
-    model, refusal = mp.MetricPropagation(**parts), None
+    regression = any("targets" in part.capabilities.needs for part in parts.values())
+    task = mp.MetricPropagationRegressor if regression else mp.MetricPropagation
+    model, refusal = task(**parts, unlabeled=-1), None
     try:
         model.fit(X, Y, **edges)
     except mp.IncompatibleError as error:
         refusal = str(error)
     if refusal:
         assert not solved
-        assert f"{names['loss']!r}" in refusal
-        assert f"{names['graph']!r}" in refusal
+        blamed = ["predictor"] if "only classes" in refusal else ["loss", "graph"]
+        assert all(f"{names[kind]!r}" in refusal for kind in blamed)
     else:
         assert model.certificate_.ok or model.solution_.status == "fixed_sweeps"
-        assert (model.transduction_ == TRUTH).mean() > 0.8
-        assert model.score(X + 0.01, TRUTH, **edges) > 0.6
+        assert (model.transduction_.round() == TRUTH).mean() > 0.8
+        assert (model.predict(X + 0.01, **edges).round() == TRUTH).mean() > 0.6
 
 
 @pytest.mark.parametrize(
