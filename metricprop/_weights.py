@@ -4,6 +4,8 @@ Weighting a class multiplies its probability, by Bayes' rule. Within a class, a 
 noisier one. Neither depends on the scale of the weights.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from metricprop._typing import Floats
@@ -22,6 +24,11 @@ def trust(data: Data) -> Floats:
     if not len(data.labeled):
         return np.ones(len(data.y))
     return np.where(data.y >= 0, _relative(data) / class_weights(data)[data.y], 1.0)
+
+
+def discounted(data: Data, faith: Floats) -> Data:
+    """Return the data with each label's trust multiplied by a factor, and no class weights."""
+    return replace(data, sample_weight=trust(replace(data, sample_weight=trust(data) * faith)))
 
 
 def _relative(data: Data) -> Floats:

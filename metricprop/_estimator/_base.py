@@ -194,7 +194,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         return pd.DataFrame(
             shares(by_column),
             columns=[column.name for column in encoder.columns],
-            index=self._index if X is None else X.index if isinstance(X, pd.DataFrame) else None,
+            index=self._index_of(X),
         )
 
     def transform(self, X: Any, *, affinity: Any = None) -> Floats:
@@ -297,11 +297,12 @@ class MetricEstimator(TransformerMixin, HasSlots):
         with library_threads(self.n_jobs):
             result = _engine.fit(limited, assembly, options)
         self._hold(encoder, replace(result, backend=data.backend))
-        self.problem_, self._index = (
-            result.problem,
-            X.index if isinstance(X, pd.DataFrame) else None,
-        )
+        self.problem_, self._index = result.problem, self._index_of(X)
         return result
+
+    def _index_of(self, X: Any) -> "pd.Index[Any] | None":
+        """Return the index of some rows, or else of the fitted ones, if they came in a frame."""
+        return self._index if X is None else X.index if isinstance(X, pd.DataFrame) else None
 
     def _hold(self, encoder: Encoder, result: FitResult) -> None:
         self._encoder, self._result = encoder, result

@@ -5,17 +5,19 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop import _preprocess
-from metricprop._checks import check_weights
+from metricprop._checks import check_weights, require_count
 from metricprop._engine import FitResult
 from metricprop._errors import InputError
 from metricprop._estimator._base import MetricEstimator, shares
 from metricprop._model_file import SavedModel, require
-from metricprop._typing import Floats, Mask
+from metricprop._review import class_chances, nearest_of_class, novelty, suggestions
+from metricprop._typing import Floats, Ints, Mask
 from metricprop.interfaces import Backend, Basis, Graph, Loss, Predictor, Queries, Solver
 
 
@@ -148,6 +150,62 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         best = self.predict_proba(X, affinity=affinity).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
+    def review(self, X: Any = None, *, affinity: Any = None) -> pd.DataFrame:
+        """Return how far to trust each row's label, for new rows or else the fitted ones.
+
+        | Column | Holds |
+        |---|---|
+        | `label` | the given or predicted class |
+        | `confidence` | the chance that it is right |
+        | `runner_up` | the likeliest of the other classes |
+        | `doubt` | for a given label, the chance that it is wrong, by the other rows; else NaN |
+        | `novelty` | higher where labels are scarce or far away, as around an unseen class |
+        | `like` | the index of the nearest other labelled row of that class, or None |
+
+        Examples:
+            >>> heights = np.r_[np.arange(20), np.arange(100, 120)][:, None]
+            >>> species = ["ash"] * 20 + ["oak"] * 19 + [None]
+            >>> species[7] = "oak"
+            >>> review = mp.MetricPropagation().fit(heights, species).review()
+            >>> review.query("doubt > 0.5")[["label", "runner_up"]]
+              label runner_up
+            7   oak       ash
+        """
+        self._need_labels()
+        with self._asking(X, affinity) as (result, queries):
+            new = None if X is None else queries
+            scores = self.label_distributions_ if X is None else result.predict(queries)
+            labels, chances = scores.argmax(axis=1), class_chances(result, new, scores)
+            like, novel = nearest_of_class(result, new, labels), novelty(result, new)
+        own = labels[:, None] == np.arange(len(self.classes_))
+        doubt = np.where(X is None and result.y >= 0, (chances * ~own).sum(axis=1), np.nan)
+        columns = {
+            "label": self.classes_[labels],
+            "confidence": chances[own],
+            "runner_up": self.classes_[np.where(own, -1, chances).argmax(axis=1)],
+            "doubt": doubt,
+            "novelty": novel,
+            "like": _names(like, self._index),
+        }
+        return pd.DataFrame(columns, self._index_of(X))
+
+    def suggest(self, n: int) -> Ints:
+        """Return the positions of the `n` unlabelled fitted rows most worth labelling next.
+
+        They are uncertain or far from all labels, typical of many others, and unlike one another.
+        The best come first. If fewer than `n` rows are unlabelled, all of them are returned.
+
+        Examples:
+            >>> heights = np.r_[np.arange(20), np.arange(100, 120), np.arange(200, 220)][:, None]
+            >>> species = ["ash"] * 19 + [None] + ["oak"] * 19 + [None] * 21
+            >>> bool(mp.MetricPropagation().fit(heights, species).suggest(1)[0] >= 40)
+            True
+        """
+        self._need_labels()
+        require_count("n", n, 0)
+        with self._asking(None, None) as (result, _):
+            return suggestions(result, class_chances(result, None, self.label_distributions_), n)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return the accuracy on the labelled rows of X."""
         predicted = self.predict(X, affinity=affinity)
@@ -195,6 +253,12 @@ def scored_rows(model: MetricEstimator, labels: NDArray[Any]) -> Mask:
     if not known.any():
         raise InputError("No row of y has a label to score. Use metricprop.model_selection.")
     return known
+
+
+def _names(rows: Ints, index: "pd.Index[Any] | None") -> Any:
+    """Return fitted rows by their index, and None for -1, without making integers floats."""
+    names = pd.Index(rows) if index is None else index.to_flat_index()[rows]
+    return names.astype(object).where(rows >= 0, None) if (rows < 0).any() else names
 
 
 class _NoLabelsError(InputError, AttributeError):

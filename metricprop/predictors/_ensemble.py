@@ -7,9 +7,11 @@ import numpy as np
 from scipy.special import softmax
 
 from metricprop._checks import check_choice, check_count, check_number
+from metricprop._label_noise import doubts
 from metricprop._ties import line_up, nearest
 from metricprop._typing import Floats, Ints, Sparse, State
-from metricprop._weights import class_weights, trust
+from metricprop._walks import steps_to
+from metricprop._weights import class_weights, discounted, trust
 from metricprop.interfaces import (
     Capabilities,
     Data,
@@ -22,13 +24,14 @@ from metricprop.interfaces import (
 from metricprop.predictors import _guessed
 from metricprop.predictors import _kernel_experts as kernels
 from metricprop.predictors._sensitivity import sensitivities
-from metricprop.predictors._spreading import log_shares, spread, spread_left_out, steps_to
-from metricprop.predictors._stacking import stack
+from metricprop.predictors._spreading import log_shares, spread, spread_left_out
+from metricprop.predictors._stacking import caution, stack
 from metricprop.predictors._vote import settle_by_nearest
 
 _OPTIMISM = 60  # labels' worth by which learned rates flatter their own left-out scores
 _ROWS_PER_LABEL = 40  # with more, most rows are far from any label, and the spreading leads
 _IF_LINEAR = np.array([0.25, 2.0, 0.25, 1.0])  # factors on the prior: a linear regression leads
+_LEAST_FAITH = 0.003  # in a doubted label: it keeps the regressions well conditioned
 _STEPS = (2, 100)  # a mean walk passes about two labels, and a longer one leaves its class
 
 
@@ -65,25 +68,28 @@ class EnsemblePredictor(Predictor):
     def guess(self, data: Data) -> Guess:
         data = replace(data, X=data.X - data.X.mean(axis=0))  # an offset would cost digits
         X, y, labeled, backend = data.X, data.y, data.labeled, data.backend
-        values = np.empty((2, len(X), y.max() + 1))
-        state, values[:, labeled] = kernels.fit(data, self.ridge)
-        values[:, y < 0] = kernels.values(state, X[y < 0], X[labeled], backend)
+        state = kernels.choose(data, self.ridge)
         # The spreading is weighed on plain neighbours: learned ones have seen the label left out.
         points, k = X * state["relevance"], self._degree(len(X))
         order = line_up(points, k, y)
         found, squares = backend.index(points[order]).nearest(points, k)
         steps = steps_to(order[found], squares, len(X))
-        experts = _experts(values, spread_left_out(steps, data, self._length(y)), y)
-        prior = _prior(y) * (_IF_LINEAR if "linear" in state else 1.0)
-        state["weights"] = stack(experts[:, labeled], y[labeled], trust(data)[labeled], prior)
-        state["weights"][0] *= len(labeled) / (len(labeled) + _OPTIMISM)
+        values, state["faith"] = np.empty((2, len(X), y.max() + 1)), np.ones(len(X))
+        values[:, labeled], spreading, left_out = self._fit(data, steps, state)
+        doubt = doubts(left_out, y[labeled])
+        if doubt.max() > 1 / 2:  # once more, so that a wrong label does not spoil its neighbours
+            state["faith"][labeled] = np.maximum((1 - doubt) ** 2, _LEAST_FAITH)
+            data = discounted(data, state["faith"])
+            values[:, labeled], spreading, _ = self._fit(data, steps, state)
+        values[:, y < 0] = kernels.values(state, X[y < 0], X[labeled], backend)
+        probabilities = _probabilities(_experts(values, spreading, y), state)
         scaled = replace(data, X=X * state["scales"][0])
         noises = state["ridges"][0] / trust(data)[labeled]
         return Guess(
-            probabilities=_probabilities(experts, state),
+            probabilities=probabilities,
             relevance=state["relevance"],
             sensitivities=sensitivities(scaled, kernels.centred(y[labeled]), noises),
-            state={**state, "y": y, "values": values},
+            state={**state, "y": y, "values": values, "left out": probabilities},
         )
 
     def prepare(self, field: MetricField, data: Data) -> State:
@@ -92,11 +98,13 @@ class EnsemblePredictor(Predictor):
     def transduce(self, field: MetricField, data: Data) -> tuple[State, Floats]:
         y, backend, state = data.y, data.backend, _guessed.state(self, field, data)
         values, known = state.pop("values"), state.pop("y")
+        state["left out"] = state["left out"][data.labeled]
+        state["class weights"] = class_weights(data)
+        data = discounted(data, state.pop("faith"))
         state["anchors"] = np.flatnonzero(known >= 0)
         if (known != y).any():  # a warm start has more labels than its guess had
             features = replace(data, X=_guessed.features(field.points, state))
             values = values + kernels.add_labels(state, features, values, known)
-        state["class weights"] = class_weights(data)
         state["by reference"] = np.array([data.affinity is not None])
         state["order"] = line_up(field.points, self._degree(len(y)), y)
         steps, rows = self._steps(field, field.as_queries(backend), state), np.flatnonzero(y < 0)
@@ -115,6 +123,18 @@ class EnsemblePredictor(Predictor):
         masses = self._steps(field, queries, state) @ state["spread"]
         scores = _probabilities(_experts(values, log_shares(masses), y), state)
         return settle_by_nearest(scores, queries.points, field, y, backend)
+
+    def _fit(self, data: Data, steps: Sparse, state: State) -> tuple[Floats, Floats, Floats]:
+        """Fit and weigh the experts. Return their left-out scores, and the probabilities."""
+        y, labeled, values = data.y, data.labeled, kernels.fit(state, data)
+        spreading = spread_left_out(steps, data, self._length(y))
+        experts = _experts(values, spreading[labeled], y)
+        prior = _prior(y) * (_IF_LINEAR if "linear" in state else 1.0)
+        state["weights"] = stack(experts, y[labeled], trust(data)[labeled], prior)
+        state["weights"][0] *= len(labeled) / (len(labeled) + _OPTIMISM)
+        scores = np.tensordot(state["weights"], experts, 1)
+        state["caution"] = np.array([caution(scores, y[labeled])])
+        return values, spreading, _probabilities(experts, state)
 
     def _degree(self, count: int) -> int:
         return min(self.n_neighbors + 1, count)  # a fitted row finds itself first
@@ -144,6 +164,8 @@ def _prior(y: Ints) -> Floats:
 
 
 def _probabilities(experts: Floats, state: State) -> Floats:
+    chances = softmax(np.tensordot(state["weights"], experts, 1), axis=1)
+    chances += state["caution"] * (np.exp(experts[-1]) - chances)
     # A guess has no class weights: it says what the rows are, not what a mistake costs.
-    logits = np.tensordot(state["weights"], experts, 1) + np.log(state.get("class weights", 1.0))
-    return np.asarray(softmax(logits, axis=1))
+    chances *= state.get("class weights", 1.0)
+    return np.asarray(chances / chances.sum(axis=1, keepdims=True))

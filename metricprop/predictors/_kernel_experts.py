@@ -8,12 +8,13 @@ more features than rows, all rows are about equally far apart, and the second is
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from metricprop._registry import create
 from metricprop._typing import Floats, Ints, State
 from metricprop._weights import trust
 from metricprop.interfaces import Backend, Data
-from metricprop.predictors._guessed import relevance
+from metricprop.predictors._guessed import damping, relevance
 from metricprop.predictors._regression import Kernel, Regression, kernel, linear, predict, regress
 from metricprop.predictors._relevance import determine_relevance, mean_gaps
 from metricprop.predictors._stacking import folds
@@ -30,10 +31,10 @@ _WIDE, _LINEAR_RIDGE = (
 _SCREEN = 8  # anchors around an added label, which confine its effect as all the others would
 
 
-def fit(data: Data, ridge: float | None) -> tuple[State, Floats]:
-    """Return the two regressions, and each one's left-out values at the labelled rows."""
+def choose(data: Data, ridge: float | None) -> State:
+    """Return the two regressions' kernels and ridges."""
     anchors, targets = data.X[data.labeled], centred(data.y[data.labeled])
-    (count, width), (directions, scales) = anchors.shape, _discriminant(data)
+    (count, width), (directions, scales) = anchors.shape, _discriminant(data, damping(data.X))
     trusted = trust(data)[data.labeled]
     rates, noise = determine_relevance(anchors, targets, trusted, scales, data.seed, data.backend)
     least = _FIRST_RIDGE / (1 + count / _HALVING_LABELS)
@@ -49,10 +50,17 @@ def fit(data: Data, ridge: float | None) -> tuple[State, Floats]:
             ridge or _LINEAR_RIDGE,
         )
         state |= {"directions": directions[:, :0], "linear": np.ones(1)}
+    return state
+
+
+def fit(state: State, data: Data) -> Floats:
+    """Add the regressions to what `choose` gave, and return their left-out values."""
+    anchors, targets = data.X[data.labeled], centred(data.y[data.labeled])
+    (count, width), trusted = anchors.shape, trust(data)[data.labeled]
     left_out = _regress(state, anchors, np.array([targets, targets]), trusted, data.backend, "")
     if "linear" in state or count < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED):
         left_out[1] = _cross_fitted(data, state)
-    return state, left_out
+    return left_out
 
 
 def values(state: State, X: Floats, anchors: Floats, backend: Backend, prefix: str = "") -> Floats:
@@ -88,9 +96,10 @@ def centred(y: Ints) -> Floats:
     return np.asarray(hot - hot.mean(axis=0))
 
 
-def _discriminant(data: Data) -> tuple[Floats, Floats]:
-    """Return that basis's directions and scales."""
-    basis, width = create("basis", "discriminant").project(data).matrix, data.X.shape[1]
+def _discriminant(data: Data, factors: Floats) -> tuple[Floats, Floats]:
+    """Return that basis's directions and scales, for features that start at some factors."""
+    basis = create("basis", "discriminant").project(replace(data, X=data.X * factors)).matrix
+    basis, width = sparse.diags_array(factors) @ basis, len(factors)
     basis = basis * _MEAN_DISTANCE / (mean_gaps(data.X[data.labeled] @ basis).sum() or 1.0)
     return basis[:, :-width].toarray(), basis[:, -width:].diagonal()
 
@@ -107,10 +116,10 @@ def _cross_fitted(data: Data, state: State) -> Floats:
     """Return the second regression's values at each fold of the labelled rows, from the others."""
     X, y = data.X[data.labeled], data.y[data.labeled]
     targets, fold, trusted = centred(y), folds(y), trust(data)[data.labeled]
-    left_out = np.zeros(targets.shape)
+    left_out, factors = np.zeros(targets.shape), damping(data.X)
     for hidden in (fold == number for number in np.unique(fold) if fold.any()):
         shown = replace(data, X=X, y=np.where(hidden, -1, y), sample_weight=trusted)
-        directions, scales = _discriminant(shown)
+        directions, scales = _discriminant(shown, factors)
         if "linear" in state:
             directions, scales = directions[:, :0], _standardized(data.X, scales)
         points, tools = np.hstack([X @ directions, X * scales]), (data.backend, _kernel(state, 1))

@@ -13,6 +13,8 @@ from metricprop.interfaces import Floats, Ints
 N_FOLDS = 4  # each costs a refit, and with fewer the left-out scores are too pessimistic
 _MOST_SCORES = 60_000  # rows by classes: far more than a few weights need
 _SHARED, _OWN = 0.5, 0.4  # the prior's spread in the log of the temperature, and of each weight
+# These three gave the least log-loss over 33 tables, from one label a class to a third of the rows.
+_HANDFUL, _PRIOR_LABELS, _PRIOR_RATE = 10, 5, 0.7
 
 
 def folds(y: Ints) -> Ints:
@@ -44,3 +46,16 @@ def stack(experts: Floats, y: Ints, trust: Floats, prior: Floats) -> Floats:
 
     bounds = [(-8.0, 4.0)] * len(prior)
     return np.asarray(prior * np.exp(minimize(loss, 0 * prior, jac=True, bounds=bounds).x))
+
+
+def caution(left_out: Floats, y: Ints) -> float:
+    """Return the share of a probability to leave to the classes' sizes, for lack of labels.
+
+    A handful of labels can be unlike their classes in ways that leaving one out does not show.
+    The share falls as labels are added, and as they predict each other better than chance does.
+    """
+    usable = np.bincount(y)[y] > 1
+    misses = np.count_nonzero((left_out.argmax(axis=1) != y) & usable)
+    chance = 1 - 1 / max(left_out.shape[1], 2)
+    rate = (misses / chance + _PRIOR_LABELS * _PRIOR_RATE) / (usable.sum() + _PRIOR_LABELS)
+    return float(min(rate, 1) * _HANDFUL / (_HANDFUL + len(y)))

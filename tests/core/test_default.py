@@ -17,11 +17,12 @@ from sklearn.preprocessing import scale
 from tables import blobs
 
 import metricprop as mp
+from metricprop._walks import diffuse, steps_to
 from metricprop.interfaces import Backend, Solver
 from metricprop.predictors import _regression
 from metricprop.predictors._relevance import log_gradient, mean_gaps
 from metricprop.predictors._sensitivity import moved_variance
-from metricprop.predictors._spreading import diffuse, spread_left_out, steps_to
+from metricprop.predictors._spreading import spread_left_out
 from metricprop.predictors._stacking import stack
 from metricprop.testing._oracle import Oracle
 

@@ -1,0 +1,88 @@
+"""Whether the labelled rows are typical of the others, and what an error is worth if they are not.
+
+A forest tries to tell the two apart (Lopez-Paz and Oquab, 2017). If it can, each labelled row is
+weighted by the odds that a row like it is unlabelled (Shimodaira, 2000).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.isotonic import IsotonicRegression
+
+from metricprop._preprocess import Encoder
+from metricprop._typing import Floats, Mask
+
+_FEWEST, _MOST = 5, 5_000  # rows of each kind
+_PER_LABEL, _ENOUGH = 3, 300  # unlabelled rows: with more, most leaves would hold no label
+_LEVEL, _LEAST_AUC = 0.001, 0.55  # a large table shows differences that are too small to matter
+_MOST_UNCOVERED, _LEAST_EFFECTIVE = 0.1, 10
+_NAMED = 5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Shift:
+    """How the labelled rows differ from the others.
+
+    Attributes:
+        auc: How well they can be told apart, from 0.5 to 1.
+        found: Whether that is beyond chance, and enough to matter.
+        columns: Those that differ most.
+        uncovered: The share of the unlabelled rows that no labelled row can stand for.
+        weights: How much each labelled row stands for the rest.
+    """
+
+    auc: float
+    found: bool
+    columns: list[str]
+    uncovered: float
+    weights: Floats
+
+    @property
+    def effective_size(self) -> float:
+        """How many evenly weighted labels would tell as much, by Kish's formula."""
+        return float(self.weights.sum() ** 2 / (np.square(self.weights).sum() or 1.0))
+
+    @property
+    def correctable(self) -> bool:
+        """Whether the weights can give an estimate."""
+        return self.uncovered <= _MOST_UNCOVERED and self.effective_size >= _LEAST_EFFECTIVE
+
+
+def find_shift(
+    features: Floats, encoder: Encoder, known: Mask, seed: int, n_jobs: int | None
+) -> Shift | None:
+    """Compare the labelled rows with the others, unless there are too few of either."""
+    order = np.random.default_rng(seed).permutation(len(known))
+    labeled = order[known[order]][:_MOST]
+    others = order[~known[order]][: np.clip(_PER_LABEL * len(labeled), _ENOUGH, _MOST)]
+    if min(len(labeled), len(others)) < _FEWEST:
+        return None
+    rows = np.r_[labeled, others]
+    X, hidden = features[rows], ~known[rows]
+    forest = RandomForestClassifier(
+        200, min_samples_leaf=3, oob_score=True, random_state=seed, n_jobs=n_jobs or -1
+    ).fit(X, hidden)
+    scores = forest.oob_decision_function_[:, 1]
+    test = stats.mannwhitneyu(scores[hidden], scores[~hidden], alternative="greater")
+    auc = float(test.statistic / len(labeled) / len(others))
+    found = bool(test.pvalue < _LEVEL and auc >= _LEAST_AUC)
+    chances, weights = IsotonicRegression().fit_transform(scores, hidden), np.zeros(len(known))
+    weights[labeled] = chances[~hidden] / (1 - chances[~hidden])
+    return Shift(
+        auc=auc,
+        found=found,
+        columns=_columns(X, hidden, encoder, forest.feature_importances_) if found else [],
+        uncovered=float(np.mean(chances[hidden] == 1)),
+        weights=weights[known],
+    )
+
+
+def _columns(X: Floats, hidden: Mask, encoder: Encoder, importances: Floats) -> list[str]:
+    """Name the columns that differ on their own, or else the one that the forest used most."""
+    test = stats.ks_2samp(X[hidden], X[~hidden], method="asymp")
+    order = np.argsort(-test.statistic, kind="stable")
+    differing = order[test.pvalue[order] < 10 * _LEVEL / len(order)]
+    sources = encoder.sources[differing if len(differing) else [importances.argmax()]]
+    return list(dict.fromkeys(encoder.columns[source].name for source in sources))[:_NAMED]
