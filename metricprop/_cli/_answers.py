@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from metricprop._cli._training import Training
-from metricprop._estimator import MetricPropagation, MetricPropagationRegressor
+from metricprop._estimator import MetricPropagation, MetricPropagationRegressor, fitted
 from metricprop._io import Column, text_of
+from metricprop._review import unweighted
+from metricprop._typing import Floats
 
 Added = dict[str, Column]
 
@@ -15,18 +17,28 @@ _DOUBT = 0.6
 _DIGITS = 4  # of the targets' spread: far finer than any interval
 
 
-def filled_labels(model: MetricPropagation, data: Training) -> tuple[Column, Added, str]:
+def confidences(model: MetricPropagation, shares: Floats) -> Floats:
+    """Return the chance that each row's likeliest label is right, as it is written."""
+    chances = unweighted(fitted(model)[1], shares)
+    return np.asarray(chances[np.arange(len(shares)), shares.argmax(axis=1)].round(4))
+
+
+def filled_labels(
+    model: MetricPropagation, data: Training, least: float
+) -> tuple[Column, Added, str]:
     """Return the target's cells with the gaps filled, the columns to add, and a summary."""
     rows, unknown, cells = data.y.index, data.y.isna(), data.cells
-    confidence = pd.Series(model.label_distributions_.max(axis=1), rows).round(4)
+    confidence = pd.Series(confidences(model, model.label_distributions_), rows)
+    sure = unknown & (confidence >= least)
     # A label is filled in with a copy of a cell that has it, in the file's own spelling and type.
     given = data.y[~unknown].drop_duplicates()
     example = pd.Series(given.index, given.to_numpy())
     source = pd.Series(cells.index, cells.index)
-    source[rows[unknown]] = example[model.transduction_[unknown]].to_numpy()
-    doubtful = f"{(confidence < _DOUBT).sum():,} with a confidence below {_DOUBT}"
-    summary = f"Filled in {unknown.sum():,} labels, {doubtful}."
-    return cells.loc[source], {"confidence": confidence}, summary
+    source[rows[sure]] = example[model.transduction_[sure]].to_numpy()
+    doubtful = f"{(confidence < (least or _DOUBT)).sum():,} with a confidence below"
+    rest = f"and left {doubtful} {least:g}" if least else f"{doubtful} {_DOUBT}"
+    summary = f"Filled in {sure.sum():,} labels, {rest}."
+    return cells.loc[source], {"confidence": confidence, "filled": sure}, summary
 
 
 def filled_values(model: MetricPropagationRegressor, data: Training) -> tuple[Column, Added, str]:
@@ -40,20 +52,25 @@ def filled_values(model: MetricPropagationRegressor, data: Training) -> tuple[Co
         cells = cells.astype(float if cells.dtype.kind in "iu" else object)
     cells = cells.mask(unknown.reindex(cells.index, fill_value=False), filled)
     ends = {"low": low.where(unknown, data.y), "high": high.where(unknown, data.y)}
-    return cells, ends, f"Filled in {unknown.sum():,} values, each with a 90% interval."
+    return (
+        cells,
+        {**ends, "filled": unknown},
+        f"Filled in {unknown.sum():,} values, each with a 90% interval.",
+    )
 
 
-def predictions(model: MetricPropagation | MetricPropagationRegressor, X: pd.DataFrame) -> Added:
+def predictions(
+    model: MetricPropagation | MetricPropagationRegressor, X: pd.DataFrame, least: float
+) -> Added:
     """Return the columns that `predict` adds."""
     if isinstance(model, MetricPropagationRegressor):
         ends = model.predict_interval(X)
         columns = _rounded(model, ends.mean(axis=1), ends, X.index)
         return dict(zip(("prediction", "low", "high"), columns, strict=True))
     shares = model.predict_proba(X)
-    return {
-        "prediction": pd.Series(model.classes_[shares.argmax(axis=1)], X.index, dtype=object),
-        "confidence": pd.Series(shares.max(axis=1), X.index).round(4),
-    }
+    labels = pd.Series(model.classes_[shares.argmax(axis=1)], X.index, dtype=object)
+    confidence = pd.Series(confidences(model, shares), X.index)
+    return {"prediction": labels.where(confidence >= least), "confidence": confidence}
 
 
 def _rounded(model: MetricPropagationRegressor, values: Any, ends: Any, rows: Any) -> list[Column]:

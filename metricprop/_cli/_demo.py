@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from metricprop._cli._console import progress, say, show
-from metricprop._cli._evaluate import compare, table_lines
 from metricprop._cli._flags import Method, Quiet
+from metricprop._cli._report import method_lines
 
 
 def demo(
@@ -21,6 +21,8 @@ def demo(
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
 
+    from metricprop._cli._held_out import euclidean, hold_out
+
     model = method.model()
     X, y = load_digits(return_X_y=True)
     kept, hidden = train_test_split(
@@ -29,12 +31,14 @@ def demo(
     if not quiet:
         say("The first run after installing also compiles the solver, which takes longer.")
     with progress("Fitting", quiet=quiet) as report:
-        results = compare(model, X, y, [hidden], report)
+        ours, baseline = (
+            hold_out(each, X, y, [hidden], report).figures() for each in (model, euclidean(model))
+        )
     show(
         "Handwritten digits (UCI, by E. Alpaydin and C. Kaynak; comes with scikit-learn)",
         f"{len(y):,} images of 8 x 8 pixels: {len(kept):,} labels kept, {len(hidden):,} hidden",
         "",
-        *table_lines(results, method.recipe),
+        *method_lines({"recipe": method.recipe, "model": ours, "euclidean": baseline}),
         "",
         f"Solution: {model.certificate_}",
     )

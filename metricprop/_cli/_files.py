@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from metricprop._io import Table
 
 
-def check_destination(path: Path, inputs: list[Path], *, force: bool) -> None:
+def check_destination(
+    path: Path, inputs: list[Path], *, force: bool, flag: str = "--output"
+) -> None:
     """Refuse, before any work is done, a path that cannot or should not be written."""
     if path.is_dir():
-        raise InputError(f"--output names the folder {path}. Name a file in it.")
+        raise InputError(f"{flag} names the folder {path}. Name a file in it.")
     if not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent} for --output. Create it first.")
+        raise InputError(f"There is no folder {path.parent} for {flag}. Create it first.")
     for source in inputs:
         if path.exists() and source.exists() and path.samefile(source):
             if path.suffix.lower() == ".xlsx":
@@ -31,7 +33,7 @@ def check_destination(path: Path, inputs: list[Path], *, force: bool) -> None:
                 )
             if not force:
                 raise InputError(
-                    f"--output would replace the input {source}. Name another, or pass --force."
+                    f"{flag} would replace the input {source}. Name another, or pass --force."
                 )
 
 

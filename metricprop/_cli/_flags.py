@@ -29,6 +29,12 @@ File = Annotated[
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress and no summary.")]
 Force = Annotated[bool, typer.Option("--force", help="Let --output replace an input file.")]
+MinConfidence = Annotated[
+    float | None,
+    typer.Option(
+        min=0, max=1, metavar="CHANCE", help="The least confidence at which a label is filled in."
+    ),
+]
 
 
 def _flag(panel: str, name: str, metavar: str | None, text: str, *short: str) -> Any:
@@ -54,6 +60,18 @@ class Task(StrEnum):
 
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
+
+
+class ClassWeight(StrEnum):
+    """How much each class counts."""
+
+    BALANCED = "balanced"
+
+
+def classes_only(what: str, given: object, task: Task) -> None:
+    """Refuse in a regression what was given and needs classes."""
+    if given is not None and task == Task.REGRESSION:
+        raise InputError(f"{what} is for classes, and does not go with a regression.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +102,9 @@ class Method:
         list[str] | None,
         _method("--set", "NAME=VALUE", "A parameter, such as loss__lam=10. Repeatable."),
     ] = None
+    class_weight: Annotated[
+        ClassWeight | None, _method("--class-weight", "balanced", "Make all classes count equally.")
+    ] = None
     seed: Annotated[int, _method("--seed", "N", "The seed of all randomness; 0 unless given.")] = 0
     jobs: Annotated[int | None, _method("--jobs", "N", "Threads to use; by default all.")] = None
 
@@ -98,6 +119,9 @@ class Method:
             if name in given:
                 raise InputError(f"--set does not reach {name}. Pass {flag}.")
         parameters = {"unlabeled": None, "random_state": self.seed, "n_jobs": self.jobs, **given}
+        classes_only("--class-weight", self.class_weight, task)
+        if self.class_weight and parameters.setdefault("class_weight", "balanced") != "balanced":
+            raise InputError("--class-weight and --set class_weight disagree. Pass one of them.")
         new = MetricPropagationRegressor() if task == Task.REGRESSION else MetricPropagation()
         return assemble(new, self.recipe, parameters)
 

@@ -8,7 +8,17 @@ import typer
 import metricprop
 from metricprop._cli._console import progress, say
 from metricprop._cli._files import Output, check_destination
-from metricprop._cli._flags import Columns, File, Force, Method, Quiet, Reading, Task
+from metricprop._cli._flags import (
+    Columns,
+    File,
+    Force,
+    Method,
+    MinConfidence,
+    Quiet,
+    Reading,
+    Task,
+    classes_only,
+)
 from metricprop._errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -52,6 +62,7 @@ def predict(
     task: Annotated[
         Task | None, typer.Option(help="Refuse a model of the other task.", show_default=False)
     ] = None,
+    min_confidence: MinConfidence = None,
     quiet: Quiet = False,
 ) -> None:
     """Label the rows of a table with a saved model."""
@@ -66,14 +77,15 @@ def predict(
         own = Task.CLASSIFICATION if hasattr(model, "classes_") else Task.REGRESSION
         if task not in (None, own):
             raise InputError(f"{model_file} was fitted for {own}. Fit again with --task {task}.")
+        classes_only("--min-confidence", min_confidence, own)
         encoder = fitted(model)[0]
         expected = [column.name for column in encoder.columns if column.width]
         table = open_table(file, reading.options(), expected=expected)
         X = refuse_infinity(_features(table, encoder))
-        added = predictions(model, X)
+        added = predictions(model, X, min_confidence or 0.0)
     destination.write(table, table.cells, added)
     if not quiet:
-        say(f"Labelled {len(X):,} rows.")
+        say(f"Labelled {added['prediction'].count():,} rows.")
 
 
 def _features(table: "Table", encoder: "Encoder") -> "pd.DataFrame":

@@ -10,14 +10,16 @@ import numpy as np
 from scipy import stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.isotonic import IsotonicRegression
+from sklearn.metrics import roc_auc_score
 
 from metricprop._preprocess import Encoder
 from metricprop._typing import Floats, Mask
 
 _FEWEST, _MOST = 5, 5_000  # rows of each kind
 _PER_LABEL, _ENOUGH = 3, 300  # unlabelled rows: with more, most leaves would hold no label
-_LEVEL, _LEAST_AUC = 0.001, 0.55  # a large table shows differences that are too small to matter
+_LEVEL, _LEAST_AUC = 0.01, 0.55  # a large table shows differences that are too small to matter
 _MOST_UNCOVERED, _LEAST_EFFECTIVE = 0.1, 10
+_PER_LEAF = 2  # rows of the rarer kind, on average
 _NAMED = 5
 
 
@@ -61,12 +63,15 @@ def find_shift(
         return None
     rows = np.r_[labeled, others]
     X, hidden = features[rows], ~known[rows]
+    leaf = _PER_LEAF * len(rows) // min(len(labeled), len(others))
     forest = RandomForestClassifier(
-        200, min_samples_leaf=3, oob_score=True, random_state=seed, n_jobs=n_jobs or -1
-    ).fit(X, hidden)
+        200, criterion="entropy", min_samples_leaf=leaf, oob_score=True, random_state=seed,
+        n_jobs=n_jobs or -1,
+    ).fit(X, hidden)  # fmt: skip
     scores = forest.oob_decision_function_[:, 1]
-    test = stats.mannwhitneyu(scores[hidden], scores[~hidden], alternative="greater")
-    auc = float(test.statistic / len(labeled) / len(others))
+    # The cube stresses the top ranks, where a part of the table that has no labels shows.
+    ranks, auc = stats.rankdata(scores) ** 3, float(roc_auc_score(hidden, scores))
+    test = stats.ttest_ind(ranks[hidden], ranks[~hidden], alternative="greater")
     found = bool(test.pvalue < _LEVEL and auc >= _LEAST_AUC)
     chances, weights = IsotonicRegression().fit_transform(scores, hidden), np.zeros(len(known))
     weights[labeled] = chances[~hidden] / (1 - chances[~hidden])
@@ -83,6 +88,6 @@ def _columns(X: Floats, hidden: Mask, encoder: Encoder, importances: Floats) -> 
     """Name the columns that differ on their own, or else the one that the forest used most."""
     test = stats.ks_2samp(X[hidden], X[~hidden], method="asymp")
     order = np.argsort(-test.statistic, kind="stable")
-    differing = order[test.pvalue[order] < 10 * _LEVEL / len(order)]
+    differing = order[test.pvalue[order] < _LEVEL / len(order)]
     sources = encoder.sources[differing if len(differing) else [importances.argmax()]]
     return list(dict.fromkeys(encoder.columns[source].name for source in sources))[:_NAMED]

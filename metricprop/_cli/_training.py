@@ -10,13 +10,27 @@ import pandas as pd
 from metricprop._cli._flags import Columns, Reading, Task
 from metricprop._errors import InputError
 from metricprop._estimator import Model
-from metricprop._io import DOUBTFUL, MISSING, Column, Table, as_text, fold, note, open_table, tidy
+from metricprop._io import (
+    DOUBTFUL,
+    MISSING,
+    Column,
+    Table,
+    as_text,
+    fold,
+    note,
+    open_table,
+    text_of,
+    tidy,
+)
 
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}", re.ASCII)
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
 _POINT_ZERO = re.compile(r"(-?\d+)\.0+")
 _MARKERS = DOUBTFUL | {"-1", "-999", "unlabeled", "unlabelled", "tbd", "todo"}
 _FEW_CLASSES = 20
+_LONGEST_VALUE = 40
+
+REVIEW_COLUMNS = "review", "order", "guess", "confidence", "reason"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +54,15 @@ class Training:
         """The target's column as the file has it."""
         return self.table.cells.iloc[:, self.table.names.index(self.target)]
 
+    def text(self, row: int, column: str) -> str:
+        """Return a cell for a sentence, by the row's position."""
+        text = tidy(text_of(self.table.data[column].iloc[row])) or "nothing"
+        return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+
+    def output_row(self, row: int) -> int:
+        """Return the number that a spreadsheet shows for a row of the output, by its position."""
+        return int(self.table.cells.index.searchsorted(self.y.index[row])) + 2
+
     def __str__(self) -> str:
         classes = f" in {self.y.nunique():,} classes" * (self.y.dtype == object)
         return (
@@ -48,18 +71,22 @@ class Training:
         )
 
 
-def read_training(file: Path, columns: Columns, reading: Reading) -> Training:
-    """Read a file and set its labels apart."""
+def read_training(
+    file: Path, columns: Columns, reading: Reading, *, keep_guesses: bool = True
+) -> Training:
+    """Read a file and set its labels apart, with or without those that `label` filled in."""
     table = open_table(file, reading.options(), expected=[columns.target])
     target = table.find(columns.target)
     read = _read_amounts if columns.task == Task.REGRESSION else _read_labels
-    y = read(table, target, columns.unlabeled)
-    dropped = {target}
+    given_only = table if keep_guesses else _without_guesses(table, target)
+    y = read(given_only, target, columns.unlabeled)
+    dropped = {target, *review_columns(table, target).values()}
     for given in columns.drop or ():
         dropped.update(map(table.find, [given] if table.match(given) else given.split(",")))
     ends = "|low|high" * (f"{target}_filled" in table.data.columns)
-    ours = re.compile(rf"{re.escape(target)}_(confidence|filled{ends})(\.\d+)?")
-    for name in filter(ours.fullmatch, table.data.columns):
+    for name in (
+        name for name in _added(table, target, f"confidence|filled{ends}") if name not in dropped
+    ):
         note(f"Column {name!r} is the result of an earlier run, and was not used.")
         dropped.add(name)
     features = [name for name in table.data.columns if name not in dropped]
@@ -74,6 +101,18 @@ def read_training(file: Path, columns: Columns, reading: Reading) -> Training:
         )
         note(f"There are no values in {', '.join(map(repr, empty[:10]))}.{hint}")
     return Training(table=table, target=target, X=X, y=y)
+
+
+def review_columns(table: Table, target: str) -> dict[str, str]:
+    """Return the columns that `review` added to a table, if it did, by what they hold."""
+    found = {kind: names[-1] for kind in REVIEW_COLUMNS if (names := _added(table, target, kind))}
+    # The user may have deleted some, or have a column of such a name.
+    return found if len(found) > len(REVIEW_COLUMNS) / 2 else {}
+
+
+def label_texts(cells: Column) -> Column:
+    """Return labels as text that is the same however a spreadsheet stored them."""
+    return as_text(cells, {""}).astype(object).map(_without_point_zero, na_action="ignore")
 
 
 def scaling_note(model: Model) -> str:
@@ -94,6 +133,24 @@ def refuse_infinity(X: pd.DataFrame) -> pd.DataFrame:
     return X
 
 
+def _added(table: Table, target: str, kinds: str) -> list[str]:
+    ours = re.compile(rf"{re.escape(target)}_({kinds})(\.\d+)?")
+    return list(filter(ours.fullmatch, table.data.columns))
+
+
+def _without_guesses(table: Table, target: str) -> Table:
+    cells = table.cells.set_axis(table.names, axis=1)
+    marks = cells[_added(table, target, "filled")].map(lambda cell: fold(text_of(cell)))
+    if not (filled := (~marks.isin(["", "false", "0"])).any(axis=1)).any():
+        return table
+    note(
+        f"{filled.sum():,} values of {target!r} were filled in by `metricprop label`, and count as "
+        f"missing. If you have typed or checked one, clear its cell in {marks.columns[0]!r}."
+    )
+    cells[target] = cells[target].mask(filled)
+    return replace(table, cells=cells)
+
+
 def _read_amounts(table: Table, target: str, markers: list[str] | None) -> Column:
     gaps = [*table.options.missing, *map(tidy, markers or ())]
     y = replace(table, options=replace(table.options, missing=gaps)).values([target])[target]
@@ -109,7 +166,7 @@ def _read_amounts(table: Table, target: str, markers: list[str] | None) -> Colum
 
 def _read_labels(table: Table, target: str, markers: list[str] | None) -> Column:
     cells = table.data[target]
-    texts = as_text(cells, {""}).astype(object).map(_without_point_zero, na_action="ignore")
+    texts = label_texts(cells)
     if markers is not None:
         gaps = {_without_point_zero(tidy(marker)) for marker in markers}
     else:

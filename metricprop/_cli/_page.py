@@ -1,0 +1,170 @@
+"""The page that `review --html` writes. It has no script, and loads nothing."""
+
+from collections.abc import Callable
+from pathlib import Path
+from xml.etree.ElementTree import Element, tostring
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.manifold import TSNE
+
+from metricprop._atomic import atomic_write
+from metricprop._cli import _held_out, _report
+from metricprop._cli._charts import Content, bar, key, reliability, scatter, table, tag
+from metricprop._cli._regions import Region, regions
+from metricprop._cli._training import Training
+from metricprop._cli._worksheet import summary
+from metricprop._engine import FitResult
+from metricprop._errors import InputError
+from metricprop._estimator import MetricPropagation, fitted
+from metricprop._threads import library_threads
+from metricprop._typing import Floats, Ints
+
+_MOST_DOTS, _MOST_TASKS, _FOLDS, _COLUMNS = 1_500, 100, 5, 4
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_STYLE = """
+:root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
+h2 { margin-top: 2.5rem }
+section { overflow-x: auto }
+.beside { display: flex; flex-wrap: wrap; gap: 1rem 3rem; align-items: start }
+figure { flex: 1 1 18rem; max-width: 29rem; margin: 0 }
+svg text { font-size: 10px; fill: currentColor }
+.faint { opacity: 0.6 }
+.solid { stroke: CanvasText; stroke-width: 0.6 }
+table { border-collapse: collapse }
+th, td { padding: 0.3rem 1rem 0.3rem 0; text-align: left; vertical-align: top }
+tr { border-bottom: 1px solid #8884 }
+.key { display: inline-block; margin-right: 1rem }
+.key i { display: inline-block; padding: 0.35em; margin-right: 0.3em; border-radius: 50% }
+.bar { min-width: 12rem; margin: 2px 0; padding: 0 0.3rem;
+       background: linear-gradient(to right, #48d6 var(--share), #8881 var(--share)) }
+"""
+
+
+def write_page(
+    path: Path,
+    model: MetricPropagation,
+    data: Training,
+    sheet: pd.DataFrame,
+    seed: int,
+    report: Callable[[str], None],
+) -> None:
+    """Write a map of the rows, the regions, the held-out errors and the work to do."""
+    shown = np.sort(np.random.default_rng(seed).permutation(len(data.y))[:_MOST_DOTS])
+    parts = regions(model.explain(), data, fitted(model)[0], shown)
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title := f"Review of {data.target}"),
+        tag("style", _STYLE),
+    )
+    body = tag(
+        "body",
+        tag("h1", title),
+        tag("p", f"{data}. {summary(sheet)}"),
+        _maps(model, data, shown, parts, seed),
+        _columns(parts, len(shown)),
+        *_errors(model, data, seed, report),
+        _tasks(data, sheet),
+    )
+    text = tostring(tag("html", head, body, lang="en"), "unicode", method="html")
+    with atomic_write(path) as stream:
+        stream.write(f"<!doctype html>\n{text}\n".encode(errors="replace"))
+
+
+def _maps(
+    model: MetricPropagation, data: Training, shown: Ints, parts: list[Region], seed: int
+) -> Element:
+    places = _embed(fitted(model)[1], shown, seed, model.n_jobs)
+    classes, given = model.label_distributions_[shown].argmax(axis=1), data.y.notna().iloc[shown]
+    region = np.empty(len(data.y), np.intp)
+    for number, part in enumerate(parts):
+        region[part.rows] = number
+    tips = [
+        f"Row {data.output_row(row)}: {'' if known else 'perhaps '}{label}"
+        for row, known, label in zip(shown, given, model.classes_[classes], strict=True)
+    ]
+    figures = [
+        tag("figure", scatter(title, places, groups, given, tips), tag("figcaption", *keys))
+        for title, groups, keys in (
+            ("Map by class", classes, [key(n, str(name)) for n, name in enumerate(model.classes_)]),
+            (
+                "Map by region",
+                region[shown],
+                [key(n, f"Region {n + 1}") for n in range(len(parts))],
+            ),
+        )
+    ]
+    text = (
+        f"{len(shown):,} rows, placed by t-SNE so that those which are near under the learned "
+        "metrics are near here. Ringed dots have a given label. The metrics draw each class "
+        "together, so the gaps do not show how right the guesses are."
+    )
+    return _section("Map", text, tag("div", *figures, class_="beside"))
+
+
+def _embed(result: FitResult, rows: Ints, seed: int, n_jobs: int | None) -> Floats:
+    field = result.field.take(rows)
+    distances = np.sqrt(field.pairwise(field.as_queries(result.backend), "symmetric"))
+    perplexity = min(30, (len(rows) - 1) / 3)
+    tsne = TSNE(metric="precomputed", init="random", perplexity=perplexity, random_state=seed)
+    with library_threads(n_jobs):
+        return np.asarray(tsne.fit_transform(distances), np.float64)
+
+
+def _columns(parts: list[Region], count: int) -> Element:
+    rows: list[list[Content]] = []
+    for number, part in enumerate(parts):
+        bars = [
+            bar(share, f"{name}: {share:.0%}") for name, share in part.shares.head(_COLUMNS).items()
+        ]
+        rule = tag("div", *(tag("div", text) for text in part.conditions or ["All rows"]))
+        size = f"{len(part.rows) / count:.0%}"
+        rows.append([key(number, f"Region {number + 1}"), rule, size, tag("div", *bars)])
+    text = "Each row has its own metric. These are the columns with the largest shares in them."
+    return _section("What matters where", text, table(["", "Where", "Rows", "Columns"], rows))
+
+
+def _errors(
+    model: MetricPropagation, data: Training, seed: int, report: Callable[[str], None]
+) -> list[Element]:
+    try:
+        hidden = _held_out.folds(data.y, _FOLDS, seed)
+    except InputError:
+        return [_section("Errors", "There are too few labels to hide some and test on them.")]
+    held = _held_out.hold_out(clone(model), data.X, data.y, hidden, report)
+    results = held.details() | {"shift": held.allowing_for_shift(model, data, seed)}
+    figures = held.figures()
+    text = (
+        f"Hidden a fifth at a time, {figures['wrong']:,} of {figures['tested']:,} labels were "
+        f"guessed wrongly. {_report.verdict(results['shift']) if results['shift'] else ''}"
+    )
+    tables = [table(*lay_out(results)) for lay_out in (_report.classes, _report.confusions)]
+    chart = tag("figure", reliability(held.rows["confidence"].to_numpy(), 1 - held.losses))
+    return [
+        _section("Errors by class", text, tag("div", *tables, class_="beside")),
+        _section(
+            "Confidence",
+            "The same guesses, grouped by confidence. Dots below the line were too sure.",
+            tag("div", chart, table(*_report.confidences(results)), class_="beside"),
+        ),
+    ]
+
+
+def _tasks(data: Training, sheet: pd.DataFrame) -> Element:
+    tasks = sheet.reset_index(drop=True).dropna(subset="order").sort_values("order")
+    first = tasks.groupby("review").head(_MOST_TASKS)
+    rows = [
+        [str(data.output_row(row)), task, reason]
+        for row, task, reason in zip(first.index, first["review"], first["reason"], strict=True)
+    ]
+    text = f"{len(first):,} of the {len(tasks):,} rows that are marked in the table."
+    return _section("To do", text, table(["Row", "Task", "Reason"], rows))
+
+
+def _section(title: str, text: str, *content: Element) -> Element:
+    return tag("section", tag("h2", title), tag("p", text), *content)
