@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import labelling
 import numpy as np
 import pandas as pd
 import peers
@@ -195,6 +196,7 @@ OTHERS = {  # the parts that race no stored runs, each with its main figure
     "regions": (regions, "AUC"),
     "numeric-regions": (regression.regions, "AUC"),
     "retrieval": (retrieval.feedback, "precision"),
+    **{name: (partial(labelling.run, f), main) for name, (f, main) in labelling.STUDIES.items()},
 }
 
 

@@ -14,6 +14,7 @@ import certified
 import generic
 import kernels
 import refit
+import reviewing
 import scaling
 import startup
 import variants
@@ -32,6 +33,7 @@ PARTS = {
     "scan": kernels.scan,
     "predict": kernels.predict,
     "warm-start": refit.warm_start,
+    "review": reviewing.against_a_fit,
     "threads": scaling.threads,
     "regression": scaling.regression,
     "rows": scaling.rows,

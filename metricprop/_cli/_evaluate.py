@@ -40,7 +40,7 @@ def evaluate(
         ours = _held_out.hold_out(model, X, y, hidden, report)
         baseline = _held_out.hold_out(_held_out.euclidean(model), X, y, hidden, report)
         report("Comparing the labelled rows with the others")
-        shift = ours.allowing_for_shift(model, data, method.seed)
+        shift = ours.allowing_for_shift(model, X, y, method.seed)
 
     results: dict[str, Any] = {
         "recipe": method.recipe, "rows": len(y), "labeled": int(y.count()), "folds": folds,

@@ -12,7 +12,6 @@ from scipy.stats import binomtest
 
 from metricprop._cli._answers import confidences
 from metricprop._cli._shift import find_shift
-from metricprop._cli._training import Training
 from metricprop._errors import InputError
 from metricprop._estimator import MetricPropagation, Model, assemble, fitted
 from metricprop._io import Column
@@ -74,10 +73,10 @@ class HeldOut:
             "by_confidence": list(map(self._above, sorted({*_CONFIDENCES, *confidences}))),
         }
 
-    def allowing_for_shift(self, model: Model, data: Training, seed: int) -> Figures | None:
+    def allowing_for_shift(self, model: Model, X: Any, y: Column, seed: int) -> Figures | None:
         """Say whether the labelled rows are typical and, if not, estimate the others' error."""
-        encoder, known = fitted(model)[0], data.y.notna().to_numpy()
-        if not (shift := find_shift(encoder.transform(data.X), encoder, known, seed, model.n_jobs)):
+        encoder, known = fitted(model)[0], y.notna().to_numpy()
+        if not (shift := find_shift(encoder.transform(X), encoder, known, seed, model.n_jobs)):
             return None
         estimate: Figures | None = None
         if shift.found and shift.correctable:

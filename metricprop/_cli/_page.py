@@ -137,7 +137,7 @@ def _errors(
     except InputError:
         return [_section("Errors", "There are too few labels to hide some and test on them.")]
     held = _held_out.hold_out(clone(model), data.X, data.y, hidden, report)
-    results = held.details() | {"shift": held.allowing_for_shift(model, data, seed)}
+    results = held.details() | {"shift": held.allowing_for_shift(model, data.X, data.y, seed)}
     figures = held.figures()
     text = (
         f"Hidden a fifth at a time, {figures['wrong']:,} of {figures['tested']:,} labels were "

@@ -8,10 +8,10 @@ from sklearn.tree import DecisionTreeRegressor
 
 from metricprop._cli._training import Training
 from metricprop._preprocess import Encoder
-from metricprop._typing import Ints
+from metricprop._typing import Floats, Ints
 
 _MOST_REGIONS, _LEAST_SHARE = 6, 0.05
-_LEAST_GAIN = 0.02  # of the variance of the columns' shares
+_LEAST_GAIN = 0.04  # of the variance of the columns' shares
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,41 +25,39 @@ class Region:
 
 def regions(shares: pd.DataFrame, data: Training, encoder: Encoder, rows: Ints) -> list[Region]:
     """Return the leaves of a small tree that predicts what `explain` says of some rows."""
-    X, targets = encoder.read(data.X.iloc[rows]), shares.iloc[rows]
-    ranks = pd.DataFrame(X).rank(method="dense").to_numpy()  # the tree's floats would merge dates
-    tree = (
-        DecisionTreeRegressor(
-            max_leaf_nodes=_MOST_REGIONS,
-            min_samples_leaf=_LEAST_SHARE,
-            min_impurity_decrease=_LEAST_GAIN * targets.var(ddof=0).mean() + 1e-12,
-            random_state=0,
-        )
-        .fit(ranks, targets)
-        .tree_
+    # Ranks, since the tree's short floats would merge dates.
+    ranks = pd.DataFrame(encoder.read(data.X.iloc[rows])).rank(method="dense").to_numpy()
+    targets = shares.iloc[rows]
+    model = DecisionTreeRegressor(
+        max_leaf_nodes=_MOST_REGIONS,
+        min_samples_leaf=_LEAST_SHARE,
+        min_impurity_decrease=_LEAST_GAIN * targets.var(ddof=0).mean() + 1e-12,
+        random_state=0,
     )
-    categories = [
-        name for column in encoder.columns for name in column.categories or [None] * column.width
-    ]
+    tree = model.fit(ranks, targets).tree_
 
-    def leaves(node: int, inside: Ints, conditions: list[str]) -> list[Region]:
+    def leaves(node: int, inside: Ints, conditions: dict[tuple[int, str], str]) -> list[Region]:
         if (feature := tree.feature[node]) < 0:
             means = targets.iloc[inside].mean().sort_values(ascending=False)
-            return [Region(rows=rows[inside], conditions=conditions, shares=means)]
-        low, name = (
-            ranks[inside, feature] <= tree.threshold[node],
-            encoder.columns[encoder.sources[feature]].name,
-        )
-        if (category := categories[feature]) is None:
-            # A gap was filled with the mean, and has no text to quote.
-            known = inside[data.X[name].iloc[rows[inside]].notna()]
-            edge = known[np.abs(ranks[known, feature] - tree.threshold[node] + 0.25).argmin()]
-            signs = ("≤", ">") if ranks[edge, feature] <= tree.threshold[node] else ("<", "≥")
-            below, above = (f"{name} {sign} {data.text(rows[edge], name)}" for sign in signs)
-        else:
-            below, above = f"{name} ≠ {category}", f"{name} = {category}"
+            return [Region(rows=rows[inside], conditions=list(conditions.values()), shares=means)]
+        past = ranks[inside, feature] - tree.threshold[node]
+        low, high = _sides(data, encoder, feature, rows[inside], past)
+        # A later bound on the same side is tighter, and replaces the earlier one.
+        left, right = conditions | {(feature, "low"): low}, conditions | {(feature, "high"): high}
         return [
-            *leaves(tree.children_left[node], inside[low], [*conditions, below]),
-            *leaves(tree.children_right[node], inside[~low], [*conditions, above]),
+            *leaves(tree.children_left[node], inside[past <= 0], left),
+            *leaves(tree.children_right[node], inside[past > 0], right),
         ]
 
-    return leaves(0, np.arange(len(rows)), [])
+    return leaves(0, np.arange(len(rows)), {})
+
+
+def _sides(data: Training, encoder: Encoder, feature: int, rows: Ints, past: Floats) -> list[str]:
+    """Put a cut into words, by the nearest cell that is no gap. `past` is each row's distance."""
+    column = encoder.columns[source := encoder.sources[feature]]
+    if column.categories:
+        category = column.categories[feature - np.searchsorted(encoder.sources, source)]
+        return [f"{column.name} {sign} {category}" for sign in "≠="]
+    edge = np.where(data.X[column.name].iloc[rows].isna(), np.inf, np.abs(past)).argmin()
+    value = data.text(rows[edge], column.name)
+    return [f"{column.name} {sign} {value}" for sign in ("≤>" if past[edge] <= 0 else "<≥")]

@@ -15,7 +15,7 @@ from metricprop._io import Column, ReadOptions, Table, fold, open_table
 
 LABEL, CHECK, NOVEL = "label next", "check label", "unlike any label"
 
-_DOUBTED = 0.5
+_DOUBTED = 0.2  # a look costs little, so one wrong label in five is worth it
 _NOVEL = 2.0  # labels there are about five times scarcer, or further off, than usual
 _MOST_NOVEL = 20
 

@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from metricprop._engine import FitResult
-from metricprop._review._likeness import label_density
+from metricprop._review._likeness import label_density, stretch
 from metricprop._threads import library_threads
 from metricprop._ties import equal_rows
 from metricprop._typing import Floats, Ints
@@ -23,10 +23,11 @@ def suggestions(result: FitResult, chances: Floats, n: int) -> Ints:
     rows = np.flatnonzero(result.y < 0)
     if not (n and len(rows)):
         return rows[:0]
+    points = result.field.points * stretch(result.field.points)
+    points, density = points[rows], label_density(points, result.y >= 0, result.backend)[rows]
     second, first = np.sort(chances[rows], axis=1)[:, -2:].T
     # A row needs a label if two classes are close, or if its part of the table has none.
-    need = np.maximum(1 - (first - second), 1 - label_density(result)[rows]) ** _POWER + 1e-12
-    points = result.field.points[rows]
+    need = np.maximum(1 - (first - second), 1 - density) ** _POWER + 1e-12
     _, distinct, copies = np.unique(equal_rows(points), return_index=True, return_counts=True)
     weights = need[distinct] * copies
     pool = np.argsort(-weights, kind="stable")[: _POOL + n]

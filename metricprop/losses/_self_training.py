@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import final
 
+from metricprop._label_noise import doubts
 from metricprop.interfaces import Coupling, Data, Floats
 from metricprop.losses._pair import PairConstraints
 from metricprop.losses._select import MARGIN_LOSS
@@ -14,7 +15,7 @@ class SelfTrainingLoss(PairConstraints):
     """The loss `pair` for every row: an unlabelled one takes part with its guessed label.
 
     It has the parameters of `pair`. Its margin is wider and its `lam` lower, since many labels
-    are only guesses.
+    are only guesses. A given label that the guess shows to be more likely wrong is left out.
     """
 
     lam: float = 0.3
@@ -25,6 +26,8 @@ class SelfTrainingLoss(PairConstraints):
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
         if data.guess is not None:
             y = data.guess.labels(data.y)
+            known = data.labeled
+            y[known[doubts(data.guess.probabilities[known], y[known]) > 1 / 2]] = -1
             y[coupling.stranded] = -1
             data = replace(data, y=y)
         return super().problem(data, coupling)

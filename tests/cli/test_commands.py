@@ -310,7 +310,7 @@ def test_the_manual_lists_every_flag():
 
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
     commands = typer.main.get_command(app).commands
-    for name in ("demo", "label", "evaluate", "fit", "predict"):
+    for name in ("demo", "label", "review", "evaluate", "fit", "predict"):
         flags = {flag for p in commands[name].params for flag in p.opts if flag.startswith("--")}
         assert {flag for flag in flags if f"`{flag}" not in manual} == set()
 
