@@ -25,6 +25,7 @@ validation:
 nav:
   - Start: index.md
   - tables.md
+  - labelling.md
   - regression.md
   - retrieval.md
   - choosing.md

@@ -16,7 +16,7 @@ from metricprop._io import Column, ReadOptions, Table, fold, open_table
 LABEL, CHECK, NOVEL = "label next", "check label", "unlike any label"
 
 _DOUBTED = 0.2  # a look costs little, so one wrong label in five is worth it
-_NOVEL = 2.0  # labels there are about five times scarcer, or further off, than usual
+_NOVEL = 1.5  # labels there are about three times scarcer, or further off, than usual
 _MOST_NOVEL = 20
 
 
@@ -26,7 +26,7 @@ def worksheet(model: MetricPropagation, data: Training, n_suggested: int) -> pd.
     given, novelty = review["doubt"].notna(), review["novelty"]
     suggested = model.suggest(n_suggested)
     doubted = review["doubt"][review["doubt"] > _DOUBTED].sort_values(ascending=False).index
-    unusual = novelty[~given & (novelty > max(_NOVEL, novelty[given].median()))]
+    unusual = novelty[~given & (novelty > max(_NOVEL, novelty[given].quantile(0.9)))]
     novel = unusual.drop(suggested, errors="ignore").nlargest(_MOST_NOVEL).index
     tasks = [LABEL] * len(suggested) + [CHECK] * len(doubted) + [NOVEL] * len(novel)
     rows = np.r_[suggested, doubted, novel].astype(np.intp)
