@@ -9,22 +9,25 @@ from metricprop._typing import Floats, State
 from metricprop.interfaces import Data, MetricField, Predictor
 
 _RARE = 0.15  # of the rows: a category of up to six even values is left as it is
+_FEW_LABELS = 30  # with this many, a factor is its own root
 
 
-def damping(X: Floats) -> Floats:
+def damping(X: Floats, n_labels: int) -> Floats:
     """Return factors below 1 for rare indicators, such as the many values of a batch code.
 
     At full scale each value would make an island of its rows, sure of whichever label is on it.
+    The factors rise to 1 as the labels become enough to judge such a feature.
     """
     highest = (X.max(axis=0) == X).mean(axis=0)
     rare = (plain_scales(X) < 1) & (highest < 1)
-    return np.where(rare, np.sqrt(np.minimum(np.minimum(highest, 1 - highest) / _RARE, 1)), 1.0)
+    factors = np.where(rare, np.minimum(np.minimum(highest, 1 - highest) / _RARE, 1), 1.0)
+    return np.asarray(factors ** (_FEW_LABELS / (_FEW_LABELS + n_labels)))
 
 
 def relevance(X: Floats, rates: Floats, start: Floats, n_labels: int) -> Floats:
     """Return the features' scales for a basis: between the learned rates and where they began."""
     # With few labels for each feature, both scalings are mostly noise, which would spoil a graph.
-    plain, faith = plain_scales(X) * damping(X), n_labels / (n_labels + X.shape[1] / 2)
+    plain, faith = plain_scales(X) * damping(X, n_labels), n_labels / (n_labels + X.shape[1] / 2)
     scales = plain * (np.sqrt(rates * start) / plain) ** faith
     # Rounded, or noise in the last digits would choose among equally near neighbours.
     return np.asarray(scales.astype(np.float32), np.float64)

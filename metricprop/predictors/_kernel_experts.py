@@ -34,7 +34,10 @@ _SCREEN = 8  # anchors around an added label, which confine its effect as all th
 def choose(data: Data, ridge: float | None) -> State:
     """Return the two regressions' kernels and ridges."""
     anchors, targets = data.X[data.labeled], centred(data.y[data.labeled])
-    (count, width), (directions, scales) = anchors.shape, _discriminant(data, damping(data.X))
+    (count, width), (directions, scales) = (
+        anchors.shape,
+        _discriminant(data, damping(data.X, len(anchors))),
+    )
     trusted = trust(data)[data.labeled]
     rates, noise = determine_relevance(anchors, targets, trusted, scales, data.seed, data.backend)
     least = _FIRST_RIDGE / (1 + count / _HALVING_LABELS)
@@ -116,7 +119,7 @@ def _cross_fitted(data: Data, state: State) -> Floats:
     """Return the second regression's values at each fold of the labelled rows, from the others."""
     X, y = data.X[data.labeled], data.y[data.labeled]
     targets, fold, trusted = centred(y), folds(y), trust(data)[data.labeled]
-    left_out, factors = np.zeros(targets.shape), damping(data.X)
+    left_out, factors = np.zeros(targets.shape), damping(data.X, len(y))
     for hidden in (fold == number for number in np.unique(fold) if fold.any()):
         shown = replace(data, X=X, y=np.where(hidden, -1, y), sample_weight=trusted)
         directions, scales = _discriminant(shown, factors)

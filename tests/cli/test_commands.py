@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -16,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import minmax_scale
 
 import metricprop as mp
-from metricprop._cli import app, main
+from metricprop._cli import app
 from metricprop._io import read_table
 from metricprop.model_selection import LabeledKFold
 
@@ -57,17 +56,9 @@ def column(text, name):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capfd):
+def run(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save(trees())
-
-    def run(line, *more, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main([*line.split(), *more])
-        out, err = capfd.readouterr()
-        assert stop.value.code == status, err
-        return SimpleNamespace(out=out, err=err)
-
     return run
 
 

@@ -4,7 +4,6 @@ import json
 import re
 from html.parser import HTMLParser
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,6 @@ import pytest
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 import metricprop as mp
-from metricprop._cli import main
 from metricprop.model_selection import LabeledKFold
 
 pytestmark = pytest.mark.filterwarnings("always::metricprop.DataWarning")
@@ -43,16 +41,8 @@ def save(table, path):
 
 
 @pytest.fixture
-def run(capfd):
+def run(run):
     save(trees(), "trees.csv")
-
-    def run(line, *more, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main([*line.split(), *more])
-        out, err = capfd.readouterr()
-        assert stop.value.code == status, err
-        return SimpleNamespace(out=out, err=err)
-
     return run
 
 
