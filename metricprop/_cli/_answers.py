@@ -52,11 +52,8 @@ def filled_values(model: MetricPropagationRegressor, data: Training) -> tuple[Co
         cells = cells.astype(float if cells.dtype.kind in "iu" else object)
     cells = cells.mask(unknown.reindex(cells.index, fill_value=False), filled)
     ends = {"low": low.where(unknown, data.y), "high": high.where(unknown, data.y)}
-    return (
-        cells,
-        {**ends, "filled": unknown},
-        f"Filled in {unknown.sum():,} values, each with a 90% interval.",
-    )
+    summary = f"Filled in {unknown.sum():,} values, each with a 90% interval."
+    return cells, {**ends, "filled": unknown}, summary
 
 
 def predictions(

@@ -23,7 +23,7 @@ class Reasons:
     def __init__(
         self, model: MetricPropagation, data: Training, review: pd.DataFrame, rows: Ints
     ) -> None:
-        self._data, self._review = data, review
+        self._data, self._review = data, review.astype(object)  # or a row's class 1 would be 1.0
         self._encoder, self._result = fitted(model)
         self._features = self._encoder.transform(data.X)
         self._nearest = {}

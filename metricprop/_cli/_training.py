@@ -84,10 +84,9 @@ def read_training(
     for given in columns.drop or ():
         dropped.update(map(table.find, [given] if table.match(given) else given.split(",")))
     ends = "|low|high" * (f"{target}_filled" in table.data.columns)
-    for name in (
-        name for name in _added(table, target, f"confidence|filled{ends}") if name not in dropped
-    ):
-        note(f"Column {name!r} is the result of an earlier run, and was not used.")
+    for name in _added(table, target, f"confidence|filled{ends}"):
+        if name not in dropped:
+            note(f"Column {name!r} is the result of an earlier run, and was not used.")
         dropped.add(name)
     features = [name for name in table.data.columns if name not in dropped]
     if not features:

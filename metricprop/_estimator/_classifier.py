@@ -171,7 +171,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
               label runner_up
             7   oak       ash
         """
-        self._need_labels()
+        self._need_two_classes()
         with self._asking(X, affinity) as (result, queries):
             new = None if X is None else queries
             scores = self.label_distributions_ if X is None else result.predict(queries)
@@ -201,7 +201,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
             >>> bool(mp.MetricPropagation().fit(heights, species).suggest(1)[0] >= 40)
             True
         """
-        self._need_labels()
+        self._need_two_classes()
         require_count("n", n, 0)
         with self._asking(None, None) as (result, _):
             return suggestions(result, class_chances(result, None, self.label_distributions_), n)
@@ -232,6 +232,11 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         require(classes.shape == (y.max() + 1,), "classes")
         require(self.label_distributions_.shape == (len(y), len(classes)), "label distributions")
         return super()._restore(saved)
+
+    def _need_two_classes(self) -> None:
+        self._need_labels()
+        if len(self.classes_) < 2:
+            raise InputError("All labels are of one class. Label a row of another, and fit again.")
 
     def _need_labels(self) -> None:
         check_is_fitted(self)

@@ -107,6 +107,17 @@ def test_the_same_command_again_never_writes_over_a_typed_label(run, suffix, row
         assert "Move it to 'kind'" in run(f"review {path} -t kind", status=1).err
 
 
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "arff"])
+@pytest.mark.parametrize(
+    "classes", [("1", "2"), ("1.0", "2.0"), ("007", "1.5"), ("True", "False"), ("it's", "a  b ")]
+)
+def test_an_untouched_review_is_read_back_whatever_the_classes(run, suffix, classes):
+    save(trees().replace(dict(zip(("oak", "élm"), classes, strict=True))), "trees.csv")
+    first = run(f"review trees.csv -t kind -o todo.{suffix}").err
+    run(f"review trees.csv -t kind -o todo.{suffix}")
+    assert run(f"review todo.{suffix} -t kind").err == first
+
+
 def test_a_column_of_the_user_s_own_with_one_of_our_names_is_kept(run):
     save(trees().assign(kind_reason=["wet", "dry"] * 60), "trees.csv")
     run("review trees.csv -t kind -o 1.csv")

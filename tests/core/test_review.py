@@ -170,6 +170,8 @@ def test_suggest_names_what_is_wrong():
             fit(X, y).suggest(n)
     with pytest.raises(mp.InputError, match="without labels"):
         mp.recipe("euclidean").fit(X).review()
+    with pytest.raises(mp.InputError, match="of one class"):
+        mp.MetricPropagation().fit(X, [1, 1] + [None] * 34, pairs=[(2, 3, -1)]).suggest(1)
 
 
 @pytest.mark.parametrize("recipe", ["default", "isd-l2"])
