@@ -8,13 +8,15 @@ from metricprop._estimator import MetricPropagation, fitted
 from metricprop._review import nearest_of_class
 from metricprop._typing import Floats, Ints
 
+OPENING = "Perhaps '"
+
 _COLUMNS = 3
 _LEAST_SHARE = 0.1  # of the first column's part in a difference
 
 
 def verdict(guess: object) -> str:
     """Return the words with which every reason begins."""
-    return f"Perhaps '{guess}'"
+    return f"{OPENING}{guess}'"
 
 
 class Reasons:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metricprop._cli._reasons import Reasons, verdict
+from metricprop._cli._reasons import OPENING, Reasons, verdict
 from metricprop._cli._training import REVIEW_COLUMNS, Training, label_texts, review_columns
 from metricprop._errors import InputError
 from metricprop._estimator import MetricPropagation
@@ -91,8 +91,12 @@ def _refuse_typed_guesses(table: Table, target: str) -> None:
     if not (names := review_columns(table, target)).keys() >= {"guess", "reason"}:
         return
     texts = table.data[[names["guess"], names["reason"], target]].apply(label_texts).fillna("")
-    for row, guess, reason, label in texts[(texts.iloc[:, :2] != "").all(axis=1)].itertuples():
-        if fold(guess) != fold(label) and not fold(reason).startswith(fold(verdict(guess))):
+    for row, guess, reason, label in texts[
+        texts[names["reason"]].str.startswith(OPENING)
+    ].itertuples():
+        if fold(guess) not in ("", fold(label)) and not fold(reason).startswith(
+            fold(verdict(guess))
+        ):
             raise InputError(
                 f"Row {row} has {guess!r} typed in {names['guess']!r}, a column that is written "
                 f"anew. Move it to {target!r}, or clear it."

@@ -118,6 +118,13 @@ def test_an_untouched_review_is_read_back_whatever_the_classes(run, suffix, clas
     assert run(f"review todo.{suffix} -t kind").err == first
 
 
+def test_a_cleared_guess_or_reason_is_no_typed_label(run):
+    first = run("review trees.csv -t kind -o todo.csv").err
+    for column, text in (("kind_guess", ""), ("kind_reason", ""), ("kind_reason", "done")):
+        save(read("todo.csv").assign(**{column: text}), "edited.csv")
+        assert run("review edited.csv -t kind").err == first
+
+
 def test_a_column_of_the_user_s_own_with_one_of_our_names_is_kept(run):
     save(trees().assign(kind_reason=["wet", "dry"] * 60), "trees.csv")
     run("review trees.csv -t kind -o 1.csv")
