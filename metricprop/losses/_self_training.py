@@ -25,9 +25,9 @@ class SelfTrainingLoss(PairConstraints):
 
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
         if data.guess is not None:
-            y = data.guess.labels(data.y)
-            known = data.labeled
-            y[known[doubts(data.guess.probabilities[known], y[known]) > 1 / 2]] = -1
+            y, chances = data.guess.labels(data.y), data.guess.probabilities
+            judged = data.labeled[y[data.labeled] < chances.shape[1]]  # of classes that it knows
+            y[judged[doubts(chances[judged], y[judged]) > 1 / 2]] = -1
             y[coupling.stranded] = -1
             data = replace(data, y=y)
         return super().problem(data, coupling)
