@@ -169,12 +169,7 @@ class Predictor(Part):
         raise NotImplementedError
 
     def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
-        """Return whatever `scores` needs to remember, as plain numeric arrays.
-
-        A classifier whose scores are calibrated may add `"left out"`: each labelled row's
-        probabilities without its own label. A model's `review` and `suggest` then read this
-        predictor, and otherwise ask `ensemble`. They divide the scores by any `"class weights"`.
-        """
+        """Return whatever `scores` needs to remember, as plain numeric arrays."""
         return {}
 
     @abstractmethod
