@@ -43,6 +43,28 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         raise write_error(str(path), error) from error
 
 
+@contextmanager
+def atomic_folder(path: PathLike) -> Iterator[Path]:
+    """Make a hidden folder that takes the place of `path` only if the block ends without error."""
+    target = Path(path).resolve()
+    draft, old = _draft(target), _draft(target)
+    try:
+        draft.mkdir()
+        yield draft
+        for left in list(draft.rglob(".*.tmp")):  # by a process that was killed as it wrote
+            left.unlink()
+        if target.exists():
+            target.rename(old)
+        draft.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
+    except WriteError:
+        raise
+    except OSError as error:
+        raise write_error(str(path), error) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def write_error(name: str, error: OSError) -> WriteError:
     """Word a failed write."""
     reason = _REMEDIES.get(error.errno or 0, error.strerror or error)
@@ -51,11 +73,15 @@ def write_error(name: str, error: OSError) -> WriteError:
     return failure
 
 
+def _draft(target: Path) -> Path:
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+
+
 @contextmanager
 def _replacing(target: Path) -> Iterator[IO[bytes]]:
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    draft = _draft(target)
     try:
         with draft.open("xb") as stream:
             with suppress(OSError):  # There may be no old file, or no modes on this file system.

@@ -28,6 +28,18 @@ class InputError(MetricPropError, ValueError):
     """
 
 
+class RowError(InputError):
+    """An input error whose arguments are the words before a row's position, that, and the rest."""
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self.args))
+
+    def moved(self, offset: int) -> "RowError":
+        """Return the error for a table in which so many more rows come before."""
+        before, row, after = self.args
+        return RowError(before, row + offset, after)
+
+
 class IncompatibleError(InputError):
     """Two parts that don't fit together, refused before solving.
 

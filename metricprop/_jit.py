@@ -1,6 +1,7 @@
 """Compiles kernels: serial and free of the GIL, so that they are safe under threads and fork."""
 
 import inspect
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,13 +12,43 @@ from typing import Any, TypeVar, cast
 import joblib
 import numba
 import numpy as np
+from numba.core import event
+from numba.extending import register_jitable
 
 from metricprop import _simd
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Sums may be reordered and fused, but infinities keep their meaning.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Sums may be reordered and fused, but infinities keep their meaning.
+    "fastmath": {"contract", "reassoc", "nsz"},
+    # These two shorten the compilation.
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
+
+
+class _Notice(event.Listener):
+    """Says once why the first call waits. numba tells of no kernel that it has in its cache."""
+
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__
+        if not self.given and str(module).startswith("metricprop."):
+            self.given = True
+            logging.getLogger("metricprop").warning(
+                "metricprop is compiling its kernels for this machine. That takes some seconds, "
+                "and later runs reuse them."
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        """Do nothing."""
+
+
+event.register("numba:compile", _Notice())
 
 
 def kernel(function: Function) -> Function:
@@ -47,14 +78,8 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call, which spares building its Python wrapper."""
-    options = {
-        **_OPTIONS,
-        "no_cpython_wrapper": True,
-        "no_cfunc_wrapper": True,
-        "forceinline": True,
-    }
-    return cast(Function, numba.njit(**options)(function))
+    """Compile a function that only kernels call: once, and not again for each constant given."""
+    return cast(Function, register_jitable(**_OPTIONS, forceinline=True)(function))
 
 
 def _interpreted(function: Function) -> Function:

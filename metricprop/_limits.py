@@ -1,4 +1,4 @@
-"""The sizes past which a file is refused before it can use up the machine."""
+"""The sizes past which a file or a fit is refused before it can use up the machine."""
 
 from metricprop._errors import InputError
 
@@ -11,6 +11,10 @@ MODEL_BYTES = 4 * 2**30
 """A model file's arrays, unpacked."""
 MANIFEST_BYTES = 16 * 2**20
 """A model file's JSON, unpacked."""
+IN_PARTS = (
+    "Fit on the labelled rows and a sample of the others, and predict the rest. "
+    "`metricprop label` does that with a folder of Parquet files."
+)
 
 
 class LimitError(InputError):
@@ -21,6 +25,18 @@ def check_bytes(what: str, size: int, limit: int, remedy: str) -> None:
     """Refuse something larger than its limit."""
     if size > limit:
         raise LimitError(f"{what} is larger than the limit of {limit / 2**20:,.0f} MiB. {remedy}")
+
+
+def check_memory(what: str, numbers: int, remedy: str) -> None:
+    """Refuse work that must hold more float64 numbers at once than this machine can."""
+    import psutil
+
+    needed, memory = 8 * numbers, psutil.virtual_memory().total
+    if needed > memory:
+        raise LimitError(
+            f"{what} would need at least {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f"{memory / 1e9:,.1f} GB. {remedy}"
+        )
 
 
 def check_file(size: int, what: str = "The file") -> None:

@@ -2,12 +2,14 @@
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
-from metricprop._threads import count_threads, parallel_map
+from metricprop._ties import line_up
 from metricprop._typing import Floats, Ints, Sparse
+from metricprop.interfaces import Backend
 
 _SHARPNESS = 4.0  # a row's last neighbour counts exp(-4), as in Calder et al. (2020)
-_TERMS_WORTH_THREADS = 1 << 19  # about a millisecond for each product
+_MANY_ROWS, _DIRECTIONS = 5_000, 96  # on pixels and embeddings, 64 already give the same labels
 
 
 def steps_to(found: Ints, squares: Floats, count: int) -> Sparse:
@@ -17,22 +19,24 @@ def steps_to(found: Ints, squares: Floats, count: int) -> Sparse:
     return sparse.csr_array((weights.ravel(), found.flatten(), starts), (len(found), count))
 
 
+def plain_steps(points: Floats, k: int, y: Ints | None, backend: Backend) -> Sparse:
+    """Return the steps from each point to its `k` nearest, itself among them.
+
+    In a long and wide table, nearest means along the leading principal directions.
+    """
+    order = line_up(points, k, y)
+    if len(points) > _MANY_ROWS and points.shape[1] > 2 * _DIRECTIONS:
+        sample = points[order[:: 1 + len(order) // _MANY_ROWS]]
+        points = points @ randomized_svd(sample, _DIRECTIONS, n_iter=2, random_state=0)[2].T
+    found, squares = backend.index(points[order]).nearest(points, k)
+    return steps_to(order[found], squares, len(points))
+
+
 def diffuse(E: Sparse, sources: Floats, n_steps: int, n_jobs: int | None = 1) -> Floats:
     """Solve `(I - alpha E) F = sources`, `alpha = n / (n + 1)`, by Chebyshev's iteration.
 
     It is linear in the sources, and needs only about the root of the walk's length in products.
     """
-    alpha = n_steps / (n_steps + 1)
+    from metricprop._chebyshev import solve  # numba loads on first use
 
-    def solve(own: Floats) -> Floats:
-        previous, current, omega = np.zeros(own.shape), own.copy(), 2.0
-        for _ in range(round(4 * np.sqrt(n_steps))):
-            omega = 1 / (1 - alpha**2 * omega / 4)
-            following = (E @ current) * (omega * alpha)
-            following += omega * own + (1 - omega) * previous
-            previous, current = current, following
-        return np.maximum(current, 0.0)
-
-    n_parts = count_threads(n_jobs) if E.nnz * sources.shape[1] > _TERMS_WORTH_THREADS else 1
-    parts = np.array_split(sources, min(n_parts, sources.shape[1]), axis=1)
-    return np.hstack(parallel_map(solve, parts, n_jobs))
+    return solve(E, sources, n_steps / (n_steps + 1), round(4 * np.sqrt(n_steps)), n_jobs)

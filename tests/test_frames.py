@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import metricprop as mp
@@ -196,8 +195,6 @@ def test_the_limits_on_categories_and_features():
 
 
 def test_what_is_no_table_of_values_gets_a_remedy(frame):
-    with pytest.raises(mp.InputError, match=r"X\.toarray\(\)"):
-        plain(sparse.csr_array(HOT))
     with pytest.raises(mp.InputError, match="'tags' has a list"):
         plain(frame.assign(tags=[["a"]] * COUNT))
     with pytest.raises(mp.InputError, match="Several columns are named 'size'"):

@@ -1,19 +1,23 @@
 """Results go to standard output, and everything else to standard error."""
 
+import logging
 import os
 import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import IO, NoReturn
 
 import typer
 
 from metricprop._atomic import write_error
+from metricprop._progress import begin, lines, listening
 
 # As a shell reports the signals SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141
+_LARGE, _PATIENCE = 2_000_000, 3.0  # bytes and seconds
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -51,19 +55,34 @@ def plain_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def progress(text: str, *, quiet: bool) -> Iterator[Callable[[str], None]]:
-    """Show a spinner on a terminal, and give a function that changes its text."""
+def progress(
+    step: str, source: Path | None = None, *, quiet: bool
+) -> Iterator[Callable[[str], None]]:
+    """Show the work's steps, and give a function that begins another.
+
+    A terminal has a spinner. A log gets lines: from the start if the source is large, and else
+    once the work turns out to be long.
+    """
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    if quiet or not sys.stderr.isatty():
-        yield lambda text: None
-        return
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
-        task = display.add_task(text)
-        yield lambda text: display.update(task, description=text)
+    logging.getLogger("metricprop").setLevel(logging.ERROR if quiet else logging.NOTSET)
+    with ExitStack() as stack:
+        if not quiet and sys.stderr.isatty():
+            text = TextColumn("{task.description}", markup=False)
+            display = Progress(
+                SpinnerColumn(), text, TimeElapsedColumn(), console=Console(stderr=True),
+                transient=True, redirect_stdout=False,
+            )  # fmt: skip
+            task = stack.enter_context(display).add_task(step)
+            stack.enter_context(listening(lambda now: display.update(task, description=now)))
+        elif not quiet:
+            large = (
+                source and source.exists() and (source.is_dir() or source.stat().st_size > _LARGE)
+            )
+            stack.enter_context(listening(lines(say, 0.0 if large else _PATIENCE)))
+        begin(step)
+        yield begin
 
 
 @contextmanager
@@ -80,7 +99,7 @@ def standard_output() -> Iterator[IO[bytes]]:
         raise write_error("to standard output", error) from error
 
 
-def show(*lines: str) -> None:
+def show(*texts: str) -> None:
     """Write lines of a result."""
     with standard_output() as stream:
-        stream.write("".join(printable(line) + "\n" for line in lines).encode(errors="replace"))
+        stream.write("".join(printable(line) + "\n" for line in texts).encode(errors="replace"))

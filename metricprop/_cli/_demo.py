@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from metricprop._cli._console import progress, say, show
+from metricprop._cli._console import progress, show
 from metricprop._cli._flags import Method, Quiet
 from metricprop._cli._report import method_lines
 
@@ -28,8 +28,6 @@ def demo(
     kept, hidden = train_test_split(
         np.arange(len(y)), train_size=labeled, stratify=y, random_state=method.seed
     )
-    if not quiet:
-        say("The first run after installing also compiles the solver, which takes longer.")
     with progress("Fitting", quiet=quiet) as report:
         ours, baseline = (
             hold_out(each, X, y, [hidden], report).figures() for each in (model, euclidean(model))

@@ -33,7 +33,7 @@ def evaluate(
     from metricprop._cli._training import read_training
 
     classes_only("--min-confidence", min_confidence, columns.task)
-    with progress("Reading", quiet=quiet) as report:
+    with progress("Reading", file, quiet=quiet) as report:
         model = method.model(columns.task)
         data = read_training(file, columns, reading, keep_guesses=False)
         X, y, hidden = data.X, data.y, _held_out.folds(data.y, folds, method.seed)

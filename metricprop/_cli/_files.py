@@ -1,5 +1,6 @@
 """Where a command's table goes."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from metricprop._io import Table
+
+FINISHED = "_SUCCESS", "Written by metricprop.\n"
+"""The name and text of the file that marks a folder of ours, as Spark marks its own."""
 
 
 def check_destination(
@@ -47,7 +51,7 @@ class Output:
             "--output",
             "-o",
             metavar="FILE",
-            help="A .csv, .tsv, .arff, .xlsx or .parquet file to write.",
+            help="A .csv, .tsv, .arff, .xlsx or .parquet file to write; for a folder, a folder.",
             show_default="CSV on standard output",
         ),
     ] = None
@@ -68,6 +72,26 @@ class Output:
         if self.path is not None:
             check_destination(self.path, list(inputs), force=self.force)
             check_format(self.path)
+
+    def folder(self, *inputs: Path) -> Path:
+        """Return the folder to write, unless it cannot be written or would replace other work."""
+        from metricprop._io import parquet_files
+
+        if self.path is None or self.path.is_file():
+            raise InputError("A folder's answers are written to a folder. Name one with --output.")
+        path, marker = self.path.resolve(), self.path / FINISHED[0]
+        if not os.access(path.parent, os.W_OK):
+            raise InputError(f"There is no folder {path.parent} in which --output can be written.")
+        for source in inputs:
+            if path.is_relative_to(source.resolve()) or source.resolve().is_relative_to(path):
+                raise InputError(f"--output and {source} lie within one another. Name another.")
+        ours = marker.is_file() and marker.read_bytes() == FINISHED[1].encode()
+        if path.is_dir() and any(path.iterdir()):
+            if others := parquet_files(path)[1]:
+                raise InputError(f"--output would replace {others[0]}. Name a new folder.")
+            if not (ours or self.force):
+                raise InputError(f"--output would replace {path}. Name another, or pass --force.")
+        return self.path
 
     def write(
         self, table: "Table", cells: "pd.DataFrame", added: "dict[str, pd.Series[Any]]"

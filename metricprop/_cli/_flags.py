@@ -27,8 +27,25 @@ File = Annotated[
         show_default=False,
     ),
 ]
+FileOrFolder = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE",
+        help="A CSV, TSV, ARFF, xlsx or Parquet file, a folder of Parquet files, or - for standard "
+        "input.",
+        show_default=False,
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="A Dask scheduler whose workers are to read and label a folder.",
+        show_default=False,
+    ),
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress and no summary.")]
-Force = Annotated[bool, typer.Option("--force", help="Let --output replace an input file.")]
+Force = Annotated[bool, typer.Option("--force", help="Let --output replace an input, or a folder.")]
 MinConfidence = Annotated[
     float | None,
     typer.Option(
@@ -156,6 +173,14 @@ class Reading:
         from metricprop._io import ReadOptions
 
         return ReadOptions(**{k: value for k, value in asdict(self).items() if value is not None})
+
+
+def folders_only(scheduler: str | None, file: Path, reading: Reading) -> None:
+    """Refuse what does not go with a file, or with a folder."""
+    if scheduler is not None and not file.is_dir():
+        raise InputError(f"--scheduler is for a folder of Parquet files, which {file} is not.")
+    if reading.skip_rows and file.is_dir():
+        raise InputError("--skip-row names a row of one file, and does not go with a folder.")
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,48 +1,88 @@
 """The `label` command."""
 
+from pathlib import Path
+
 import metricprop
 from metricprop._cli._console import progress, say
 from metricprop._cli._files import Output
 from metricprop._cli._flags import (
     Columns,
-    File,
+    FileOrFolder,
     Method,
     MinConfidence,
     Quiet,
     Reading,
+    Scheduler,
     classes_only,
+    folders_only,
 )
 
 
 def label(
-    file: File,
+    file: FileOrFolder,
     columns: Columns,
     destination: Output,
     method: Method,
     reading: Reading,
     min_confidence: MinConfidence = None,
+    scheduler: Scheduler = None,
     quiet: Quiet = False,
 ) -> None:
     """Fill in a table's missing labels or values, and add how sure each one is."""
-    from metricprop._cli._answers import filled_labels, filled_values
-    from metricprop._cli._training import read_training, scaling_note
-
     classes_only("--min-confidence", min_confidence, columns.task)
+    folders_only(scheduler, file, reading)
+    given = file, columns, destination, method, reading, min_confidence or 0.0, quiet
+    summary = _label_folder(*given, scheduler) if file.is_dir() else _label_file(*given)
+    if not quiet:
+        say(summary)
+
+
+def _label_file(
+    file: Path, columns: Columns, destination: Output, method: Method, reading: Reading,
+    least: float, quiet: bool,
+) -> str:  # fmt: skip
+    from metricprop._cli._answers import filled_labels, filled_values
+    from metricprop._cli._training import fit_summary, read_training
+
     destination.check(file)
-    with progress("Reading", quiet=quiet) as report:
+    with progress("Reading", file, quiet=quiet) as report:
         model = method.model(columns.task)
         data = read_training(file, columns, reading)
         report(f"Fitting {data}")
         model.fit(data.X, data.y)
 
     if isinstance(model, metricprop.MetricPropagation):
-        filled, added, summary = filled_labels(model, data, min_confidence or 0.0)
+        filled, added, summary = filled_labels(model, data, least)
     else:
         filled, added, summary = filled_values(model, data)
     cells = data.table.cells.copy()
     cells.isetitem(data.table.names.index(data.target), filled.array)
     added["filled"] = added["filled"].reindex(cells.index, fill_value=False)
     destination.write(data.table, cells, {f"{data.target}_{k}": v for k, v in added.items()})
-    if not quiet:
-        say(f"Read {data}.{scaling_note(model)}\nSolution: {model.certificate_}.\n{summary}")
-        say("`metricprop evaluate` estimates their error.")
+    return f"{fit_summary(model, data)}\n{summary}\n`metricprop evaluate` estimates their error."
+
+
+def _label_folder(
+    folder: Path, columns: Columns, destination: Output, method: Method, reading: Reading,
+    least: float, quiet: bool, scheduler: str | None,
+) -> str:  # fmt: skip
+    from metricprop._cli._folder_answers import Filled, refuse_target_in_names, write_folder
+    from metricprop._cli._folder_sample import sample_training
+    from metricprop._cli._partitions import workers
+    from metricprop._cli._training import fit_summary
+    from metricprop._io import open_folder
+
+    output, model, options = (
+        destination.folder(folder),
+        method.model(columns.task),
+        reading.options(),
+    )
+    files = open_folder(folder)
+    with progress("Reading", folder, quiet=quiet) as report, workers(scheduler, model) as pool:
+        data, stored = sample_training(files, pool, columns, options, method.seed)
+        refuse_target_in_names(files, data.table, data.target)
+        report(f"Fitting {data}")
+        model.fit(data.X, data.y)
+        answer = Filled.like(model, data, stored, columns, least)
+        count = write_folder(model, answer, files, options, output, pool)
+    return f"{fit_summary(model, data, files)}\nFilled in {count:,} rows, in {output}."

@@ -35,7 +35,7 @@ def review(
         if html.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"--html must name a .html file, not {html}.")
         check_destination(html, [file], force=False, flag="--html")
-    with progress("Reading", quiet=quiet) as report:
+    with progress("Reading", file, quiet=quiet) as report:
         model = method.model()
         assert isinstance(model, metricprop.MetricPropagation)
         data = read_training(file, columns, reading, keep_guesses=False)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,11 +10,12 @@ import pandas as pd
 
 from metricprop._cli._flags import Columns, Reading, Task
 from metricprop._errors import InputError
-from metricprop._estimator import Model
+from metricprop._estimator import Model, fitted
 from metricprop._io import (
     DOUBTFUL,
     MISSING,
     Column,
+    Partition,
     Table,
     as_text,
     fold,
@@ -76,10 +78,17 @@ def read_training(
 ) -> Training:
     """Read a file and set its labels apart, with or without those that `label` filled in."""
     table = open_table(file, reading.options(), expected=[columns.target])
+    return as_training(table, columns, file, keep_guesses=keep_guesses)
+
+
+def as_training(
+    table: Table, columns: Columns, file: Path, *, keep_guesses: bool = True
+) -> Training:
+    """Do the same with a table that has been read."""
     target = table.find(columns.target)
-    read = _read_amounts if columns.task == Task.REGRESSION else _read_labels
     given_only = table if keep_guesses else _without_guesses(table, target)
-    y = read(given_only, target, columns.unlabeled)
+    y = given_targets(given_only, columns)
+    y = _checked_amounts(y) if columns.task == Task.REGRESSION else _classes(y, given_only, columns)
     dropped = {target, *review_columns(table, target).values()}
     for given in columns.drop or ():
         dropped.update(map(table.find, [given] if table.match(given) else given.split(",")))
@@ -102,6 +111,18 @@ def read_training(
     return Training(table=table, target=target, X=X, y=y)
 
 
+def given_targets(table: Table, columns: Columns) -> Column:
+    """Return each row's label as text, or in a regression its value, and NA where it has none."""
+    target, markers = table.find(columns.target), [*map(tidy, columns.unlabeled or ())]
+    if columns.task == Task.REGRESSION:
+        options = replace(table.options, missing=[*table.options.missing, *markers])
+        return replace(table, options=options).values([target])[target]
+    texts, gaps = label_texts(table.data[target]), {*map(_without_point_zero, markers)}
+    if columns.unlabeled is None and not _declares_classes(table.data[target]):
+        gaps = set(MISSING)
+    return texts.mask(texts.isin(gaps.union(table.options.missing)))
+
+
 def review_columns(table: Table, target: str) -> dict[str, str]:
     """Return the columns that `review` added to a table, if it did, by what they hold."""
     found = {kind: names[-1] for kind in REVIEW_COLUMNS if (names := _added(table, target, kind))}
@@ -114,11 +135,19 @@ def label_texts(cells: Column) -> Column:
     return as_text(cells, {""}).astype(object).map(_without_point_zero, na_action="ignore")
 
 
-def scaling_note(model: Model) -> str:
-    """Say so if the data led a model to scale its columns together."""
-    if (model.preprocess, model.scaling_) != ("auto", "shared"):
-        return ""
-    return " They seem to share a unit, and were scaled together; if not, --set preprocess=rank."
+def fit_summary(model: Model, data: Training, files: Sequence[Partition] = ()) -> str:
+    """Say what a model was fitted on, and how well its problem was solved."""
+    lines = [f"Read {data}."]
+    if files:
+        rows = sum(file.n_rows for file in files)
+        lines = [f"Read {rows:,} rows in {len(files):,} files, and fitted {data}."]
+    if (model.preprocess, model.scaling_) == ("auto", "shared"):
+        lines[0] += (
+            " They seem to share a unit, and were scaled together; if not, --set preprocess=rank."
+        )
+    sample = fitted(model)[1].sample
+    solved = "" if sample is None else f", for a sample of {len(sample.points):,} rows"
+    return "\n".join([*lines, f"Solution: {model.certificate_}{solved}."])
 
 
 def refuse_infinity(X: pd.DataFrame) -> pd.DataFrame:
@@ -150,9 +179,8 @@ def _without_guesses(table: Table, target: str) -> Table:
     return replace(table, cells=cells)
 
 
-def _read_amounts(table: Table, target: str, markers: list[str] | None) -> Column:
-    gaps = [*table.options.missing, *map(tidy, markers or ())]
-    y = replace(table, options=replace(table.options, missing=gaps)).values([target])[target]
+def _checked_amounts(y: Column) -> Column:
+    target = y.name
     if y.dtype.kind not in "iuf":
         raise InputError(
             f"Column {target!r} has {y.dropna().iloc[0]!r}, but --task regression needs numbers. "
@@ -163,17 +191,16 @@ def _read_amounts(table: Table, target: str, markers: list[str] | None) -> Colum
     return refuse_infinity(y.astype(float).to_frame())[target]
 
 
-def _read_labels(table: Table, target: str, markers: list[str] | None) -> Column:
-    cells = table.data[target]
-    texts = label_texts(cells)
-    if markers is not None:
-        gaps = {_without_point_zero(tidy(marker)) for marker in markers}
-    else:
-        # ARFF declares its classes, so there even '?' can be one.
-        declared = isinstance(cells.dtype, pd.CategoricalDtype)
-        gaps = set() if declared else set(MISSING)
-        _report_markers(Counter(texts.dropna()), gaps, declared=declared)
-    texts = texts.mask(texts.isin(gaps.union(table.options.missing)))
+def _declares_classes(cells: Column) -> bool:
+    """ARFF does, so that there even '?' can be one."""
+    return isinstance(cells.dtype, pd.CategoricalDtype)
+
+
+def _classes(texts: Column, table: Table, columns: Columns) -> Column:
+    cells = table.data[target := table.find(columns.target)]
+    if columns.unlabeled is None:
+        declared, given = _declares_classes(cells), Counter(label_texts(cells).dropna())
+        _report_markers(given, set() if declared else set(MISSING), declared=declared)
     counts = Counter(texts.dropna())
     _check_classes(counts, target)
     whole = all(map(_WHOLE.fullmatch, counts))

@@ -6,39 +6,56 @@ from sklearn.base import clone
 
 from metricprop._engine._compatibility import check_assembly
 from metricprop._engine._records import Assembly, FitOptions, FitResult
+from metricprop._engine._sampling import as_dense, check_size, draw, take, with_other_rows
 from metricprop._engine._solving import certify, solve
 from metricprop._engine._warm_start import WarmStart
+from metricprop._progress import begin
 from metricprop.interfaces import Data, Problem, Solution, projected
 
 
-def fit(data: Data, assembly: Assembly, options: FitOptions) -> FitResult:
+def fit(table: Data, assembly: Assembly, options: FitOptions) -> FitResult:
     """Run an assembly's parts in order. Each step first asks whether an earlier fit has it."""
-    check_assembly(assembly, data, options.n_refinements)
-    warm, teacher = WarmStart(options.previous, data, assembly), assembly.teacher(data)
+    check_assembly(assembly, table, options.n_refinements)
+    seen, solved = sample = draw(table, assembly, options.subsample)
+    teacher = assembly.teacher(table)
+    check_size(table, sample, guessing=teacher is not None)
+    data = take(table, seen)
+    warm = WarmStart(options.previous, data, solved, assembly)
 
+    begin("Step 1 of 4, the first guess and the basis")
     guess = warm.guess or (teacher.guess(data) if teacher and len(data.labeled) else None)
-    projection = warm.projection or assembly.basis.project(replace(data, guess=guess))
+    projection = warm.projection or as_dense(
+        assembly.basis.project(replace(data, guess=guess)), data, solved
+    )
     guided = "guess" in assembly.basis.capabilities.uses
     restated = guess and projected(guess, data.X, projection.matrix, guided=guided)
     data = replace(data, X=projection(data.X), guess=restated)
-    coupling = unrefined = warm.coupling(data) or assembly.graph.build(data)
+
+    begin("Step 2 of 4, the graph")
+    posed = take(data, solved)
+    coupling = unrefined = warm.coupling(posed) or assembly.graph.build(posed)
 
     def run_solver(problem: Problem) -> Solution:
         start = solution or warm.solution(problem)
         return assembly.solver.solve(problem, replace(options.solving, start=start))
 
+    begin("Step 3 of 4, the metrics")
     solution: Solution | None = None
     for remaining in range(options.n_refinements, -1, -1):
-        problem, solution = solve(assembly, data, coupling, run_solver)
+        problem, solution = solve(assembly, posed, coupling, run_solver)
         solution, certificate = certify(problem, solution, assembly.solver)
-        field = problem.field(solution)
+        learned = problem.field(solution)
         if remaining:
-            coupling = assembly.graph.build(data, field)
+            coupling = assembly.graph.build(posed, learned)
     assert solution is not None
 
+    begin("Step 4 of 4, the answers")
+    field = learned if solved is None else learned.extend(data.X, data.backend)
     state, scores = assembly.predictor.transduce(field, data) if len(data.labeled) else ({}, None)
-    return FitResult(
+    result = FitResult(
         y=data.y, backend=data.backend, projection=projection, problem=problem, solution=solution,
         certificate=certificate, field=field, predictor=clone(assembly.predictor), state=state,
-        scores=scores, checkpoint=warm.checkpoint(guess, unrefined),
+        scores=scores, sample=None if solved is None else learned,
+        checkpoint=warm.checkpoint(guess, posed.X, unrefined),
     )  # fmt: skip
+    return result if seen is None else with_other_rows(result, table, seen)

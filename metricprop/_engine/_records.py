@@ -1,8 +1,8 @@
 """What the engine takes and returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Literal, Self
 
 from numpy.typing import NDArray
 
@@ -52,13 +52,17 @@ class Checkpoint:
     """What a fit started from and made on the way, which only a warm start reads.
 
     Attributes:
-        data: The rows, as features.
+        data: The rows that were seen, as features.
+        solved: Those for which the problem was posed, or None for all.
+        points: Their coordinates.
         settings: The parts' classes and parameters at the time, by slot.
         basis_y: The labels from which the guess and the basis were made, perhaps in an earlier fit.
         coupling: The graph before any refinement.
     """
 
     data: Data
+    solved: Ints | None
+    points: Floats
     settings: dict[str, dict[str, object]]
     basis_y: Ints
     guess: Guess | None
@@ -67,12 +71,14 @@ class Checkpoint:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FitResult:
-    """All that a fit learned. A model file leaves out the attributes that have a default.
+    """All that a fit learned. A model file leaves out the scores, problem and checkpoint.
 
     Attributes:
         y: The labels that were given, with -1 for none.
         predictor: A copy of the predictor, which later changes to the model do not reach.
         state: What that predictor prepared.
+        seen: The rows that the state speaks of, or None for all. They include the labelled ones.
+        sample: If the problem was posed for a sample, its metrics, which all others come from.
         scores: Its scores for the unlabelled rows, or None if no row has a label.
     """
 
@@ -84,6 +90,8 @@ class FitResult:
     field: MetricField
     predictor: Predictor
     state: dict[str, NDArray[Any]]
+    seen: Ints | None = None
+    sample: MetricField | None = None
     scores: Floats | None = None
     problem: Problem | None = None
     checkpoint: Checkpoint | None = None
@@ -91,12 +99,20 @@ class FitResult:
     def queries(self, features: Floats, affinity: Sparse | None) -> Queries:
         """Return new rows as queries, whose own metrics are worked out only if they are needed."""
         points = self.projection(features)
-        extend = partial(self.field.extend, points, self.backend, affinity=affinity)
+        source = self.field if self.sample is None else self.sample
+        extend = partial(source.extend, points, self.backend, affinity=affinity)
         return Queries(points=points, field=cache(extend), backend=self.backend)
 
     def predict(self, queries: Queries) -> Floats:
         """Return the predictor's scores."""
-        return self.predictor.scores(self.field, self.y, queries, self.state)
+        own = self.of_seen_rows()
+        return self.predictor.scores(own.field, own.y, queries, self.state)
+
+    def of_seen_rows(self) -> Self:
+        """Return the result without the rows that no prediction depends on."""
+        if (seen := self.seen) is None:
+            return self
+        return replace(self, y=self.y[seen], field=self.field.take(seen), seen=None, scores=None)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -105,10 +121,12 @@ class FitOptions:
 
     Attributes:
         n_refinements: How many times to rebuild the graph from the metrics and solve again.
+        subsample: For how many rows to pose the problem; None is all.
         solving: The solver's threads and reporting.
         previous: An earlier fit, of which whatever still holds is reused.
     """
 
     n_refinements: int
+    subsample: int | Literal["auto"] | None
     solving: SolveOptions
     previous: FitResult | None

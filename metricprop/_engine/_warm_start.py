@@ -3,8 +3,19 @@
 import numpy as np
 
 from metricprop._engine._records import Assembly, Checkpoint, FitResult
+from metricprop._engine._sampling import take
 from metricprop._engine._settings import equal, settings
-from metricprop.interfaces import Coupling, Data, Guess, Ints, Problem, Projection, Solution, Status
+from metricprop.interfaces import (
+    Coupling,
+    Data,
+    Floats,
+    Guess,
+    Ints,
+    Problem,
+    Projection,
+    Solution,
+    Status,
+)
 
 # A new basis moves every point, so that no neighbour holds. A fifth more labels would lower its
 # sampling error by under a tenth.
@@ -14,8 +25,10 @@ _MOST_NEW_LABELS = 0.2
 class WarmStart:
     """Answers each step of a fit with the earlier fit's result, or with None if it is stale."""
 
-    def __init__(self, previous: FitResult | None, data: Data, assembly: Assembly) -> None:
-        self._data, self._graph = data, assembly.graph
+    def __init__(
+        self, previous: FitResult | None, data: Data, solved: Ints | None, assembly: Assembly
+    ) -> None:
+        self._data, self._solved, self._graph = data, solved, assembly.graph
         teacher = assembly.teacher(data)
         self._settings = {
             slot: settings(part) if part else {}
@@ -39,9 +52,9 @@ class WarmStart:
 
     def coupling(self, data: Data) -> Coupling | None:
         """Return the graph, if neither the points nor anything else that it reads has changed."""
-        if not (same := self._if_unchanged("graph")) or not equal(same[0].field.points, data.X):
+        if not (same := self._if_unchanged("graph")) or not equal(same[1].points, data.X):
             return None
-        before, coupling = same[1].data, same[1].coupling
+        before, coupling = take(same[1].data, same[1].solved), same[1].coupling
         if "guess" in self._graph.capabilities.uses and self.guess is not same[1].guess:
             return None
         if "labels" in self._graph.capabilities.uses:
@@ -56,12 +69,16 @@ class WarmStart:
         # A fixed number of sweeps from another start would be another method.
         if not previous or not previous.problem or previous.solution.status == Status.FIXED_SWEEPS:
             return None
-        return problem.start_from(previous.problem, previous.solution)
+        assert previous.checkpoint is not None
+        same_rows = equal(previous.checkpoint.solved, self._solved)
+        return problem.start_from(previous.problem, previous.solution) if same_rows else None
 
-    def checkpoint(self, guess: Guess | None, coupling: Coupling) -> Checkpoint:
+    def checkpoint(self, guess: Guess | None, points: Floats, coupling: Coupling) -> Checkpoint:
         """Return what the next warm start must know of this fit."""
         return Checkpoint(
             data=self._data,
+            solved=self._solved,
+            points=points,
             settings=self._settings,
             basis_y=self._basis_y,
             guess=guess,

@@ -3,10 +3,10 @@
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, TypeVar, get_args
 
 import joblib
 import numpy as np
@@ -17,11 +17,12 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from metricprop import _engine, _model_file, _preprocess, _registry
+from metricprop import _engine, _model_file, _preprocess, _progress, _registry
 from metricprop._atomic import PathLike
 from metricprop._checks import check_affinity, check_choice, check_count, require_choice
 from metricprop._engine import Assembly, FitOptions, FitResult
 from metricprop._errors import DataWarning, IncompatibleError, InputError
+from metricprop._estimator._explanation import column_weights
 from metricprop._estimator._feedback import adjusted_distances, read_marks
 from metricprop._estimator._neighbor_graph import undirected_graph
 from metricprop._model_file import SavedModel
@@ -43,6 +44,8 @@ from metricprop.interfaces import (
     SolveOptions,
     Solver,
 )
+
+Same = TypeVar("Same", bound="MetricEstimator")
 
 _OUTPUT_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
 
@@ -66,6 +69,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         preprocess: str | None = "auto",
         unlabeled: Any = "auto",
         n_refinements: int = 0,
+        subsample: int | Literal["auto"] | None = "auto",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -80,6 +84,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         self.preprocess = preprocess
         self.unlabeled = unlabeled
         self.n_refinements = n_refinements
+        self.subsample = subsample
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -87,7 +92,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._encoder.columns)
+        return self._encoder.width
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
@@ -188,14 +193,8 @@ class MetricEstimator(TransformerMixin, HasSlots):
         A feature counts by the metric's diagonal times its variance, and a row's shares sum to 1.
         """
         with self._asking(X, affinity) as (result, queries):
-            encoder = self._encoder
-            by_feature = queries.field().diagonals(result.projection) * encoder.variances
-            by_column = by_feature @ sparse.eye_array(len(encoder.columns)).tocsr()[encoder.sources]
-        return pd.DataFrame(
-            shares(by_column),
-            columns=[column.name for column in encoder.columns],
-            index=self._index_of(X),
-        )
+            names, by_column = column_weights(self._encoder, result.projection, queries.field())
+        return pd.DataFrame(shares(by_column), columns=names, index=self._index_of(X))
 
     def transform(self, X: Any, *, affinity: Any = None) -> Floats:
         """Return Euclidean coordinates, for tools that take no metric.
@@ -232,6 +231,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.preprocess is not None
+        tags.input_tags.sparse = True
         return tags
 
     def __sklearn_clone__(self) -> Self:
@@ -244,6 +244,8 @@ class MetricEstimator(TransformerMixin, HasSlots):
         check_choice(self, "preprocess", "auto", "rank", "shared", "minmax", None)
         check_choice(self, "warm_start", False, True)
         check_count(self, "n_refinements", minimum=0)
+        if self.subsample not in ("auto", None):
+            check_count(self, "subsample", minimum=2)
         foreign = not isinstance(self.basis, Part) and hasattr(self.basis, "transform")
         return Assembly(
             basis=TransformerBasis(transformer=self.basis) if foreign else self._part("basis"),
@@ -257,7 +259,8 @@ class MetricEstimator(TransformerMixin, HasSlots):
         backend = self._backend(assembly.solver)
         digest = joblib.hash((X, self.preprocess)) if self.warm_start else ""
         if not (digest and self._encoded and digest == self._encoded[0]):
-            self._encoded = digest, *_preprocess.fit_encoder(X, self.preprocess)
+            with library_threads(self.n_jobs):
+                self._encoded = digest, *_preprocess.fit_encoder(X, self.preprocess)
         _, encoder, features = self._encoded
         count = len(features)
         pairs, pair_weight = _preprocess.check_pairs(pairs, count)
@@ -287,18 +290,24 @@ class MetricEstimator(TransformerMixin, HasSlots):
 
     def _fit(self, X: Any, encoder: Encoder, data: Data, assembly: Assembly) -> FitResult:
         """Run the engine, and hold its result."""
-        solving = SolveOptions(n_jobs=count_threads(self.n_jobs))
         options = FitOptions(
             n_refinements=self.n_refinements,
-            solving=replace(solving, report=print_progress) if self.verbose else solving,
+            subsample=self.subsample,
+            solving=SolveOptions(n_jobs=count_threads(self.n_jobs), report=self._report),
             previous=getattr(self, "_result", None) if self.warm_start else None,
         )
         limited = replace(data, backend=self._limited(data.backend))
-        with library_threads(self.n_jobs):
+        with library_threads(self.n_jobs), listening(self):
             result = _engine.fit(limited, assembly, options)
-        self._hold(encoder, replace(result, backend=data.backend))
+        self._hold(encoder, replace(result, backend=data.backend, scores=None))
         self.problem_, self._index = result.problem, self._index_of(X)
         return result
+
+    def _report(self, iteration: int, objective: float, residual: float) -> None:
+        if self.verbose:
+            print_progress(iteration, objective, residual)
+        else:
+            _progress.update(f"iteration {iteration:,}, residual {residual:.0e}")
 
     def _index_of(self, X: Any) -> "pd.Index[Any] | None":
         """Return the index of some rows, or else of the fitted ones, if they came in a frame."""
@@ -372,16 +381,36 @@ def fitted(model: MetricEstimator) -> tuple[Encoder, FitResult]:
     return model._encoder, replace(model._result, **public)  # noqa: SLF001 (the one way in)
 
 
+def portable(model: Same) -> Same:
+    """Return a copy with only what new rows need, to send to other processes."""
+    encoder, result = fitted(model)
+    light = copy(model)
+    for name in ("problem_", "label_distributions_", "_encoded", "_index"):
+        light.__dict__.pop(name, None)
+    light._hold(encoder, replace(result.of_seen_rows(), problem=None, checkpoint=None))  # noqa: SLF001
+    return light
+
+
+def listening(model: MetricEstimator) -> AbstractContextManager[None]:
+    """Show the work's progress, if the model is verbose."""
+    return _progress.listening(_progress.lines(_say) if model.verbose else None)
+
+
 def shares(scores: Floats) -> Floats:
     """Scale rows to sum to 1; a row of zeros is shared equally."""
-    scores = scores + ~scores.any(axis=1, keepdims=True)
-    return np.asarray(scores / scores.sum(axis=1, keepdims=True))
+    scores = scores + 1.0 * ~scores.any(axis=1, keepdims=True)
+    scores /= scores.sum(axis=1, keepdims=True)
+    return scores
 
 
 def print_progress(iteration: int, objective: float, residual: float) -> None:
     """Report on standard error."""
     figures = f"iteration {iteration:>6}  objective {objective:<12.8g}  residual {residual:.1e}"
-    print(figures, file=sys.stderr, flush=True)
+    _say(figures)
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 def _seed(random_state: Any) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from metricprop._checks import check_weights, require_count
 from metricprop._engine import FitResult
 from metricprop._errors import InputError
 from metricprop._estimator._base import MetricEstimator, shares
+from metricprop._estimator._streaming import streamed
 from metricprop._model_file import SavedModel, require
 from metricprop._review import class_chances, nearest_of_class, novelty, suggestions
 from metricprop._typing import Floats, Ints, Mask
@@ -42,6 +43,9 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         class_weight: How much each class's labels count, as a dict. `"balanced"` makes all classes
             count equally.
         n_refinements: How many times to rebuild the graph from the metrics and solve again.
+        subsample: For how many rows the problem is solved; the others get their metrics as new
+            rows do. `"auto"` draws up to 10,000 from a large table, if the graph and the loss
+            are the default's. None solves for all rows, and spreads the labels over all.
         warm_start: Whether a refit on the same rows reuses what still holds of the last fit.
         n_jobs: The most threads, BLAS's included; None is all cores. It never changes the result.
         random_state: The seed for parts that draw at random; None is 0, so that fits repeat.
@@ -79,6 +83,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         unlabeled: Any = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
         n_refinements: int = 0,
+        subsample: int | Literal["auto"] | None = "auto",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -87,8 +92,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         super().__init__(
             loss=loss, graph=graph, solver=solver, predictor=predictor, basis=basis,
             backend=backend, preprocess=preprocess, unlabeled=unlabeled,
-            n_refinements=n_refinements, warm_start=warm_start, n_jobs=n_jobs,
-            random_state=random_state, verbose=verbose,
+            n_refinements=n_refinements, subsample=subsample, warm_start=warm_start,
+            n_jobs=n_jobs, random_state=random_state, verbose=verbose,
         )  # fmt: skip
         self.class_weight = class_weight
 
@@ -105,7 +110,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         """Learn the metrics. If it fails, the model stays as it was.
 
         Parameters:
-            X: An array or a data frame, with the labelled and the unlabelled rows.
+            X: An array, a data frame or a sparse matrix, with the labelled and unlabelled rows.
             y: A label for each row, or None where there is none.
             sample_weight: How much each label counts. A weight of 0 makes its row unlabelled.
             affinity: Your own graph, rows by rows, for `graph="precomputed"`.
@@ -125,7 +130,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         scores = self._fit(X, encoder, data, assembly).scores
 
         self.classes_: NDArray[Any] = classes
-        self.label_distributions_: Floats = (codes[:, None] == np.arange(len(classes))) * 1.0
+        self.label_distributions_: Floats = np.zeros((len(codes), len(classes)))
+        self.label_distributions_[data.labeled, codes[data.labeled]] = 1.0
         if scores is not None:
             self.label_distributions_[codes < 0] = shares(scores)
         return self
@@ -135,6 +141,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         self._need_labels()
         return np.asarray(self.classes_[self.label_distributions_.argmax(axis=1)])
 
+    @streamed(lambda model: model.classes_)
     def predict_proba(self, X: Any, *, affinity: Any = None) -> Floats:
         """Return new rows' probabilities, by class.
 
@@ -145,8 +152,9 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         with self._asking(X, affinity) as (result, queries):
             return shares(result.predict(queries))
 
+    @streamed()
     def predict(self, X: Any, *, affinity: Any = None) -> NDArray[Any]:
-        """Return new rows' labels."""
+        """Return new rows' labels; for a Dask frame, as a Dask series that is computed later."""
         best = self.predict_proba(X, affinity=affinity).argmax(axis=1)
         return np.asarray(self.classes_[best])
 

@@ -1,14 +1,14 @@
 """The ways to get a model other than by its constructor."""
 
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from metricprop import _model_file, _registry
 from metricprop._atomic import PathLike
-from metricprop._estimator._base import MetricEstimator
+from metricprop._estimator._base import MetricEstimator, Same
 from metricprop._estimator._classifier import MetricPropagation
 from metricprop._estimator._regressor import MetricPropagationRegressor
 from metricprop._host import SLOTS
@@ -16,7 +16,6 @@ from metricprop._model_file import SavedModel
 from metricprop._typing import Ints
 
 Model = MetricPropagation | MetricPropagationRegressor
-Same = TypeVar("Same", bound=MetricEstimator)
 
 
 def recipe(name: str, /, **parameters: Any) -> MetricPropagation:

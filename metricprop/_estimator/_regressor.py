@@ -15,6 +15,7 @@ from metricprop._checks import check_weights
 from metricprop._engine import FitResult
 from metricprop._errors import IncompatibleError, InputError
 from metricprop._estimator._base import MetricEstimator
+from metricprop._estimator._streaming import streamed
 from metricprop._model_file import SavedModel, require
 from metricprop._registry import describe
 from metricprop._typing import Floats
@@ -72,11 +73,13 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         check_is_fitted(self)
         return self._estimates[:, 0]
 
+    @streamed()
     def predict(self, X: Any, *, affinity: Any = None) -> Floats:
         """Return new rows' values."""
         with self._asking(X, affinity) as (result, queries):
             return result.predict(queries)[:, 0]
 
+    @streamed(lambda model: ["low", "high"])
     def predict_interval(
         self, X: Any = None, coverage: float = 0.9, *, affinity: Any = None
     ) -> Floats:

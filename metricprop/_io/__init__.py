@@ -1,7 +1,16 @@
 """Reading and writing tables."""
 
 from metricprop._io._columns import DOUBTFUL, MISSING, Column, as_text, text_of
+from metricprop._io._folder import (
+    Partition,
+    joined,
+    open_folder,
+    parquet_files,
+    replaced,
+    write_batches,
+)
 from metricprop._io._options import ReadOptions
+from metricprop._io._parquet import as_cells
 from metricprop._io._read import open_table, read_table
 from metricprop._io._table import Table, distinct_names
 from metricprop._io._text import fold, note, tidy
@@ -11,17 +20,24 @@ __all__ = [
     "DOUBTFUL",
     "MISSING",
     "Column",
+    "Partition",
     "ReadOptions",
     "Table",
+    "as_cells",
     "as_text",
     "check_format",
     "distinct_names",
     "fold",
+    "joined",
     "note",
+    "open_folder",
     "open_table",
+    "parquet_files",
     "read_table",
+    "replaced",
     "text_of",
     "tidy",
+    "write_batches",
     "write_delimited",
     "write_table",
 ]

@@ -27,13 +27,18 @@ def read_parquet(data: bytes) -> pd.DataFrame:
             batches.append(batch)
             size += sum(getattr(column, "indices", column).nbytes for column in batch.columns)
             _limits.check_file(size, "Unpacked, the file")
-        table = pa.Table.from_batches(batches, file.schema_arrow).replace_schema_metadata()
-        frame: pd.DataFrame = table.to_pandas(integer_object_nulls=True, use_threads=False)
+        return as_cells(pa.Table.from_batches(batches, file.schema_arrow))
     except (InputError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError(f"The Parquet file is damaged ({error}). Export it again.") from error
-    return frame
+
+
+def as_cells(table: pa.Table) -> pd.DataFrame:
+    """Return Arrow's columns as those of a `Table`."""
+    plain = table.replace_schema_metadata()
+    cells: pd.DataFrame = plain.to_pandas(integer_object_nulls=True, use_threads=False)
+    return cells
 
 
 def write_parquet(frame: pd.DataFrame, stream: IO[bytes]) -> None:

@@ -18,6 +18,7 @@ from metricprop._io._arff import read_arff
 from metricprop._io._delimited import read_delimited
 from metricprop._io._layout import tabulate
 from metricprop._io._options import ReadOptions
+from metricprop._io._parquet import read_parquet
 from metricprop._io._table import Table
 from metricprop._io._text import find_encoding, lines
 
@@ -84,6 +85,10 @@ def open_table(path: PathLike, options: ReadOptions, *, expected: Collection[str
     """Return a file's cells. Column names in `expected` help to find its sheet and header."""
     if options.decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be . or , and not {options.decimal!r}.")
+    if Path(path).is_dir():
+        raise InputError(
+            f"Cannot read {path}: it is a folder, which only label, fit and predict take."
+        )
     data = _read_bytes(path)
     for start, what in _UNSUPPORTED.items():
         if data.startswith(start):
@@ -95,8 +100,6 @@ def open_table(path: PathLike, options: ReadOptions, *, expected: Collection[str
         cells = tabulate(sheet, options, expected=expected, count=len(sheet), text=False)
         return Table(cells=cells, options=options)
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:100]):
-        from metricprop._io._parquet import read_parquet
-
         return _numbered(read_parquet(data), options)
     encoding = find_encoding(data, options.encoding)
     if Path(path).suffix.lower() == ".arff" or _starts_as_arff(data, encoding):

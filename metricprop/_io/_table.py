@@ -12,7 +12,8 @@ from metricprop._io._columns import MISSING, Column, as_text, decimal_mark, inte
 from metricprop._io._options import ReadOptions
 from metricprop._io._text import fold, note, tidy
 
-_NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_SAVED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
+_NO_NAME = re.compile(rf"|Unnamed: \d+(\.\d+)?|{_SAVED_INDEX.pattern}")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average):?")
 
 
@@ -50,8 +51,8 @@ class Table:
             cells = cells.iloc[:-1]
         unnamed = [name for name in self.names if _NO_NAME.fullmatch(name)]
         for name in unnamed:
-            expected = name == self.names[0] or name.startswith("__")
-            if not expected or not as_text(cells[name], ()).is_unique:
+            row_names = name == self.names[0] and as_text(cells[name], ()).is_unique
+            if not (row_names or is_saved_index(name)):
                 note(f"Column {self.names.index(name) + 1} has no name, and was not used.")
         return cells.drop(columns=unnamed)
 
@@ -106,6 +107,11 @@ class Table:
         for name in self.data.columns:
             groups.setdefault(fold(self._given[name]), []).append(name)
         return groups
+
+
+def is_saved_index(name: str) -> bool:
+    """Say whether a column is the unnamed index of a pandas or Dask frame."""
+    return bool(_SAVED_INDEX.fullmatch(name))
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

@@ -14,6 +14,7 @@ from metricprop._atomic import PathLike, atomic_write
 from metricprop._errors import InputError
 from metricprop._io._arff import arff_lines
 from metricprop._io._columns import Column, is_untyped, text_of
+from metricprop._io._parquet import write_parquet
 from metricprop._io._table import distinct_names
 from metricprop._io._text import note
 
@@ -43,8 +44,6 @@ def write_table(
 
             write_xlsx(_typed(frame, mixed=True).set_axis(frame.columns, axis=1), stream)
         elif suffix == ".parquet":
-            from metricprop._io._parquet import write_parquet
-
             write_parquet(_typed(frame, mixed=False), stream)
         elif suffix == ".arff":
             text = arff_lines(_typed(frame, mixed=False), Path(path).stem)

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from metricprop import _registry
 from metricprop._errors import InputError, PluginError
-from metricprop._preprocess import Column, Encoder
+from metricprop._preprocess import Column, Encoder, Reduction
 from metricprop.interfaces import (
     Certificate,
     Extension,
@@ -28,6 +28,7 @@ from metricprop.interfaces import (
 _RECORDS: dict[str, type] = {
     "encoder": Encoder,
     "column": Column,
+    "reduction": Reduction,
     "projection": Projection,
     "extension": Extension,
     "solution": Solution,

@@ -58,6 +58,8 @@ def write(path: PathLike, model: SavedModel) -> None:
         encoder=model.encoder, projection=result.projection, y=result.y,
         predictor=result.predictor, state=result.state,
     )  # fmt: skip
+    if result.sample is not None:
+        fitted |= each(seen=result.seen, sample=result.sample)
     fitted["backend"] = _encode_setting("backend", result.backend, store)
     # The solver's variables belong to the problem, which is not saved.
     solution = Solution(**{f.name: getattr(result.solution, f.name) for f in fields(Solution)})
@@ -137,7 +139,8 @@ def _read(stream: IO[bytes]) -> SavedModel:
     backend = _decode_backend(nodes.pop("backend"), archive)
     values = {name: decode(node, archive.array) for name, node in nodes.items()}
     names = "y", "projection", "solution", "certificate", "field", "predictor", "state"
-    result = FitResult(backend=backend, **{name: values.pop(name) for name in names})
+    sampled = {name: values.pop(name, None) for name in ("seen", "sample")}
+    result = FitResult(backend=backend, **sampled, **{name: values.pop(name) for name in names})
     check_shapes(encoder := values.pop("encoder"), result)
     parameters = {}
     for name, node in manifest["parameters"].items():

@@ -28,12 +28,21 @@ def check_shapes(encoder: Encoder, result: FitResult) -> None:
     field, projection, y = result.field, result.projection, result.y
     (count, width), n_features = field.points.shape, len(encoder.sources)
     require(all(map(_is_finite, (field, encoder, projection))), "numbers")
-    require(count > 0 and width > 0 and field.points.dtype == np.float64, "points")
     require(y.shape == (count,) and y.dtype.kind == "i" and y.min() >= -1, "labels")
     require(projection.matrix.shape == (n_features, width), "basis")
     require(projection.offset.shape == (width,), "basis")
     require(encoder.variances.shape == (n_features,), "variances")
     result.predictor.validate()
+    _check_field(field, width)
+    if result.sample is not None:
+        require(type(result.sample) is type(field) and _is_finite(result.sample), "sample")
+        _check_field(result.sample, width)
+
+
+def _check_field(field: MetricField, width: int) -> None:
+    count = len(field.points)
+    shaped = field.points.shape == (count, width) and field.points.dtype == np.float64
+    require(shaped and count > 0 and width > 0, "points")
     if isinstance(field, DiagonalField):
         weights, scales = field.weights, field.extension.scales
         require(weights.shape == (count, width) and weights.min() >= 0, "weights")
@@ -44,9 +53,11 @@ def check_shapes(encoder: Encoder, result: FitResult) -> None:
 
 def try_out(encoder: Encoder, result: FitResult) -> None:
     """Take one made-up row through everything that a prediction uses."""
-    gap = np.nan if len(encoder.fill) else 0.0
+    row = sparse.csr_array((1, encoder.width))
+    if not encoder.reduction:
+        row = pd.DataFrame(np.full((1, encoder.width), np.nan if len(encoder.fill) else 0.0))
     with np.errstate(all="ignore"):
-        features = encoder.transform(pd.DataFrame(np.full((1, len(encoder.columns)), gap)))
+        features = encoder.transform(row)
         queries = result.queries(features, sparse.csr_array(np.ones((1, len(result.y)))))
         distances = result.field.nearest(queries, 1, "symmetric")[1]
         answers = [np.sqrt(distances), queries.field().diagonals(result.projection)]

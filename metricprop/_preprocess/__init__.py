@@ -1,9 +1,10 @@
 """Turns a user's table, labels and side information into plain arrays."""
 
-from metricprop._preprocess._columns import Column, as_table
+from metricprop._preprocess._columns import Column, as_table, is_dask_frame
 from metricprop._preprocess._encoder import Encoder, fit_encoder
 from metricprop._preprocess._labels import as_labels, encode_labels, labeled_mask
 from metricprop._preprocess._side import check_pairs, check_triplets
+from metricprop._preprocess._sparse import Reduction
 from metricprop._preprocess._supervision import check_supervision, check_target_is_no_feature
 from metricprop._preprocess._targets import read_targets, slices, strata, weigh_targets
 from metricprop._preprocess._weights import weigh_labels
@@ -11,6 +12,7 @@ from metricprop._preprocess._weights import weigh_labels
 __all__ = [
     "Column",
     "Encoder",
+    "Reduction",
     "as_labels",
     "as_table",
     "check_pairs",
@@ -19,6 +21,7 @@ __all__ = [
     "check_triplets",
     "encode_labels",
     "fit_encoder",
+    "is_dask_frame",
     "labeled_mask",
     "read_targets",
     "slices",

@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from metricprop._errors import DataWarning, InputError
-from metricprop._typing import Floats, Ints, Mask
+from metricprop._preprocess._sparse import as_sparse
+from metricprop._typing import Floats, Ints, Mask, Sparse
 
 MAX_CATEGORIES = 1_000
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
@@ -67,20 +68,22 @@ class Column:
         return numbers[:, None]
 
 
-def as_table(X: Any) -> pd.DataFrame | Floats:
-    """Return a non-empty table: an array if it is an array of numbers, else a data frame."""
-    if sparse.issparse(X):
-        raise InputError(
-            "Sparse input is not supported. Pass X.toarray(), or reduce many columns first with "
-            "sklearn.decomposition.TruncatedSVD."
-        )
+def is_dask_frame(X: Any) -> bool:
+    """Say whether X is one, without importing Dask."""
+    return hasattr(X, "map_partitions") and X.ndim == 2
+
+
+def as_table(X: Any) -> pd.DataFrame | Floats | Sparse:
+    """Return a non-empty table: a sparse matrix, an array of numbers, or else a data frame."""
+    if is_dask_frame(X):
+        X = X.compute()
     if hasattr(X, "to_pandas"):  # Polars and Arrow, whose column names NumPy would lose.
         X = X.to_pandas()
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(
             X.mask, np.nan, X.data.astype(np.float64 if X.dtype.kind in "biuf" else object)
         )
-    if not isinstance(X, pd.DataFrame):
+    if not (isinstance(X, pd.DataFrame) or sparse.issparse(X)):
         try:
             table = np.asarray(X)
         except ValueError:
@@ -92,13 +95,15 @@ def as_table(X: Any) -> pd.DataFrame | Floats:
             "with X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
         )
     if 0 in X.shape:
-        missing = "0 feature(s)" if len(X) else "no rows"
+        missing = "0 feature(s)" if X.shape[0] else "no rows"
         raise InputError(f"X has {missing} (shape={X.shape}) while a minimum of 1 is required.")
     kinds = {dtype.kind for dtype in (X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype])}
     if "c" in kinds:
         raise InputError("Complex data not supported. Use two columns, for the two parts.")
     if isinstance(X, pd.DataFrame):
         return X
+    if sparse.issparse(X):
+        return as_sparse(X)
     return np.ascontiguousarray(X, np.float64) if kinds <= set("biuf") else pd.DataFrame(X)
 
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from metricprop._errors import InputError, suggest
+from metricprop._errors import InputError, RowError, suggest
+from metricprop._limits import IN_PARTS, check_memory
 from metricprop._preprocess._columns import Column, as_table, describe_all, plain_numbers
+from metricprop._preprocess._sparse import Reduction, as_sparse, fit_reduction
 from metricprop._preprocess._units import share_a_unit
-from metricprop._typing import Floats, Ints
+from metricprop._typing import Floats, Ints, Sparse
 
 MAX_FEATURES = 10_000  # the default basis factors a square matrix of this side
 _LARGEST = 1e100  # squared distances must not overflow
@@ -23,7 +26,7 @@ class Encoder:
     A feature is `(x - low) * factor`, plus its interpolated `ranks` at `knots` if there are any.
 
     Attributes:
-        columns: The user's columns.
+        columns: The user's columns, or those that the `reduction` of a sparse matrix gives.
         named: Whether they have names, by which new rows' columns are then matched.
         fill: What stands in for each feature's gaps; empty if gaps are refused.
         variances: Each feature's variance over the fitted rows.
@@ -39,6 +42,12 @@ class Encoder:
     ranks: Floats
     variances: Floats
     shared: bool = False
+    reduction: Reduction | None = None
+
+    @property
+    def width(self) -> int:
+        """How many columns the user's table has."""
+        return self.reduction.width if self.reduction else len(self.columns)
 
     @property
     def sources(self) -> Ints:
@@ -61,19 +70,22 @@ class Encoder:
         table = as_table(X)
         if isinstance(table, pd.DataFrame) and hasattr(X, "columns"):
             table = self._arranged(table)
-        if table.shape[1] != len(self.columns):
+        if table.shape[1] != self.width:
             raise InputError(
                 f"X has {table.shape[1]} features, but MetricPropagation is expecting "
-                f"{len(self.columns)} features as input. Pass the columns that it was fitted on."
+                f"{self.width} features as input. Pass the columns that it was fitted on."
             )
+        if self.reduction:
+            table = self.reduction(table if sparse.issparse(table) else _sparse_numbers(table))
         return _filled(_read(table, self.columns, allow_gaps=bool(len(self.fill))), self.fill)
 
     def scale(self, raw: Floats) -> Floats:
         """Scale what `read` returned."""
-        features = (raw - self.low) * self.factor
+        features = raw - self.low
+        features *= self.factor
         for f, (knots, ranks) in enumerate(zip(self.knots, self.ranks, strict=True)):
             features[:, f] += np.interp(raw[:, f], knots, ranks)
-        return np.asarray(np.clip(features, -_LARGEST, _LARGEST))
+        return np.clip(features, -_LARGEST, _LARGEST, out=features)
 
     def _arranged(self, table: pd.DataFrame) -> pd.DataFrame:
         """Put a frame's columns in the fitted order, wherever names can tell it."""
@@ -97,7 +109,11 @@ def fit_encoder(X: object, mode: str | None) -> tuple[Encoder, Floats]:
     """Learn the encoding of a model's `preprocess`, and return it with the features."""
     table = as_table(X)
     names = _names(table)
-    labels = names or [f"x{f}" for f in range(table.shape[1])]
+    reduction = fit_reduction(table, weigh=mode is not None) if sparse.issparse(table) else None
+    if reduction:
+        _check_size(table.shape[0], len(reduction.names))
+        table = reduction(table)
+    labels = reduction.names if reduction else names or [f"x{f}" for f in range(table.shape[1])]
     if isinstance(table, pd.DataFrame):
         screen = mode is not None and names is not None
         columns = describe_all(labels, table, screen=screen)
@@ -111,28 +127,37 @@ def fit_encoder(X: object, mode: str | None) -> tuple[Encoder, Floats]:
             f"The columns make {width:,} features, and 1 to {MAX_FEATURES:,} are needed. "
             + ("Drop or reduce some first." if width else "Add a numeric or categorical column.")
         )
+    _check_size(table.shape[0], width)
     raw, none = _read(table, columns, allow_gaps=mode is not None), np.empty((0, 0))
     fill, low, factor, knots, ranks = np.empty(0), np.zeros(width), np.ones(width), none, none
     if mode is not None:
         fill = _fill(raw, columns)
         raw = _filled(raw, fill)
-        ordered = np.sort(raw.T, axis=1)
-        low, span = ordered[:, 0], ordered[:, -1] - ordered[:, 0]
+        low, span = raw.min(axis=0), np.ptp(raw, axis=0)
         factor = 1 / np.where(span > 1e-100, span, np.inf)
         if mode == "auto":
             numeric = all(column.kind == "number" for column in columns if column.width)
-            mode = "shared" if numeric and share_a_unit(raw) else "rank"
+            own = raw[:, : len(reduction.kept)] if reduction else raw
+            mode = "shared" if numeric and own.size and share_a_unit(own) else "rank"
         if mode == "shared":
             factor = np.full(width, 1 / max(span.max(), 1e-100))
         if mode == "rank":
-            knots, ranks = _quantiles(ordered)
+            knots, ranks = _quantiles(raw)
             factor, ranks = factor / 2, ranks / 2
+        if reduction:  # its components have their sizes already
+            factor[len(reduction.kept) :], ranks[len(reduction.kept) :] = 1.0, 0.0
     encoder = Encoder(
-        columns=columns, named=names is not None, fill=fill, low=low.copy(), factor=factor,
+        columns=columns, named=names is not None, fill=fill, low=low, factor=factor,
         knots=knots, ranks=ranks, variances=np.empty(0), shared=mode == "shared",
+        reduction=reduction,
     )  # fmt: skip
     features = encoder.scale(raw)
     return replace(encoder, variances=features.var(axis=0)), features
+
+
+def _check_size(count: int, width: int) -> None:
+    what = f"A fit on {count:,} rows of {width:,} features"
+    check_memory(what, 3 * count * width, IN_PARTS)  # the features, the points and their weights
 
 
 def _names(table: pd.DataFrame | Floats) -> list[str] | None:
@@ -144,7 +169,20 @@ def _names(table: pd.DataFrame | Floats) -> list[str] | None:
     return names
 
 
-def _read(table: pd.DataFrame | Floats, columns: tuple[Column, ...], allow_gaps: bool) -> Floats:
+def _sparse_numbers(table: pd.DataFrame | Floats) -> Sparse:
+    try:
+        return as_sparse(np.asarray(table, np.float64))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"X must hold numbers, as in the fit on a sparse matrix: {error}"
+        ) from None
+
+
+def _read(
+    table: pd.DataFrame | Floats | Sparse, columns: tuple[Column, ...], allow_gaps: bool
+) -> Floats:
+    if sparse.issparse(table):
+        table = sparse.csr_array(table).toarray()
     if isinstance(table, np.ndarray) and all(column.kind == "number" for column in columns):
         raw = table
     else:
@@ -157,7 +195,7 @@ def _read(table: pd.DataFrame | Floats, columns: tuple[Column, ...], allow_gaps:
                 for f, column in enumerate(columns)
             ]
         )  # fmt: skip
-    wrong = np.abs(raw) > _LARGEST if allow_gaps else ~(np.abs(raw) <= _LARGEST)
+    wrong = (raw > _LARGEST) | (raw < -_LARGEST) | (not allow_gaps and np.isnan(raw))
     if wrong.any():
         row, feature = np.argwhere(wrong)[0]
         name = [column.name for column in columns for _ in range(column.width)][feature]
@@ -165,17 +203,18 @@ def _read(table: pd.DataFrame | Floats, columns: tuple[Column, ...], allow_gaps:
             "Fill it, or use preprocess='auto'" if np.isnan(raw[row, feature]) else "Replace it"
         )
         found = "NaN" if np.isnan(raw[row, feature]) else "infinity or too large a value"
-        raise InputError(f"X has {found} in row {row} of the column {name!r}. {remedy}.")
+        raise RowError(f"X has {found} in row", int(row), f"of the column {name!r}. {remedy}.")
     return np.ascontiguousarray(raw)
 
 
 def _filled(raw: Floats, fill: Floats) -> Floats:
-    return np.where(np.isnan(raw), fill, raw) if len(fill) else raw
+    return np.where(gaps, fill, raw) if (gaps := np.isnan(raw)).any() else raw
 
 
 def _fill(raw: Floats, columns: tuple[Column, ...]) -> Floats:
     """Return each number's mean, and each category's mode."""
-    means = np.nansum(raw, axis=0) / np.maximum(1, (~np.isnan(raw)).sum(axis=0))
+    given = ~np.isnan(raw)
+    means = raw.sum(axis=0, where=given) / np.maximum(1, given.sum(axis=0))
     # A constant column must stay constant, however its mean was rounded.
     means = np.clip(means, np.fmin.reduce(raw, initial=_LARGEST), None)
     means = np.nan_to_num(np.minimum(means, np.fmax.reduce(raw)))
@@ -188,9 +227,10 @@ def _fill(raw: Floats, columns: tuple[Column, ...]) -> Floats:
     return np.asarray(means)
 
 
-def _quantiles(ordered: Floats) -> tuple[Floats, Floats]:
+def _quantiles(raw: Floats) -> tuple[Floats, Floats]:
     """Return evenly ranked values of each feature, and their mid-ranks stretched to [0, 1]."""
-    count = ordered.shape[1]
+    count, ordered = len(raw), raw.T.copy()
+    ordered.sort()
     knots = ordered[:, np.linspace(0, count - 1, min(count, _KNOTS)).round().astype(int)]
     ranks = np.array(
         [

@@ -11,16 +11,18 @@ _FEWEST_COMPONENTS = 8  # fewer can fall in spread by chance
 
 def share_a_unit(X: Floats) -> bool:
     """Whether numeric columns look like pixels, an embedding or principal components."""
-    X = X[:, np.ptp(X, axis=0) > 1e-9 * np.ptp(X, axis=0).max()]
-    if X.shape[1] < _FEWEST_COMPONENTS:
+    spans = np.ptp(X, axis=0)
+    varies = spans > 1e-9 * spans.max()
+    if varies.sum() < _FEWEST_COMPONENTS:
         return False
-    lows, spans, spreads = X.min(axis=0), np.ptp(X, axis=0), X.std(axis=0)
+    lows, spans = X.min(axis=0)[varies], spans[varies]
     narrow, usual, broad = np.quantile(spans, [0.05, 0.5, 0.95])
     # Pixels share a floor, though some hardly leave it. An embedding's columns have like ranges.
     alike = np.mean(lows == np.median(lows)) > 0.6 or broad <= 2.5 * narrow
-    if X.shape[1] >= _WIDE and alike and spans.max() <= 3 * usual:
+    if len(spans) >= _WIDE and alike and spans.max() <= 3 * usual:
         return True
-    centred = (np.abs(X.mean(axis=0)) < 0.25 * spreads).all()
+    spreads = X.std(axis=0)[varies]
+    centred = (np.abs(X.mean(axis=0)[varies]) < 0.25 * spreads).all()
     return bool(centred and spreads[0] > 1.2 * spreads[-1] and _falls(spreads))
 
 

@@ -20,6 +20,8 @@ _LLOYD_STEPS = 20
 
 def suggestions(result: FitResult, chances: Floats, n: int) -> Ints:
     """Return up to `n` unlabelled rows, those that stand for the most need first."""
+    if (seen := result.seen) is not None and n <= np.count_nonzero(result.y[seen] < 0):
+        return seen[suggestions(result.of_seen_rows(), chances[seen], n)]
     rows = np.flatnonzero(result.y < 0)
     if not (n and len(rows)):
         return rows[:0]

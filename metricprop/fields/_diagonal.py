@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from metricprop._blocks import batches
 from metricprop._errors import InputError
 from metricprop._ties import line_up
 from metricprop._typing import Floats, Ints, Sparse
@@ -81,12 +82,13 @@ class DiagonalField(MetricField):
 
     def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
         if self.extension.precomputed:
-            shares = self._given_shares(affinity)
+            weights = (shares := self._given_shares(affinity)) @ self.weights
+            # A new point with no edges at all takes the mean.
+            weights[np.diff(shares.indptr) == 0] = self.weights.mean(axis=0)
         else:
-            shares = self._gaussian_shares(points, backend)
-        weights = shares @ self.weights
-        # A new point with no edges at all takes the mean.
-        weights[np.diff(shares.indptr) == 0] = self.weights.mean(axis=0)
+            weights, k = np.empty(points.shape), self.extension.n_neighbors
+            for batch in batches(len(points), points.shape[1] + k):
+                weights[batch] = self._gaussian_shares(points[batch], backend) @ self.weights
         return replace(self, points=points, weights=weights, extension=Extension())
 
     def _given_shares(self, affinity: Sparse | None) -> Sparse:

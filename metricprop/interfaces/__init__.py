@@ -14,6 +14,7 @@ from metricprop.interfaces._parts import declined as declined
 from metricprop.interfaces._penalty import Penalty, Piece, PiecewisePenalty
 from metricprop.interfaces._problem import Certificate, Problem, Solution, SolveOptions, Status
 from metricprop.interfaces._records import Coupling, Data, Extension, Projection, Regularizer
+from metricprop.interfaces._records import unit_length as unit_length
 
 __all__ = [
     "Backend",

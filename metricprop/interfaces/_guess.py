@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from metricprop._blocks import product
 from metricprop._typing import Floats, Ints, Sparse
 
 
@@ -55,7 +56,8 @@ def projected(guess: Guess, features: Floats, matrix: Floats | Sparse, *, guided
     basis = sparse.csc_array(matrix, copy=True)
     basis.eliminate_zeros()
     shares = sparse.diags_array(features.var(axis=0) + np.finfo(float).eps) @ basis**2
-    sensitivities = guess.sensitivities @ shares / np.maximum(shares.sum(axis=0), 1e-300)
+    sensitivities = product(guess.sensitivities, shares)
+    sensitivities /= np.maximum(shares.sum(axis=0), 1e-300)
     alone = np.flatnonzero(np.diff(basis.indptr) == 1)
     held, first = np.unique(basis.indices[basis.indptr[alone]], return_index=True)
     whole = len(held) == basis.shape[0] and (guided or len(held) == basis.shape[1])

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from metricprop import _registry
+from metricprop._blocks import product
 from metricprop._typing import Floats, Ints, Mask, Sparse
 from metricprop.interfaces._backend import Backend
 from metricprop.interfaces._guess import Guess
@@ -91,23 +92,27 @@ class Projection:
 
         The losses' margins assume this unit of length, so most bases end with this call.
         """
-        points = np.asarray(data.X @ matrix)
+        points = cls(matrix=matrix, offset=np.zeros(matrix.shape[1]))(data.X)
         centre = points.mean(axis=0)
         points -= centre
-        # Sampled by distance from the centre, so that the order of the rows does not matter.
-        ranked = np.argsort(np.einsum("if,if->i", points, points), kind="stable")
-        step = max(1, len(points) // _SAMPLE)
-        k = min(_RANKS.stop, len(points))
-        _, distances = data.backend.index(points).nearest(points[ranked[step // 2 :: step]], k)
-        typical = distances[:, min(_RANKS.start, k // 2) :].mean(axis=1)
-        # Among many duplicates the neighbours say nothing of scale, but the spread does.
-        unit = np.median(typical[typical > 0]) if typical.any() else points.var(axis=0).sum()
-        factor = 1 / np.sqrt(unit) if unit > 0 else 1.0
+        factor = 1 / unit_length(points, data.backend)
         return cls(matrix=matrix * factor, offset=-centre * factor)
 
     def __call__(self, X: Floats) -> Floats:
         """Return `X @ matrix + offset`."""
-        return np.ascontiguousarray(X @ self.matrix + self.offset, dtype=np.float64)
+        return product(X, self.matrix, self.offset)
+
+
+def unit_length(centred: Floats, backend: Backend) -> float:
+    """Return the typical distance from a point to its neighbours 11 to 30."""
+    # Sampled by distance from the centre, so that the order of the rows does not matter.
+    ranked = np.argsort(np.einsum("if,if->i", centred, centred), kind="stable")
+    step, k = max(1, len(centred) // _SAMPLE), min(_RANKS.stop, len(centred))
+    _, distances = backend.index(centred).nearest(centred[ranked[step // 2 :: step]], k)
+    typical = distances[:, min(_RANKS.start, k // 2) :].mean(axis=1)
+    # Among many duplicates the neighbours say nothing of scale, but the spread does.
+    square = np.median(typical[typical > 0]) if typical.any() else centred.var(axis=0).sum()
+    return float(np.sqrt(square)) or 1.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

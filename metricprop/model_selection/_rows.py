@@ -32,7 +32,7 @@ class Rows:
         triplets: Any,
     ) -> Self:  # fmt: skip
         table = _preprocess.as_table(X)
-        count = len(table)
+        count = table.shape[0]
         labels = _preprocess.as_labels(y, count)
         if isinstance(model, MetricPropagationRegressor):
             truth = _preprocess.read_targets(labels, count, model.unlabeled)
@@ -55,7 +55,7 @@ class Rows:
         )
 
     def features(self, rows: Ints) -> Any:
-        return self.X.take(rows, axis=0)
+        return getattr(self.X, "iloc", self.X)[rows]
 
     def edges(self, rows: Ints, fitted: Ints) -> Sparse | None:
         return None if self.affinity is None else self.affinity[rows][:, fitted]

@@ -156,14 +156,14 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if self.scoring is None:
             return float(model.score(X, y, sample_weight, affinity=affinity))
         table = _preprocess.as_table(X)
-        labels = _preprocess.as_labels(y, len(table))
+        labels = _preprocess.as_labels(y, table.shape[0])
         rows = np.flatnonzero(scored_rows(model, labels))
-        edges = check_affinity(affinity, (len(table), len(model.field_.points)))
+        edges = check_affinity(affinity, (table.shape[0], len(model.field_.points)))
         view = model if edges is None else _TestView(model, edges[rows])
         weighted = {} if sample_weight is None else {"sample_weight": np.take(sample_weight, rows)}
         truth = np.array(labels[rows].tolist())  # without the gaps, they need not be objects
         scorer = check_scoring(model, self.scoring)
-        return float(scorer(view, table.take(rows, axis=0), truth, **weighted))
+        return float(scorer(view, getattr(table, "iloc", table)[rows], truth, **weighted))
 
     def __sklearn_tags__(self) -> Any:
         regression = isinstance(self.estimator, MetricPropagationRegressor)

@@ -8,9 +8,10 @@ from scipy.special import softmax
 
 from metricprop._checks import check_choice, check_count, check_number
 from metricprop._label_noise import doubts
+from metricprop._progress import update
 from metricprop._ties import line_up, nearest
 from metricprop._typing import Floats, Ints, Sparse, State
-from metricprop._walks import steps_to
+from metricprop._walks import plain_steps, steps_to
 from metricprop._weights import class_weights, discounted, trust
 from metricprop.interfaces import (
     Capabilities,
@@ -68,12 +69,11 @@ class EnsemblePredictor(Predictor):
     def guess(self, data: Data) -> Guess:
         data = replace(data, X=data.X - data.X.mean(axis=0))  # an offset would cost digits
         X, y, labeled, backend = data.X, data.y, data.labeled, data.backend
+        update("the columns' relevance")
         state = kernels.choose(data, self.ridge)
+        update("the neighbours")
         # The spreading is weighed on plain neighbours: learned ones have seen the label left out.
-        points, k = X * state["relevance"], self._degree(len(X))
-        order = line_up(points, k, y)
-        found, squares = backend.index(points[order]).nearest(points, k)
-        steps = steps_to(order[found], squares, len(X))
+        steps = plain_steps(X * state["relevance"], self._degree(len(X)), y, backend)
         values, state["faith"] = np.empty((2, len(X), y.max() + 1)), np.ones(len(X))
         values[:, labeled], spreading, left_out = self._fit(data, steps, state)
         doubt = doubts(left_out, y[labeled])
@@ -81,6 +81,7 @@ class EnsemblePredictor(Predictor):
             state["faith"][labeled] = np.maximum((1 - doubt) ** 2, _LEAST_FAITH)
             data = discounted(data, state["faith"])
             values[:, labeled], spreading, _ = self._fit(data, steps, state)
+        update("the unlabelled rows")
         values[:, y < 0] = kernels.values(state, X[y < 0], X[labeled], backend)
         probabilities = _probabilities(_experts(values, spreading, y), state)
         scaled = replace(data, X=X * state["scales"][0])
@@ -126,7 +127,9 @@ class EnsemblePredictor(Predictor):
 
     def _fit(self, data: Data, steps: Sparse, state: State) -> tuple[Floats, Floats, Floats]:
         """Fit and weigh the experts. Return their left-out scores, and the probabilities."""
+        update("the regressions")
         y, labeled, values = data.y, data.labeled, kernels.fit(state, data)
+        update("spreading the labels")
         spreading = spread_left_out(steps, data, self._length(y))
         experts = _experts(values, spreading[labeled], y)
         prior = _prior(y) * (_IF_LINEAR if "linear" in state else 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from metricprop._checks import check_number
-from metricprop._registry import create
+from metricprop._fisher import feature_scales
 from metricprop._typing import Floats, Ints, State
 from metricprop.interfaces import (
     Backend,
@@ -58,7 +58,7 @@ class GaussianProcess(Predictor):
         given, labeled, backend = data.targets[data.labeled], data.labeled, data.backend
         data = replace(data, X=data.X - data.X.mean(axis=0))  # an offset would cost digits
         X, anchors = data.X, data.X[labeled]
-        start = create("basis", "discriminant").project(data).matrix[:, -X.shape[1] :].diagonal()
+        start = feature_scales(X, data.y)
         # Far-out targets may be faults, or a rare kind of row. The left-out misses tell which.
         tamed = _spreads.tamed(given, anchors * start, backend)
         trust = np.ones(len(given)) if data.sample_weight is None else data.sample_weight[labeled]

@@ -8,9 +8,9 @@ more features than rows, all rows are about equally far apart, and the second is
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from metricprop._registry import create
+from metricprop._blocks import batches
+from metricprop._fisher import DIRECTIONS_VARIANCE, directions_and_scales, feature_scales
 from metricprop._typing import Floats, Ints, State
 from metricprop._weights import trust
 from metricprop.interfaces import Backend, Data
@@ -68,12 +68,14 @@ def fit(state: State, data: Data) -> Floats:
 
 def values(state: State, X: Floats, anchors: Floats, backend: Backend, prefix: str = "") -> Floats:
     """Return both regressions' values at some features, given those of their anchors."""
-    found = []
+    found = np.empty((2, len(X), state[f"{prefix}coefficients 0"].shape[2]))
     for number in range(2):
         regression = Regression(*(state[f"{prefix}{name} {number}"] for name in Regression._fields))
-        points, own = (_points(state, number, rows - anchors[0]) for rows in (X, anchors))
-        found.append(predict(regression, points, own, backend, _kernel(state, number)))
-    return np.array(found)
+        own = _points(state, number, anchors - anchors[0])
+        for rows in batches(*X.shape):
+            points = _points(state, number, X[rows] - anchors[0])
+            found[number, rows] = predict(regression, points, own, backend, _kernel(state, number))
+    return found
 
 
 def add_labels(state: State, data: Data, before: Floats, known: Ints) -> Floats:
@@ -101,10 +103,11 @@ def centred(y: Ints) -> Floats:
 
 def _discriminant(data: Data, factors: Floats) -> tuple[Floats, Floats]:
     """Return that basis's directions and scales, for features that start at some factors."""
-    basis = create("basis", "discriminant").project(replace(data, X=data.X * factors)).matrix
-    basis, width = sparse.diags_array(factors) @ basis, len(factors)
-    basis = basis * _MEAN_DISTANCE / (mean_gaps(data.X[data.labeled] @ basis).sum() or 1.0)
-    return basis[:, :-width].toarray(), basis[:, -width:].diagonal()
+    X, known = data.X * factors, data.X[data.labeled]
+    found = directions_and_scales(X, data.y, feature_scales(X, data.y), DIRECTIONS_VARIANCE)
+    directions, scales = factors[:, None] * found[0], factors * found[1]
+    unit = mean_gaps(np.hstack([known @ directions, known * scales])).sum() / _MEAN_DISTANCE or 1.0
+    return directions / unit, scales / unit
 
 
 def _standardized(X: Floats, scales: Floats) -> Floats:

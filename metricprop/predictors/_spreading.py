@@ -20,12 +20,13 @@ def spread(steps: Sparse, data: Data, n_steps: int) -> Floats:
 def spread_left_out(steps: Sparse, data: Data, n_steps: int) -> Floats:
     """Return what `log_shares` gives each fitted row, a labelled one's without its own fold."""
     E, hot, y, fold = _normalized(steps), _sources(data), data.y, folds(data.y)
-    own, whole = np.zeros(hot.shape), np.zeros(hot.shape)
-    for number in range(N_FOLDS):
-        hidden = (fold == number) & (y >= 0)
-        part = diffuse(E, hot * hidden[:, None], n_steps, data.backend.n_jobs)
-        whole += part
-        own[hidden] = steps[np.flatnonzero(hidden)] @ part
+    own, n_jobs = np.zeros(hot.shape), data.backend.n_jobs
+    hidden = [(fold == number) & (y >= 0) for number in range(N_FOLDS)]
+    sources = np.hstack([hot * rows[:, None] for rows in hidden])
+    parts = np.hsplit(diffuse(E, sources, n_steps, n_jobs), N_FOLDS)
+    for rows, part in zip(hidden, parts, strict=True):
+        own[rows] = steps[np.flatnonzero(rows)] @ part
+    whole = sum(parts[1:], parts[0])
     # A class keeps its mass, however many of its labels the fold took away.
     sizes = hot.sum(axis=0)
     left = sizes - (np.arange(N_FOLDS)[:, None] == fold) @ hot

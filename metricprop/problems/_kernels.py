@@ -3,8 +3,6 @@
 In all, `D(i, j) = sum_f weights[i, f] * (X[i, f] - X[j, f]) ** 2`.
 """
 
-import numpy as np
-
 from metricprop._jit import kernel
 from metricprop._typing import Floats, Ints
 
@@ -12,18 +10,16 @@ _TILE = 512  # others: with all their coordinates, they stay in the cache
 
 
 @kernel
-def constraint_values(X: Floats, weights: Floats, near: Ints, far: Ints, offset: Floats) -> Floats:
-    """Return `z = offset + D(near) - D(far)`."""
-    values = np.empty(len(offset))
-    for r in range(len(offset)):
+def add_distances(X: Floats, weights: Floats, near: Ints, far: Ints, values: Floats) -> None:
+    """Add `D(near) - D(far)` to each constraint's value."""
+    for r in range(len(values)):
         total = 0.0
         for side in range(2):
             i, j = (far[r, 0], far[r, 1]) if side else (near[r, 0], near[r, 1])
             for f in range(X.shape[1] if i != j else 0):
                 gap = X[i, f] - X[j, f]
                 total += (1 - 2 * side) * weights[i, f] * gap * gap
-        values[r] = total + offset[r]
-    return values
+        values[r] += total
 
 
 @kernel

@@ -93,9 +93,11 @@ class Rows:
 
     def values(self, X: Floats, weights: Floats) -> Floats:
         """Return every constraint's z."""
-        from metricprop.problems._kernels import constraint_values
+        from metricprop.problems._kernels import add_distances
 
-        return constraint_values(_plain(X), _plain(weights), self.near, self.far, self.offset)
+        values = self.offset.copy()
+        add_distances(_plain(X), _plain(weights), self.near, self.far, values)
+        return values
 
     def force(self, X: Floats, duals: Floats) -> Floats:
         """Return the gradient of `sum(duals * z)` in the weights."""

@@ -177,6 +177,27 @@ def _line_search(
 
 
 @helper
+def _flip(A: Floats, by_dual: Floats, by_variable: Floats, r: int, slope: float) -> bool:
+    """Move a dual to its other bound, if its slope is sure to keep its sign all the way there.
+
+    With many coordinates nearly all duals end at a bound, and each would cost a Newton step.
+    """
+    sums, bound = zeros(A), by_dual[_HI if slope > 0 else _LO, r]
+    for f in range(0, A.shape[1], DOUBLES):
+        sums += load(by_variable, (_T, f)) * load(A, (r, f)) * load(A, (r, f))
+    change = bound - by_dual[_VALUE, r]
+    if not slope / change > total(sums) + by_dual[_CURVATURE, r]:
+        return False
+    by_dual[_VALUE, r] = bound
+    for f in range(0, A.shape[1], DOUBLES):
+        u = load(by_variable, (_U, f)) - change * load(by_variable, (_T, f)) * load(A, (r, f))
+        floor = load(by_variable, (_FLOOR, f))
+        store(by_variable, (_U, f), u)
+        store(by_variable, (_W, f), where_below(floor, u, u, floor))
+    return True
+
+
+@helper
 def _maximize(dual: Dual, count: int) -> None:
     """Solve the dual of one proximal step, starting from its last solution.
 
@@ -195,7 +216,7 @@ def _maximize(dual: Dual, count: int) -> None:
             store(by_variable, (_U, f), u)
             store(by_variable, (_W, f), where_below(floor, u, u, floor))
             store(by_variable, (_ACTIVE_T, f), where_below(floor, u, t, 0.0))
-        stationary, entering = True, -1
+        stationary, entering, flipped = True, -1, False
         for a in range(size):
             r, slope = interior[a], 0.0
             if not exact:
@@ -208,9 +229,14 @@ def _maximize(dual: Dual, count: int) -> None:
                 value = by_dual[_VALUE, r]
                 slope = by_dual[_OFFSET, r] - by_dual[_CURVATURE, r] * value
                 slope += _dot(A, r, by_variable, _W)
-                inward = slope * (int(value <= by_dual[_LO, r]) - int(value >= by_dual[_HI, r]))
-                if inward > steepest:
+                inward = slope * (1 * (value <= by_dual[_LO, r]) - (value >= by_dual[_HI, r]))
+                if inward > 10 * _SLOPE_TOLERANCE and _flip(A, by_dual, by_variable, r, slope):
+                    flipped = True
+                elif inward > steepest:
                     entering, steepest, by_dual[_SLOPE, size] = r, inward, slope
+            if flipped and remaining:
+                length, exact = 0.0, False
+                continue
             interior[size] = entering
             size += 1
         if remaining == 0 or (stationary and entering < 0):

@@ -69,3 +69,12 @@ print([model.solution_.objective for model in models])
 """
     expected = [mp.recipe(name).fit(X, y).solution_.objective for name in recipes]
     np.testing.assert_allclose(python(code, NUMBA_DISABLE_JIT="1"), expected, rtol=2e-4)
+
+
+def test_only_a_run_that_compiles_says_why_it_waits():
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(Path("cache").absolute())}
+    first, second = (
+        subprocess.run([sys.executable, "-c", KERNEL], env=environment, capture_output=True)
+        for _ in range(2)
+    )
+    assert (first.stderr.count(b"compiling"), second.stderr) == (1, b"")

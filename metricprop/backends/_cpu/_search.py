@@ -41,8 +41,9 @@ class Tiles(NamedTuple):
     Attributes:
         points: In the tiles' order, as are `weights` (empty if there are none) and `groups`.
         positions: Each point's position as the caller gave it.
-        coordinates: The scaled points by tile, coordinate and place; `tile_weights` likewise.
-        boxes: The lows, the highs and the least weights, each by coordinate and tile.
+        axes: The coordinates from the widest down, so that a far tile is soon ruled out.
+        coordinates: The scaled points by tile, axis and place; `tile_weights` likewise.
+        boxes: The lows, the highs and the least weights, each by leading axis and tile.
         tile_groups: The group of all of a tile's points, if they share one.
         frame: Each coordinate's centre, half range and greatest float32 weight.
     """
@@ -51,6 +52,7 @@ class Tiles(NamedTuple):
     weights: Floats
     groups: Ints
     positions: Ints
+    axes: Ints
     coordinates: Singles
     tile_weights: Singles
     boxes: Singles
@@ -112,33 +114,35 @@ def _sift(found: Ints, distances: Floats, q: int, size: int, j: int, distance: f
 
 
 @kernel
-def nearest(queries: Ints, search: Search, tiles: Tiles, batch: Batch) -> None:
-    """Fill in the results of some queries."""
-    points, weights, groups, positions, coordinates, tile_weights, boxes, tile_groups, frame = tiles
+def nearest(search: Search, tiles: Tiles, batch: Batch) -> None:
+    """Fill in the results of a search."""
+    points, weights, groups, positions, axes, coordinates, tile_weights, boxes, _, _ = tiles
+    tile_groups, frame = tiles.tile_groups, tiles.frame
     query_points, query_weights, exclude, radius, found, distances = search
     scaled, bounds, limits = batch
     n_tiles, width, k = len(tile_groups), frame.shape[1], found.shape[1]
     weighted = len(weights) > 0
-    for first in range(0, len(queries), len(bounds)):
-        size = min(len(bounds), len(queries) - first)
+    for first in range(0, len(found), len(bounds)):
+        size = min(len(bounds), len(found) - first)
 
         # Scale each query, and bound its distance to every tile.
         for slot in range(size):
-            q, error = queries[first + slot], 0.0
-            for f in range(width):
+            q, error = first + slot, 0.0
+            for axis in range(width):
+                f = axes[axis]
                 value = (query_points[q, f] - frame[0, f]) / frame[1, f]
                 value = min(max(value, -_FARTHEST), _FARTHEST)
                 weight = (
                     query_weights[min(q, len(query_weights) - 1), f] * frame[1, f] * frame[1, f]
                 )
                 weight = 0.0 if weight < LIGHTEST else min(weight, HEAVIEST)
-                scaled[slot, 0, f], scaled[slot, 1, f] = value, weight
+                scaled[slot, 0, axis], scaled[slot, 1, axis] = value, weight
                 error += (weight + frame[2, f]) * (abs(value) + 1) * (abs(value) + 1)
             limits[slot, 0] = np.sqrt(error) * _EPSILON
             limits[slot, 1] = _screening_limit(radius[q], limits[slot, 0], width)
             for tile in range(0, n_tiles, SINGLES):
                 sums = zeros(boxes)
-                for f in range(width):
+                for f in range(boxes.shape[1]):
                     under = load(boxes, (0, f, tile)) - scaled[slot, 0, f]
                     over = scaled[slot, 0, f] - load(boxes, (1, f, tile))
                     gaps = where_below(over, under, under, over)
@@ -151,7 +155,7 @@ def nearest(queries: Ints, search: Search, tiles: Tiles, batch: Batch) -> None:
         # Each query's nearest boxes come first, to shrink its limit; then every tile in turn.
         for step in range(-min(_FIRST_TILES, n_tiles // 2), n_tiles):
             for slot in range(size):
-                q, tile, limit = queries[first + slot], step, limits[slot, 1]
+                q, tile, limit = first + slot, step, limits[slot, 1]
                 if step < 0:
                     tile, least = 0, bounds[slot, 0]
                     for block in range(0, n_tiles, SINGLES):
@@ -203,7 +207,7 @@ def nearest(queries: Ints, search: Search, tiles: Tiles, batch: Batch) -> None:
 
         # Heapsort each query's results.
         for slot in range(size):
-            q = queries[first + slot]
+            q = first + slot
             for last in range(k - 1, 0, -1):
                 j, distance = found[q, last], distances[q, last]
                 found[q, last], distances[q, last] = found[q, 0], distances[q, 0]
