@@ -9,6 +9,8 @@ import numpy as np
 from metricprop._typing import Floats, Ints
 from metricprop.interfaces import Backend, Direction, MetricField, Queries
 
+_COSTLY_TO_COPY = 1 << 22  # so large a field is put in order only for the queries that meet a tie
+
 
 def equal_rows(points: Floats, y: Ints | None = None) -> Ints:
     """Number the rows from 0, so that only equal ones, with equal labels, share a number."""
@@ -49,8 +51,13 @@ def nearest(
     field: MetricField, rows: Ints, queries: Queries, k: int, direction: Direction
 ) -> tuple[Ints, Floats]:
     """Do as `MetricField.nearest` does, among some rows and with ties in their order."""
-    found, distances = field.take(rows).nearest(queries, k, direction)
-    return rows[found], distances
+    if len(rows) < len(field.points) or field.points.size < _COSTLY_TO_COPY or k >= len(rows):
+        found, distances = field.take(rows).nearest(queries, k, direction)
+        return rows[found], distances
+    found, distances = field.nearest(queries, k + 1, direction)
+    if len(tied := np.flatnonzero((np.diff(distances) == 0).any(axis=1))):
+        found[tied, :k] = rows[field.take(rows).nearest(queries.take(tied), k, direction)[0]]
+    return found[:, :k], distances[:, :k]
 
 
 def _by_label(numbers: Ints, y: Ints) -> Ints:

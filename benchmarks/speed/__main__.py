@@ -2,8 +2,9 @@
 
     python benchmarks/speed DATA_FOLDER [--parts nca,predict] [--output results/speed]
 
-The folder holds the UCI sets, as for `metricprop reproduce`. Each part prints a table and writes
-it to the output folder. Memory figures need Linux.
+The folder holds the UCI sets, as for `metricprop reproduce`; the parts `wide`, `sparse` and
+`sample` also read the Parquet files of a folder `wide` beside it. Each part prints a table
+and writes it to the output folder. Memory figures need Linux.
 """
 
 import argparse
@@ -11,8 +12,10 @@ import warnings
 from pathlib import Path
 
 import certified
+import folders
 import generic
 import kernels
+import large
 import refit
 import reviewing
 import scaling
@@ -34,9 +37,14 @@ PARTS = {
     "predict": kernels.predict,
     "warm-start": refit.warm_start,
     "review": reviewing.against_a_fit,
-    "threads": scaling.threads,
+    "million": large.against_a_forest,
+    "wide": large.against_a_search,
+    "sparse": large.word_counts,
+    "sample": large.against_the_whole,
+    "folders": folders.ten_times_the_files,
+    "threads": large.threads,
     "regression": scaling.regression,
-    "rows": scaling.rows,
+    "rows": large.rows,
     "columns": scaling.columns,
     "equal-rows": scaling.equal_rows,
     "ismets-sweep": kernels.ismets_sweep,
@@ -57,7 +65,12 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("results/speed"))
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
-    bench = Bench(datasets.sources(options.folder), options.sets, options.output)
+    bench = Bench(
+        datasets.sources(options.folder),
+        options.sets,
+        options.output,
+        options.folder.parent / "wide",
+    )
     warnings.simplefilter("ignore")  # the tables say what was not certified
     for name in choose(options.parts, list(PARTS), "part"):
         print(f"\n## {name}\n", flush=True)

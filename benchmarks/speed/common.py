@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from joblib.externals.loky import ProcessPoolExecutor
 from sklearn.datasets import load_wine
 
@@ -19,11 +20,18 @@ class Bench:
     sources: dict
     chosen: list[str]
     output: Path
+    wide: Path
 
     def load(self, name):
         """Return a set, its labels with a random third hidden, and its true labels."""
         dataset = self.sources[name].load()
         return dataset.X, hide(dataset.y), dataset.y
+
+    def load_wide(self, name):
+        """Return a set of the folder `wide`, and its labels."""
+        table = pd.read_parquet(self.wide / f"{name}.parquet")
+        truth = pd.factorize(table.pop("target"))[0]
+        return table.to_numpy(float), truth
 
     def sets(self, fewest=0, most=np.inf):
         for name in self.chosen or self.sources:
@@ -54,14 +62,26 @@ def warm_up(model):
     return model.fit(*load_wine(return_X_y=True))
 
 
+def alone(function, *arguments):
+    """Call a function in a new process, and return its result and that process's peak MB."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(_with_peak, function, *arguments).result()
+
+
+def _with_peak(function, *arguments):
+    warnings.simplefilter("ignore")
+    result = function(*arguments)
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    return result, peak * 1024 / 1e6
+
+
 def fit_alone(X, y, truth, recipe="default", repeats=1, **settings):
     """Fit in a new process, and return the seconds, its peak MB, the error and the verdict."""
-    with ProcessPoolExecutor(1) as pool:
-        return pool.submit(_fit, X, y, truth, recipe, repeats, settings).result()
+    (seconds, outcome), peak = alone(_fit, X, y, truth, recipe, repeats, settings)
+    return seconds, peak, *outcome
 
 
 def _fit(X, y, truth, recipe, repeats, settings):
-    warnings.simplefilter("ignore")
     new = mp.MetricPropagationRegressor if recipe == "regressor" else partial(mp.recipe, recipe)
     warm_up(new(**settings))
 
@@ -69,6 +89,4 @@ def _fit(X, y, truth, recipe, repeats, settings):
         model = new(**settings).fit(X, y)
         return error(model.transduction_, y, truth), model.certificate_.ok
 
-    seconds, outcome = timed(fit, repeats)
-    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-    return seconds, peak * 1024 / 1e6, *outcome
+    return timed(fit, repeats)

@@ -1,13 +1,15 @@
-"""Our whole fit against the solve alone of OSQP and Clarabel, each on one thread.
+"""Our solver against OSQP and Clarabel on the default's problem, each on one thread.
 
-The peers race on the same written-out QP, whose assembly is not timed. OSQP is paused now and then,
-off the clock, until its objective is within 1e-4 of ours. Clarabel cannot be paused, so it runs to
-its own relative gap of 1e-4, and is credited with that time even if its answer is worse.
+Our time includes the certificate. The peers race on the same written-out QP, whose assembly is not
+timed. OSQP is paused now and then, off the clock, until its objective is within 1e-4 of ours.
+Clarabel cannot be paused, so it runs to its own relative gap of 1e-4, and is credited with that
+time even if its answer is worse. Peers that are stopped count with the time that they were given.
 """
 
 import multiprocessing
 import queue
 import time
+from dataclasses import replace
 from functools import partial
 
 import clarabel
@@ -18,31 +20,46 @@ from scipy import sparse, stats
 from threadpoolctl import threadpool_limits
 
 import metricprop as mp
-from metricprop.interfaces import Status
+from metricprop.interfaces import SolveOptions, Status
 from metricprop.problems import QuadraticProgram
 
-CAP = 60.0
-SETTINGS = {"default": {}, "lam 1000, no ridge": {"loss__lam": 1000, "graph__ridge": 0}}
+CAP = 2_000  # times our solve
 
 
 def against_generic_solvers(bench):
-    yield "set", "settings", "constraints", "our fit, s", "peer", "its solve, s", "ratio"
+    yield (
+        "set",
+        "constraints",
+        "our solve, s",
+        "whole fit, s",
+        "peer",
+        "its solve, s",
+        "ratio",
+        "to the fit",
+    )
     ratios = []
     warm_up(mp.MetricPropagation())
-    for name, X, y, _ in bench.sets(270, 1000):
-        for label, settings in SETTINGS.items():
-            model = mp.recipe("default", n_jobs=1, **settings)
-            with threadpool_limits(1):
-                ours, _ = timed(partial(model.fit, X, y), 3)
-                theirs, peer = race(QuadraticProgram.of(model.problem_), model.solution_.objective)
-            ratio = f"{theirs / ours:.0f}" if model.certificate_.ok else "not certified"
-            ratios += [theirs / ours] * (len(y) >= 300)
-            yield name, label, model.problem_.n_rows, f"{ours:.3f}", peer, f"{theirs:.1f}", ratio
-    for label, summary in (("geometric mean", stats.gmean), ("least", min)):
-        yield label, "300 to 1,000 rows", "", "", "", "", f"{summary(ratios or [np.nan]):.0f}"
+    for name, X, y, _ in bench.sets(300, 1000):
+        with threadpool_limits(1):
+            whole, model = timed(partial(mp.MetricPropagation(n_jobs=1).fit, X, y), 5)
+            problem = model.problem_
+            ours, certificate = timed(partial(solve, problem), 15)
+            assert certificate.ok
+            qp = QuadraticProgram.of(problem)
+            theirs, peer = race(qp, model.solution_.objective, CAP * ours)
+        ratios.append((theirs / ours, theirs / whole))
+        times = f"{ours:.3f}", f"{whole:.3f}", peer, f"{theirs:.1f}"
+        yield name, problem.n_rows, *times, *np.round(ratios[-1]).astype(int)
+    for label, summary in (("geometric mean", stats.gmean), ("least", np.min)):
+        yield label, *[""] * 5, *np.round(summary(ratios, axis=0)).astype(int)
 
 
-def race(qp, objective):
+def solve(problem):
+    problem = replace(problem)  # a copy has no index, and remembers no scan
+    return problem.certify(mp.create("solver", "native").solve(problem, SolveOptions()))
+
+
+def race(qp, objective, cap):
     context = multiprocessing.get_context("fork")
     results = context.Queue()
     runners = [
@@ -52,16 +69,16 @@ def race(qp, objective):
     for runner in runners:
         runner.start()
     try:
-        seconds, peer = results.get(timeout=CAP + 3)  # the pauses are not the peers' time
+        seconds, peer = results.get(timeout=1.1 * cap + 3)  # the pauses are not the peers' time
     except queue.Empty:
-        seconds, peer = CAP, "both stopped"
+        seconds = np.inf
     for runner in runners:
         crashed = runner.exitcode
         runner.kill()
         runner.join()
         if crashed:
             raise RuntimeError("A peer crashed, so there is no figure.")
-    return min(seconds, CAP), peer
+    return (seconds, peer) if seconds < cap else (cap, "both stopped")
 
 
 def floors(qp):

@@ -1,14 +1,13 @@
-"""The default fit on large tables."""
+"""The default fit on tables of several shapes."""
 
 from functools import partial
 from itertools import product
 
 import numpy as np
-from common import error, fit_alone, hide, timed, warm_up
+from common import error, fit_alone, hide, timed
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
-from threadpoolctl import threadpool_limits
 
 import metricprop as mp
 from metricprop._preprocess import fit_encoder
@@ -58,46 +57,6 @@ def against_a_forest(bench):
         theirs, _ = timed(partial(forest.fit, X[known], labels[known]))
         theirs += timed(partial(forest.predict, X[~known]))[0]
         yield name, f"{ours:.2f}", f"{peak:.0f}", ok, f"{theirs:.2f}", f"{ours / theirs:.1f}"
-
-
-def threads(bench):
-    yield "letter", "one thread, s", "two, s", "ratio", "same bits"
-    X, y, _ = bench.load("letter")
-    models, seconds = [warm_up(mp.MetricPropagation(n_jobs=jobs)) for jobs in (1, 2)], []
-    for _ in range(5):
-        with threadpool_limits(1):
-            seconds.append([timed(partial(model.fit, X, y))[0] for model in models])
-    one, two = np.median(seconds, axis=0)
-    same = np.array_equal(*(model.field_.weights for model in models)) and np.array_equal(
-        *(model.label_distributions_ for model in models)
-    )
-    yield "default fit", f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}", same
-
-
-def rows(bench):
-    from matplotlib.figure import Figure
-
-    yield "rows", "fit, s", "against 10,000", "peak MB", "certified"
-    X, _, truth = bench.load("letter")
-    X, rng, times = np.asarray(X, float), np.random.default_rng(0), {}
-    for count in (10_000, 20_000, 50_000, 100_000):
-        drawn = rng.integers(len(X), size=count)
-        noisy = X[drawn] + rng.normal(scale=0.5, size=(count, X.shape[1]))  # letter counts in ones
-        repeats = 3 if count == 10_000 else 1
-        seconds, peak, _, ok = fit_alone(noisy, hide(truth[drawn]), truth[drawn], repeats=repeats)
-        times[count] = seconds
-        yield f"{count:,}", f"{seconds:.2f}", f"{seconds / times[10_000]:.1f}", f"{peak:.0f}", ok
-
-    figure = Figure(figsize=(5, 3.2), layout="constrained")
-    axes, counts = figure.subplots(), np.array(list(times))
-    axes.loglog(counts, list(times.values()), "o-", label="default fit")
-    for power, style, name in ((1, ":", "linear"), (2, "--", "quadratic")):
-        axes.loglog(counts, times[10_000] * (counts / 10_000) ** power, style, c="grey", label=name)
-    axes.minorticks_off()
-    axes.set_xticks(counts, [f"{count:,}" for count in counts])
-    axes.set(xlabel="rows", ylabel="seconds")
-    axes.legend(frameon=False)
-    figure.savefig(bench.output / "rows.png", dpi=130)
 
 
 def columns(bench):

@@ -10,7 +10,7 @@ from metricprop._engine._sampling import as_dense, check_size, draw, take, with_
 from metricprop._engine._solving import certify, solve
 from metricprop._engine._warm_start import WarmStart
 from metricprop._progress import begin
-from metricprop.interfaces import Data, Problem, Solution, projected
+from metricprop.interfaces import Data, Problem, Solution, projected, with_columns
 
 
 def fit(table: Data, assembly: Assembly, options: FitOptions) -> FitResult:
@@ -28,11 +28,14 @@ def fit(table: Data, assembly: Assembly, options: FitOptions) -> FitResult:
         assembly.basis.project(replace(data, guess=guess)), data, solved
     )
     guided = "guess" in assembly.basis.capabilities.uses
-    restated = guess and projected(guess, data.X, projection.matrix, guided=guided)
-    data = replace(data, X=projection(data.X), guess=restated)
+    located = guess and with_columns(guess, projection.matrix, guided=guided)
+    features, data = data.X, replace(data, X=projection(data.X), guess=located)
 
     begin("Step 2 of 4, the graph")
     posed = take(data, solved)
+    posed = replace(
+        posed, guess=posed.guess and projected(posed.guess, features, projection.matrix)
+    )
     coupling = unrefined = warm.coupling(posed) or assembly.graph.build(posed)
 
     def run_solver(problem: Problem) -> Solution:

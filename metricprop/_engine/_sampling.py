@@ -16,7 +16,7 @@ from metricprop.interfaces import Data, Ints, Projection, unit_length
 # these make the metrics no better.
 _SOLVED_NUMBERS, _SOLVED_ROWS = 750_000, (500, 10_000)
 # Labels do gain from more rows to spread over, but only with the logarithm of their number.
-_SEEN_NUMBERS, _SEEN_ROWS = 16_000_000, (10_000, 100_000)
+_SEEN_NUMBERS, _SEEN_ROWS = 16_000_000, (10_000, 50_000)
 _WORTH_IT = 2  # a table must be so many times the sample, or it is solved whole
 _SOLVER_ARRAYS, _SCORE_ARRAYS = 8, 10  # the fewest that a solver, and a guess, hold at once
 

@@ -8,6 +8,7 @@ from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._field import Direction, MetricField, Queries
 from metricprop.interfaces._guess import Guess
 from metricprop.interfaces._guess import projected as projected
+from metricprop.interfaces._guess import with_columns as with_columns
 from metricprop.interfaces._part import Part
 from metricprop.interfaces._parts import Basis, Graph, Loss, Predictor, Scheme, Solver
 from metricprop.interfaces._parts import declined as declined

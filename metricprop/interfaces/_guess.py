@@ -21,7 +21,8 @@ class Guess:
         probabilities: Rows by classes. A labelled row's are made without its own label.
         relevance: For each feature, the rate at which distance along it makes labels differ.
         sensitivities: Rows by the columns of `data.X`: how strongly the class scores depend on
-            each at that row, against its other columns and rows. 1 is usual.
+            each at that row, against its other columns and rows. 1 is usual. A predictor gets
+            them back as they were made, by features.
         values: In a regression, each row's value, made in the same way.
         state: What the predictor that made it needs to carry on.
         columns: For each feature, the column of `data.X` that holds it. It is None before the
@@ -48,23 +49,23 @@ class Guess:
         return np.where(y >= 0, y, self.probabilities.argmax(axis=1))
 
 
-def projected(guess: Guess, features: Floats, matrix: Floats | Sparse, *, guided: bool) -> Guess:
-    """Restate a guess in a basis. A coordinate is as sensitive as the features that make it.
+def projected(guess: Guess, features: Floats, matrix: Floats | Sparse) -> Guess:
+    """Restate a guess in a basis. A coordinate is as sensitive as the features that make it."""
+    variances = features.var(axis=0) + np.finfo(float).eps
+    shares = sparse.diags_array(variances) @ sparse.csc_array(matrix) ** 2
+    sensitivities = product(guess.sensitivities, shares) / np.maximum(shares.sum(axis=0), 1e-300)
+    return replace(guess, sensitivities=sensitivities)
+
+
+def with_columns(guess: Guess, matrix: Floats | Sparse, *, guided: bool) -> Guess:
+    """Tell a guess where a basis keeps its features.
 
     A basis that was not `guided` by the guess may add coordinates that the guess knows nothing of.
     """
     basis = sparse.csc_array(matrix, copy=True)
     basis.eliminate_zeros()
-    shares = sparse.diags_array(features.var(axis=0) + np.finfo(float).eps) @ basis**2
-    sensitivities = product(guess.sensitivities, shares)
-    sensitivities /= np.maximum(shares.sum(axis=0), 1e-300)
     alone = np.flatnonzero(np.diff(basis.indptr) == 1)
     held, first = np.unique(basis.indices[basis.indptr[alone]], return_index=True)
-    whole = len(held) == basis.shape[0] and (guided or len(held) == basis.shape[1])
-    columns = alone[first]
-    return replace(
-        guess,
-        sensitivities=sensitivities,
-        columns=columns if whole else None,
-        factors=basis.data[basis.indptr[columns]] if whole else None,
-    )
+    if len(held) < basis.shape[0] or (not guided and len(held) < basis.shape[1]):
+        return replace(guess, columns=None, factors=None)
+    return replace(guess, columns=alone[first], factors=basis.data[basis.indptr[alone[first]]])
