@@ -11,6 +11,7 @@ import queue
 import time
 from dataclasses import replace
 from functools import partial
+from unittest.mock import patch
 
 import clarabel
 import numpy as np
@@ -21,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import metricprop as mp
 from metricprop.interfaces import SolveOptions, Status
-from metricprop.problems import QuadraticProgram
+from metricprop.problems import QuadraticProgram, _forms
 
 CAP = 2_000  # times our solve
 
@@ -45,7 +46,8 @@ def against_generic_solvers(bench):
             problem = model.problem_
             ours, certificate = timed(partial(solve, problem), 15)
             assert certificate.ok
-            qp = QuadraticProgram.of(problem)
+            with patch.object(_forms, "_MAX_ENTRIES", np.inf):  # anneal is just past that limit
+                qp = QuadraticProgram.of(problem)
             theirs, peer = race(qp, model.solution_.objective, CAP * ours)
         ratios.append((theirs / ours, theirs / whole))
         times = f"{ours:.3f}", f"{whole:.3f}", peer, f"{theirs:.1f}"
