@@ -28,6 +28,7 @@ nav:
   - labelling.md
   - regression.md
   - retrieval.md
+  - large.md
   - choosing.md
   - variant.md
   - Plugins:

@@ -41,7 +41,7 @@ def check_memory(what: str, numbers: int, remedy: str) -> None:
 
 def check_file(size: int, what: str = "The file") -> None:
     """Refuse a table file that is too large."""
-    remedy = "Split it, or load it yourself and pass the data frame to MetricPropagation."
+    remedy = "Split it into a folder of Parquet files, or pass it to MetricPropagation yourself."
     check_bytes(what, size, FILE_BYTES, remedy)
 
 
