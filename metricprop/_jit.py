@@ -1,5 +1,6 @@
 """Compiles kernels: serial and free of the GIL, so that they are safe under threads and fork."""
 
+import gc
 import inspect
 import logging
 import sys
@@ -30,25 +31,35 @@ _OPTIONS = {
 }
 
 
-class _Notice(event.Listener):
-    """Says once why the first call waits. numba tells of no kernel that it has in its cache."""
+class _Compilations(event.Listener):
+    """Hears of each function that numba compiles, but of none that it finds in its cache.
 
-    given = False
+    It says once why the call waits. It also pauses the garbage collector, whose passes over all
+    that has been imported would take a tenth of the time.
+    """
+
+    _announced, _paused_for = False, None
 
     def on_start(self, compilation: Any) -> None:
-        module = compilation.data["dispatcher"].py_func.__module__
-        if not self.given and str(module).startswith("metricprop."):
-            self.given = True
+        if not str(compilation.data["dispatcher"].py_func.__module__).startswith("metricprop."):
+            return
+        if not self._announced:
+            self._announced = True
             logging.getLogger("metricprop").warning(
                 "metricprop is compiling its kernels for this machine. That takes some seconds, "
                 "and later runs reuse them."
             )
+        if gc.isenabled():
+            self._paused_for = compilation.data["dispatcher"]
+            gc.disable()
 
     def on_end(self, compilation: Any) -> None:
-        """Do nothing."""
+        if compilation.data["dispatcher"] is self._paused_for:
+            self._paused_for = None
+            gc.enable()
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _Compilations())
 
 
 def kernel(function: Function) -> Function:

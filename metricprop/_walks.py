@@ -9,6 +9,7 @@ from metricprop._typing import Floats, Ints, Sparse
 from metricprop.interfaces import Backend
 
 _SHARPNESS = 4.0  # a row's last neighbour counts exp(-4), as in Calder et al. (2020)
+_MOST_STOPS = 80_000  # so that the time of the searches grows only as the rows do
 _MANY_ROWS, _DIRECTIONS = 5_000, 96  # on pixels and embeddings, 64 already give the same labels
 
 
@@ -19,12 +20,20 @@ def steps_to(found: Ints, squares: Floats, count: int) -> Sparse:
     return sparse.csr_array((weights.ravel(), found.flatten(), starts), (len(found), count))
 
 
+def stops(points: Floats, k: int, y: Ints | None) -> Ints:
+    """Return the rows that a step can lead to, in the order in which they win ties.
+
+    Of very many, a draw is enough: the labels of the others reach those by their own steps.
+    """
+    return line_up(points, k, y)[:_MOST_STOPS]
+
+
 def plain_steps(points: Floats, k: int, y: Ints | None, backend: Backend) -> Sparse:
-    """Return the steps from each point to its `k` nearest, itself among them.
+    """Return the steps from each point to its `k` nearest stops, of which it may be one.
 
     In a long and wide table, nearest means along the leading principal directions.
     """
-    order = line_up(points, k, y)
+    order = stops(points, k, y)
     if len(points) > _MANY_ROWS and points.shape[1] > 2 * _DIRECTIONS:
         sample = points[order[:: 1 + len(order) // _MANY_ROWS]]
         points = points @ randomized_svd(sample, _DIRECTIONS, n_iter=2, random_state=0)[2].T

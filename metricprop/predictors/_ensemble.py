@@ -9,9 +9,9 @@ from scipy.special import softmax
 from metricprop._checks import check_choice, check_count, check_number
 from metricprop._label_noise import doubts
 from metricprop._progress import update
-from metricprop._ties import line_up, nearest
+from metricprop._ties import nearest
 from metricprop._typing import Floats, Ints, Sparse, State
-from metricprop._walks import plain_steps, steps_to
+from metricprop._walks import plain_steps, steps_to, stops
 from metricprop._weights import class_weights, discounted, trust
 from metricprop.interfaces import (
     Capabilities,
@@ -107,7 +107,7 @@ class EnsemblePredictor(Predictor):
             features = replace(data, X=_guessed.features(field.points, state))
             values = values + kernels.add_labels(state, features, values, known)
         state["by reference"] = np.array([data.affinity is not None])
-        state["order"] = line_up(field.points, self._degree(len(y)), y)
+        state["order"] = stops(field.points, self._degree(len(y)), y)
         steps, rows = self._steps(field, field.as_queries(backend), state), np.flatnonzero(y < 0)
         state["spread"] = spread(steps, data, self._length(y))
         experts = _experts(values[:, rows], log_shares(steps[rows] @ state["spread"]), y)

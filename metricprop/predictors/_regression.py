@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.metrics.pairwise import euclidean_distances
 
 from metricprop._blocks import blocks
+from metricprop._progress import update
 from metricprop._threads import parallel_map
 from metricprop._ties import equal_rows
 from metricprop.interfaces import Backend, Floats, Ints
@@ -80,6 +80,8 @@ def _regress_distinct(
     home, outside = _homes(anchors, centres, backend), np.ones(len(anchors), bool)
 
     def solve(cell: int) -> None:
+        if len(members) > 1:
+            update(f"a regression, cell {cell + 1:,} of {len(members):,}")
         # With the core last, its block of the inverse needs only that corner of the factor.
         members[cell] = own = members[cell, np.argsort(home[members[cell]] == cell, kind="stable")]
         core = own[home[own] == cell]
@@ -142,11 +144,11 @@ def _cells(anchors: Floats, backend: Backend) -> tuple[Floats, Ints]:
     middle = anchors.mean(axis=0)
     centres = anchors[np.argsort(np.square(anchors - middle).sum(axis=1))[_CORE // 2 :: _CORE]]
     for _ in range(_LLOYD_STEPS):
-        home = _homes(anchors, centres, backend)
-        centres = np.array([anchors[home == cell].mean(axis=0) for cell in np.unique(home)])
-    least, members = backend.index(centres).nearest(anchors, 1)[1][:, 0], []
-    for cells in blocks(len(centres), len(anchors)):
-        squares = euclidean_distances(centres[cells] - middle, anchors - middle, squared=True)
-        # The small share that is left of the distance orders the anchors inside the cell.
-        members.append(np.argpartition(squares - 0.999 * least, _CELL)[:, :_CELL].copy())
-    return centres, np.concatenate(members)
+        home = np.unique(_homes(anchors, centres, backend), return_inverse=True)[1]
+        shares = 1 / np.bincount(home)[home]
+        centres = sparse.csr_array((shares, (home, np.arange(len(home))))) @ anchors
+    # How far an anchor is beyond a cell is its squared distance less that to its own centre. With
+    # one more coordinate, that is a distance again. The share that is left orders those inside.
+    least = 0.999 * backend.index(centres).nearest(anchors, 1)[1]
+    index = backend.index(np.hstack([anchors, np.sqrt(least.max() - least)]))
+    return centres, index.nearest(np.pad(centres, ((0, 0), (0, 1))), _CELL)[0]

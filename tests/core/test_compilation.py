@@ -73,8 +73,9 @@ print([model.solution_.objective for model in models])
 
 def test_only_a_run_that_compiles_says_why_it_waits():
     environment = os.environ | {"NUMBA_CACHE_DIR": str(Path("cache").absolute())}
+    code = f"{KERNEL}import gc; assert gc.isenabled()"
     first, second = (
-        subprocess.run([sys.executable, "-c", KERNEL], env=environment, capture_output=True)
+        subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
         for _ in range(2)
     )
     assert (first.stderr.count(b"compiling"), second.stderr) == (1, b"")

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
 
 import metricprop as mp
-from metricprop import _blocks, _walks
+from metricprop import _blocks, _ties, _walks
 from metricprop._engine import _sampling
 
 COUNT, SOLVED, SEEN = 1_500, 100, 400
@@ -164,3 +164,23 @@ def test_a_long_table_s_spreading_solves_its_system(n_columns):
     system = sparse.csc_array(sparse.eye_array(count) - 0.9 * E)
     expected = sparse.linalg.spsolve(system, sources).reshape(count, -1)
     np.testing.assert_allclose(_walks.diffuse(E, sources, 9, 2), expected, rtol=0.02)
+
+
+def test_labels_reach_the_stops_from_rows_that_are_none(monkeypatch):
+    monkeypatch.setattr(_walks, "_MOST_STOPS", 150)
+    model = fit(subsample=None)
+    stops, masses = (model._result.state[name] for name in ("order", "spread"))
+    assert len(stops) == 150
+    assert np.mean(masses[stops].argmax(axis=1) == TRUTH[stops]) > 0.85
+    assert np.mean(model.transduction_ != TRUTH) < 0.1
+
+
+@pytest.mark.parametrize("direction", ["query", "symmetric"])
+def test_a_large_field_settles_ties_as_a_small_one_does(monkeypatch, direction):
+    grid = np.indices((12, 12)).reshape(2, -1).T * 1.0
+    points = np.vstack([grid, 20 + X[:100, :2]])
+    field = mp.fields.DiagonalField(points=points, weights=np.ones(points.shape))
+    rows, queries = _ties.line_up(points, 3), field.as_queries(mp.create("backend", "cpu"))
+    monkeypatch.setattr(_ties, "_COSTLY_TO_COPY", 0)
+    expected = rows[cdist(points, points[rows]).argsort(axis=1, kind="stable")[:, :3]]
+    np.testing.assert_array_equal(_ties.nearest(field, rows, queries, 3, direction)[0], expected)
