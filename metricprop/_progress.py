@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -24,6 +24,12 @@ def listening(listener: Listener | None) -> Iterator[None]:
     finally:
         _listener.reset(tokens[0])
         _step.reset(tokens[1])
+
+
+def within(title: str) -> AbstractContextManager[None]:
+    """Report some work's steps as the details of a larger one."""
+    outer = _listener.get()
+    return listening(outer and (lambda text: outer(f"{title}: {text}")))
 
 
 def begin(step: str) -> None:

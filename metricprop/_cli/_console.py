@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NoReturn
@@ -55,10 +55,8 @@ def plain_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def progress(
-    step: str, source: Path | None = None, *, quiet: bool
-) -> Iterator[Callable[[str], None]]:
-    """Show the work's steps, and give a function that begins another.
+def progress(step: str, source: Path | None = None, *, quiet: bool) -> Iterator[None]:
+    """Show the steps of some work, beginning with this one.
 
     A terminal has a spinner. A log gets lines: from the start if the source is large, and else
     once the work turns out to be long.
@@ -77,12 +75,11 @@ def progress(
             task = stack.enter_context(display).add_task(step)
             stack.enter_context(listening(lambda now: display.update(task, description=now)))
         elif not quiet:
-            large = (
-                source and source.exists() and (source.is_dir() or source.stat().st_size > _LARGE)
-            )
+            size = source.stat().st_size if source and source.is_file() else 0
+            large = size > _LARGE or (source and source.is_dir())
             stack.enter_context(listening(lines(say, 0.0 if large else _PATIENCE)))
         begin(step)
-        yield begin
+        yield
 
 
 @contextmanager

@@ -28,9 +28,9 @@ def demo(
     kept, hidden = train_test_split(
         np.arange(len(y)), train_size=labeled, stratify=y, random_state=method.seed
     )
-    with progress("Fitting", quiet=quiet) as report:
+    with progress("Fitting", quiet=quiet):
         ours, baseline = (
-            hold_out(each, X, y, [hidden], report).figures() for each in (model, euclidean(model))
+            hold_out(each, X, y, [hidden]).figures() for each in (model, euclidean(model))
         )
     show(
         "Handwritten digits (UCI, by E. Alpaydin and C. Kaynak; comes with scikit-learn)",

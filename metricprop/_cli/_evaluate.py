@@ -16,6 +16,7 @@ from metricprop._cli._flags import (
     classes_only,
 )
 from metricprop._cli._report import report_lines
+from metricprop._progress import begin
 
 
 def evaluate(
@@ -33,13 +34,13 @@ def evaluate(
     from metricprop._cli._training import read_training
 
     classes_only("--min-confidence", min_confidence, columns.task)
-    with progress("Reading", file, quiet=quiet) as report:
+    with progress("Reading", file, quiet=quiet):
         model = method.model(columns.task)
         data = read_training(file, columns, reading, keep_guesses=False)
         X, y, hidden = data.X, data.y, _held_out.folds(data.y, folds, method.seed)
-        ours = _held_out.hold_out(model, X, y, hidden, report)
-        baseline = _held_out.hold_out(_held_out.euclidean(model), X, y, hidden, report)
-        report("Comparing the labelled rows with the others")
+        ours = _held_out.hold_out(model, X, y, hidden)
+        baseline = _held_out.hold_out(_held_out.euclidean(model), X, y, hidden)
+        begin("Comparing the labelled rows with the others")
         shift = ours.allowing_for_shift(model, X, y, method.seed)
 
     results: dict[str, Any] = {

@@ -8,8 +8,11 @@ from metricprop._estimator import Model, fitted
 from metricprop._io import Table, note
 
 
-def features(table: Table, model: Model) -> pd.DataFrame:
-    """Return the columns that a model uses, under its names for them and of its types."""
+def features(table: Table, model: Model, *, batch: bool = False) -> pd.DataFrame:
+    """Return the columns that a model uses, under its names for them and of its types.
+
+    Each `batch` of a larger table gives the same warning, which is then shown once.
+    """
     encoder = fitted(model)[0]
     if not encoder.named:
         return refuse_infinity(table.values())
@@ -26,8 +29,9 @@ def features(table: Table, model: Model) -> pd.DataFrame:
     for name in categorical:
         given = X[name].dropna()
         if len(unseen := given[used[name].read(given).sum(axis=1) == 0]):
+            where = "" if batch else f" in {len(unseen):,} rows, such as {unseen.iloc[0]!r}"
             note(
-                f"Column {name!r} has values that the model has not seen in {len(unseen):,} rows, "
-                f"such as {unseen.iloc[0]!r}. They count as none of its categories."
+                f"Column {name!r} has values that the model has not seen{where}. "
+                "They count as none of its categories."
             )
     return refuse_infinity(X.rename(columns={name: column.name for name, column in used.items()}))

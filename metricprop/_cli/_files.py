@@ -75,7 +75,7 @@ class Output:
 
     def folder(self, *inputs: Path) -> Path:
         """Return the folder to write, unless it cannot be written or would replace other work."""
-        from metricprop._io import parquet_files
+        from metricprop._io import is_parquet
 
         if self.path is None or self.path.is_file():
             raise InputError("A folder's answers are written to a folder. Name one with --output.")
@@ -87,7 +87,8 @@ class Output:
                 raise InputError(f"--output and {source} lie within one another. Name another.")
         ours = marker.is_file() and marker.read_bytes() == FINISHED[1].encode()
         if path.is_dir() and any(path.iterdir()):
-            if others := parquet_files(path)[1]:
+            files = (f for f in sorted(path.rglob("*")) if f.is_file() and f.name != FINISHED[0])
+            if others := [file for file in files if not is_parquet(file)]:
                 raise InputError(f"--output would replace {others[0]}. Name a new folder.")
             if not (ours or self.force):
                 raise InputError(f"--output would replace {path}. Name another, or pass --force.")

@@ -19,7 +19,15 @@ from metricprop._cli._partitions import Workers
 from metricprop._cli._training import Training, given_targets
 from metricprop._errors import InputError, MetricPropError
 from metricprop._estimator import Model, load
-from metricprop._io import Partition, ReadOptions, Table, distinct_names, replaced, write_batches
+from metricprop._io import (
+    Partition,
+    ReadOptions,
+    Table,
+    decoded,
+    distinct_names,
+    replaced,
+    write_batches,
+)
 from metricprop._progress import begin
 
 Answer = Callable[[Model, pa.Table, Table], tuple[pa.Table, int]]
@@ -67,6 +75,7 @@ class Filled:
         cls, model: Model, data: Training, stored: pa.ChunkedArray, columns: Columns, least: float
     ) -> "Filled":
         """Take the cells from the fitted rows, whose target is `stored`."""
+        stored = decoded(stored)
         if columns.task == Task.REGRESSION:
             exact = pa.types.is_integer(stored.type) or pa.types.is_decimal(stored.type)
             return cls(columns, least, pa.array([], pa.float64() if exact else stored.type))
@@ -133,7 +142,7 @@ def _predictions(
         kinds["prediction"] = pa.array(classes.tolist()).type
     if not len(rows):
         return {name: pa.nulls(len(table.cells), kind) for name, kind in kinds.items()}
-    found: Added = predictions(model, features(table, model).loc[rows], least)
+    found: Added = predictions(model, features(table, model, batch=True).loc[rows], least)
     return {
         name: pa.array(found[name].reindex(table.cells.index), kind, from_pandas=True)
         for name, kind in kinds.items()

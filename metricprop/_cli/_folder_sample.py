@@ -24,7 +24,7 @@ def sample_training(
     share = float(size / sum(file.n_rows for file in files))
     files = [file for file in files if file.n_rows]
     drawn = workers.map(partial(_draw, columns, options, share, seed), files)
-    rows = joined(own for own, _ in drawn)
+    rows = joined([own for own, _ in drawn])
     names = [f"{n} of {f.name}" for f, (_, own) in zip(files, drawn, strict=True) for n in own]
     table = Table(cells=as_cells(rows).set_axis(names), options=options)
     data = as_training(table, columns, Path())

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from metricprop._cli._shift import find_shift
 from metricprop._errors import InputError
 from metricprop._estimator import MetricPropagation, Model, assemble, fitted
 from metricprop._io import Column
+from metricprop._progress import within
 from metricprop._typing import Floats, Ints
 from metricprop.model_selection import LabeledKFold
 
@@ -126,16 +127,13 @@ def folds(y: Column, count: int, seed: int) -> list[Ints]:
     return hidden
 
 
-def hold_out(
-    model: Model, X: Any, y: Any, hidden: Sequence[Ints], report: Callable[[str], None]
-) -> HeldOut:
+def hold_out(model: Model, X: Any, y: Any, hidden: Sequence[Ints]) -> HeldOut:
     """Fit a model as each set of rows loses its labels in turn."""
     truth, answers, certified = np.asarray(y, dtype=object), [], 0
     for number, rows in enumerate(hidden, 1):
-        report(f"Fit {number} of {len(hidden)}")
         labels = truth.copy()
         labels[rows] = None
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), within(f"Fit {number} of {len(hidden)}"):
             # That is the doing of the folds, not a fact about the user's labels.
             warnings.filterwarnings("ignore", ".* of the classes have one labelled row")
             model.fit(X, labels)

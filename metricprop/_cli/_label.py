@@ -16,6 +16,7 @@ from metricprop._cli._flags import (
     classes_only,
     folders_only,
 )
+from metricprop._progress import begin
 
 
 def label(
@@ -45,10 +46,10 @@ def _label_file(
     from metricprop._cli._training import fit_summary, read_training
 
     destination.check(file)
-    with progress("Reading", file, quiet=quiet) as report:
+    with progress("Reading", file, quiet=quiet):
         model = method.model(columns.task)
         data = read_training(file, columns, reading)
-        report(f"Fitting {data}")
+        begin(f"Fitting {data}")
         model.fit(data.X, data.y)
 
     if isinstance(model, metricprop.MetricPropagation):
@@ -78,10 +79,10 @@ def _label_folder(
         reading.options(),
     )
     files = open_folder(folder)
-    with progress("Reading", folder, quiet=quiet) as report, workers(scheduler, model) as pool:
+    with progress("Reading", folder, quiet=quiet), workers(scheduler, model) as pool:
         data, stored = sample_training(files, pool, columns, options, method.seed)
         refuse_target_in_names(files, data.table, data.target)
-        report(f"Fitting {data}")
+        begin(f"Fitting {data}")
         model.fit(data.X, data.y)
         answer = Filled.like(model, data, stored, columns, least)
         count = write_folder(model, answer, files, options, output, pool)

@@ -23,6 +23,7 @@ from metricprop._cli._flags import (
     folders_only,
 )
 from metricprop._errors import InputError
+from metricprop._progress import begin
 
 
 def fit(
@@ -47,14 +48,14 @@ def fit(
         raise InputError("A model is not written to standard output. Give --output a file name.")
     check_destination(output, [file], force=force)
     folders_only(scheduler, file, reading)
-    with progress("Reading", file, quiet=quiet) as report:
+    with progress("Reading", file, quiet=quiet):
         model = method.model(columns.task)
         if files := open_folder(file) if file.is_dir() else []:
             with workers(scheduler, model) as pool:
                 data, _ = sample_training(files, pool, columns, reading.options(), method.seed)
         else:
             data = read_training(file, columns, reading)
-        report(f"Fitting {data}")
+        begin(f"Fitting {data}")
         model.fit(data.X, data.y).save(output)
     if not quiet:
         say(f"{fit_summary(model, data, files)}\nSaved {output}.")
@@ -88,7 +89,7 @@ def predict(
     if task not in (None, own):
         raise InputError(f"{model_file} was fitted for {own}. Fit again with --task {task}.")
     classes_only("--min-confidence", min_confidence, own)
-    with progress("Reading", file, quiet=quiet) as report:
+    with progress("Reading", file, quiet=quiet):
         if folder:
             files, answer = open_folder(file), partial(predicted, least)
             with workers(scheduler, model) as pool:
@@ -96,7 +97,7 @@ def predict(
         else:
             expected = [column.name for column in fitted(model)[0].columns if column.width]
             table = open_table(file, options, expected=expected)
-            report("Predicting")
+            begin("Predicting")
             added = predictions(model, features(table, model), least)
             count = added["prediction"].count()
     if not folder:

@@ -1,6 +1,5 @@
 """The page that `review --html` writes. It has no script, and loads nothing."""
 
-from collections.abc import Callable
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
@@ -49,7 +48,6 @@ def write_page(
     data: Training,
     sheet: pd.DataFrame,
     seed: int,
-    report: Callable[[str], None],
 ) -> None:
     """Write a map of the rows, the regions, the held-out errors and the work to do."""
     shown = np.sort(np.random.default_rng(seed).permutation(len(data.y))[:_MOST_DOTS])
@@ -68,7 +66,7 @@ def write_page(
         tag("p", f"{data}. {summary(sheet)}"),
         _maps(model, data, shown, parts, seed),
         _columns(parts, len(shown)),
-        *_errors(model, data, seed, report),
+        *_errors(model, data, seed),
         _tasks(data, sheet),
     )
     text = tostring(tag("html", head, body, lang="en"), "unicode", method="html")
@@ -129,14 +127,12 @@ def _columns(parts: list[Region], count: int) -> Element:
     return _section("What matters where", text, table(["", "Where", "Rows", "Columns"], rows))
 
 
-def _errors(
-    model: MetricPropagation, data: Training, seed: int, report: Callable[[str], None]
-) -> list[Element]:
+def _errors(model: MetricPropagation, data: Training, seed: int) -> list[Element]:
     try:
         hidden = _held_out.folds(data.y, _FOLDS, seed)
     except InputError:
         return [_section("Errors", "There are too few labels to hide some and test on them.")]
-    held = _held_out.hold_out(clone(model), data.X, data.y, hidden, report)
+    held = _held_out.hold_out(clone(model), data.X, data.y, hidden)
     results = held.details() | {"shift": held.allowing_for_shift(model, data.X, data.y, seed)}
     figures = held.figures()
     text = (

@@ -10,6 +10,7 @@ from metricprop._cli._console import progress, say
 from metricprop._cli._files import Output, check_destination
 from metricprop._cli._flags import Columns, File, Method, Quiet, Reading, classes_only
 from metricprop._errors import InputError
+from metricprop._progress import begin
 
 
 def review(
@@ -35,17 +36,17 @@ def review(
         if html.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"--html must name a .html file, not {html}.")
         check_destination(html, [file], force=False, flag="--html")
-    with progress("Reading", file, quiet=quiet) as report:
+    with progress("Reading", file, quiet=quiet):
         model = method.model()
         assert isinstance(model, metricprop.MetricPropagation)
         data = read_training(file, columns, reading, keep_guesses=False)
         _worksheet.refuse_to_lose_labels(data, file, destination.path)
-        report(f"Fitting {data}")
+        begin(f"Fitting {data}")
         sheet = _worksheet.worksheet(model.fit(data.X, data.y), data, suggest)
         destination.write(*_worksheet.cells(data, sheet))
         if html is not None:
-            report("Drawing the page")
-            write_page(html, model, data, sheet, method.seed, report)
+            begin("Drawing the page")
+            write_page(html, model, data, sheet, method.seed)
     if not quiet:
         say(f"Read {data}.\n{_worksheet.summary(sheet)}")
         say(

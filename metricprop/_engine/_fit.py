@@ -33,9 +33,8 @@ def fit(table: Data, assembly: Assembly, options: FitOptions) -> FitResult:
 
     begin("Step 2 of 4, the graph")
     posed = take(data, solved)
-    posed = replace(
-        posed, guess=posed.guess and projected(posed.guess, features, projection.matrix)
-    )
+    restated = posed.guess and projected(posed.guess, features, projection.matrix)
+    posed = replace(posed, guess=restated)
     coupling = unrefined = warm.coupling(posed) or assembly.graph.build(posed)
 
     def run_solver(problem: Problem) -> Solution:

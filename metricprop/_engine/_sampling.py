@@ -1,7 +1,7 @@
 """Which rows of a large table the steps of a fit see. The others are answered as new rows are."""
 
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -70,12 +70,12 @@ def take(data: Data, rows: Ints | None) -> Data:
     if rows is None:
         return data
 
-    def cut(record: object, *names: str) -> dict[str, object]:
+    def cut(record: object, *names: str) -> dict[str, Any]:
         return {n: value[rows] for n in names if (value := getattr(record, n)) is not None}
 
     by_row = "probabilities", "sensitivities", "values"
-    guess = data.guess and replace(data.guess, **cut(data.guess, *by_row))  # type: ignore[arg-type]
-    return replace(data, guess=guess, **cut(data, "X", "y", "targets", "sample_weight"))  # type: ignore[arg-type]
+    guess = data.guess and replace(data.guess, **cut(data.guess, *by_row))
+    return replace(data, guess=guess, **cut(data, "X", "y", "targets", "sample_weight"))
 
 
 def as_dense(projection: Projection, data: Data, rows: Ints | None) -> Projection:
@@ -96,9 +96,8 @@ def with_other_rows(result: FitResult, table: Data, seen: Ints) -> FitResult:
         unlabeled = np.flatnonzero(table.y < 0)
         scores, known = np.empty((len(unlabeled), result.scores.shape[1])), np.isin(unlabeled, seen)
         scores[known], others = result.scores, np.flatnonzero(~known)
-        for batch in counted(
-            batches(len(others), field.points.shape[1] + scores.shape[1]), "block"
-        ):
+        parts = batches(len(others), field.points.shape[1] + scores.shape[1])
+        for batch in counted(parts, "block"):
             queries = field.take(unlabeled[others[batch]]).as_queries(table.backend)
             scores[others[batch]] = result.predict(queries)
     return replace(result, y=table.y, field=field, scores=scores, seen=seen)
@@ -122,6 +121,9 @@ def _given_by_row(data: Data, assembly: Assembly) -> str | None:
             return f"the {name}"
     for slot, part in vars(assembly).items():
         for name, value in part.get_params().items():
-            if isinstance(value, list | tuple | np.ndarray) and len(data.X) in np.shape(value)[:1]:
+            shape = (
+                (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+            )
+            if shape[:1] == (len(data.X),):
                 return f"{slot}__{name}"
     return None

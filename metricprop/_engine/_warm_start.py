@@ -39,7 +39,11 @@ class WarmStart:
             )
         }
         checkpoint = previous and previous.checkpoint
-        self._previous = previous if checkpoint and equal(checkpoint.data.X, data.X) else None
+        # The basis has its scale from the size of the sample.
+        alike = checkpoint and len(checkpoint.points) == len(data.y if solved is None else solved)
+        self._previous = (
+            previous if checkpoint and alike and equal(checkpoint.data.X, data.X) else None
+        )
         self.guess: Guess | None = None
         self.projection: Projection | None = None
         self._basis_y = data.y

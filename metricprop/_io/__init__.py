@@ -3,9 +3,10 @@
 from metricprop._io._columns import DOUBTFUL, MISSING, Column, as_text, text_of
 from metricprop._io._folder import (
     Partition,
+    decoded,
+    is_parquet,
     joined,
     open_folder,
-    parquet_files,
     replaced,
     write_batches,
 )
@@ -26,13 +27,14 @@ __all__ = [
     "as_cells",
     "as_text",
     "check_format",
+    "decoded",
     "distinct_names",
     "fold",
+    "is_parquet",
     "joined",
     "note",
     "open_folder",
     "open_table",
-    "parquet_files",
     "read_table",
     "replaced",
     "text_of",

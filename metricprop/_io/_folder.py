@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -20,7 +20,7 @@ from metricprop._io._parquet import as_cells
 from metricprop._io._table import Table, is_saved_index
 from metricprop._io._text import note
 
-_SUFFIXES = ("", ".parquet", ".parq", ".pq")
+_SUFFIXES = (".parquet", ".parq", ".pq")
 _CELLS_AT_ONCE = 1 << 20
 _KINDS = {
     "numbers": (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal),
@@ -79,23 +79,25 @@ class Partition:
                 yield pa.Table.from_batches([batch])
 
 
-def parquet_files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Return the Parquet files in and below a folder, and the others that are not hidden."""
-    files = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and not any(p[0] in "._" for p in path.relative_to(folder).parts)
-    ]
-    ours = [path for path in files if path.suffix.lower() in _SUFFIXES]
-    return ours, sorted({*files} - {*ours})
+def is_parquet(path: Path) -> bool:
+    """Say whether a file's name says so or, if it has no extension, its first bytes do."""
+    if path.suffix:
+        return path.suffix.lower() in _SUFFIXES
+    with path.open("rb") as stream:
+        return stream.read(4) == b"PAR1"
 
 
 def open_folder(folder: Path) -> list[Partition]:
     """Return a folder's files, unless their columns disagree."""
-    files, others = parquet_files(folder)
+    shown = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not any(p[0] in "._" for p in path.relative_to(folder).parts)
+    ]
+    files = list(filter(is_parquet, shown))
     if not files:
         raise InputError(f"The folder {folder} has no Parquet files. Name a file, or convert them.")
-    if others:
+    if others := sorted({*shown} - {*files}):
         note(f"{len(others):,} files in {folder} are not Parquet, and were not read: {others[0]}")
     partitions = [_partition(path, folder) for path in files]
     _check_columns(partitions)
@@ -104,20 +106,27 @@ def open_folder(folder: Path) -> list[Partition]:
     return partitions
 
 
-def joined(batches: Iterable[pa.Table]) -> pa.Table:
+def joined(batches: Sequence[pa.Table]) -> pa.Table:
     """Return rows of several files as one table, each column in a type that holds it all."""
 
     def plain(column: pa.ChunkedArray) -> pa.Array:
-        empty = column.null_count == len(column)
-        return pa.nulls(len(column)) if empty else column.cast(_value_type(column.type))
+        return pa.nulls(len(column)) if column.null_count == len(column) else decoded(column)
 
     tables = [pa.table([*map(plain, batch.columns)], batch.column_names) for batch in batches]
     try:
-        return pa.concat_tables(tables, promote_options="permissive")
+        rows = pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(
             f"The files' columns cannot be joined ({error}). Export them alike."
         ) from error
+    declared = {f.name for batch in batches for f in batch.schema if pa.types.is_dictionary(f.type)}
+    columns = zip(rows.column_names, rows.columns, strict=True)
+    return pa.table({name: c.dictionary_encode() if name in declared else c for name, c in columns})
+
+
+def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return a categorical column as its plain values, and any other as it is."""
+    return column.cast(_value_type(column.type))
 
 
 def replaced(batch: pa.Table, place: int, column: pa.Array) -> pa.Table:

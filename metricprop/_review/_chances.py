@@ -18,7 +18,7 @@ def class_chances(result: FitResult, new: Queries | None, scores: Floats) -> Flo
         judge = create("predictor", "ensemble", direction="reference")
         data, scores = Data(X=result.field.points, y=y, backend=result.backend), scores.copy()
         state, unlabeled = judge.transduce(result.field, data)
-        result = replace(result, predictor=judge, state=state)
+        result = replace(result, predictor=judge, state=state, seen=None)
         if new is None:
             scores[y < 0] = unlabeled
         else:

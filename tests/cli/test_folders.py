@@ -107,6 +107,14 @@ def test_labels_are_filled_in_as_they_are_stored(run, stored, flags):
     assert (after["kind"].astype(object) == stored(truth(after)).astype(object)).mean() > 0.93
 
 
+def test_a_declared_class_is_one_even_if_it_looks_like_a_gap(run):
+    frames = map(rows, range(2))
+    save(f.assign(kind=f["kind"].replace("ash", "NA").astype("category")) for f in frames)
+    run(LABEL)
+    after = pd.read_parquet("labelled")
+    assert (after["kind"] == truth(after).replace("ash", "NA")).mean() > 0.93
+
+
 def test_unsure_rows_stay_empty(run):
     save(map(rows, range(2)))
     run(LABEL, "--min-confidence", "0.9")
@@ -179,8 +187,9 @@ def test_only_our_own_output_is_replaced_unasked(run):
     run(LABEL, "--force")
     run(LABEL)
     assert len(pd.read_parquet("labelled")) == 400
-    Path("labelled/notes.txt").write_text("mine")
-    assert "notes.txt" in run(LABEL, "--force", status=1).err
+    for name in ("notes.txt", "README", ".hidden"):
+        Path("labelled", name).write_text("mine")
+        assert name in run(LABEL, "--force", status=1).err
     for output in ("parts", "parts/labelled", "."):
         assert "within" in run("label parts -t kind --force -o", output, status=1).err
 
@@ -271,8 +280,8 @@ def test_a_cluster_that_loses_a_worker_writes_what_this_machine_does(run):
         assert pd.read_parquet("labelled").equals(pd.read_parquet("local"))
 
         run("fit parts --target kind --output model")
-        save([rows(0).assign(colour="green")], "new")
+        save([rows(0).assign(colour="green"), rows(1).assign(colour="grey")], "new")
         said = run("predict model new -o predicted --scheduler", cluster.scheduler_address).err
-        assert "'green'" in said
+        assert said.count("'colour' has values that the model has not seen") == 1
         lazy = mp.load("model").predict(dd.from_pandas(frames[0], 2))
         assert lazy.compute().tolist() == mp.load("model").predict(frames[0]).tolist()

@@ -110,6 +110,12 @@ def test_a_named_method_is_solved_whole_unless_it_is_told_otherwise(name):
     assert len(mp.recipe(name, unlabeled=-1, subsample=200).fit(X, Y).solution_.weights) == 200
 
 
+def test_new_rows_of_a_model_that_votes_can_be_reviewed():
+    review = fit(predictor="knn").review(X[:100] + 0.01)
+    assert np.mean(review["label"] == TRUTH[:100]) > 0.85
+    assert review["confidence"].mean() > 0.8
+
+
 def test_a_mixture_is_extended():
     model = mp.recipe("ismets", unlabeled=-1, subsample=200, solver__max_iter=3).fit(X, Y)
     assert model.metrics().shape == (COUNT, 6, 6)
