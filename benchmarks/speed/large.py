@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from common import alone, error, fit_alone, hide, timed, warm_up
+from common import error, fit_alone, hide, timed, warm_up
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import NearestNeighbors
@@ -47,9 +47,9 @@ def against_a_forest(bench):
 
 def against_a_search(bench):
     yield "20,000 by 768, 5% labelled", "s", "peak MB", "error", "certified"
-    (ours, mistakes, ok), peak = alone(_fit_embeddings, bench)
+    X, y, truth = embeddings(bench)
+    ours, peak, mistakes, ok = fit_alone(X, y, truth)
     yield "default", f"{ours:.1f}", f"{peak:.0f}", f"{mistakes:.4f}", ok
-    X = embeddings(bench)[0]
     search = NearestNeighbors(n_neighbors=11, algorithm="brute")
     theirs, exact = timed(lambda: search.fit(X).kneighbors(X, return_distance=False), 3)
     yield "brute-force search", f"{theirs:.1f}", "", "", ""
@@ -57,12 +57,6 @@ def against_a_search(bench):
     found = plain_steps(X - X.mean(axis=0), 11, None, mp.create("backend", "cpu")).indices
     recall = (found.reshape(-1, 11, 1) == exact[:, None, 1:]).any(axis=1).mean()
     yield "recall of the guess's neighbours", f"{recall:.2f}", "", "", ""
-
-
-def _fit_embeddings(bench):
-    model, (X, y, truth) = warm_up(mp.MetricPropagation()), embeddings(bench)
-    seconds, _ = timed(partial(model.fit, X, y))
-    return seconds, error(model.transduction_, y, truth), model.certificate_.ok
 
 
 def word_counts(bench):
