@@ -12,7 +12,7 @@ from metricprop._cli._training import Training, as_training, given_targets
 from metricprop._io import Partition, ReadOptions, Table, as_cells, joined
 from metricprop._progress import begin
 
-_CELLS, _ROWS = 8_000_000, (5_000, 50_000)  # of the sample: its fit takes under a gigabyte
+_CELLS, _ROWS = 8_000_000, (5_000, 50_000)  # of the sample: its fit takes about a gigabyte
 
 
 def sample_training(
