@@ -3,10 +3,11 @@
 from metricprop._errors import InputError
 
 FILE_BYTES = 2**30
-"""A table file, and what a compressed one (xlsx, Parquet) unpacks to."""
-COLUMNS = 20_000
+"""A table file, and what a compressed one unpacks to."""
+COLUMNS = 100_000
 CELLS = 100_000_000
 LINE_CHARACTERS = 2**22
+SHEET_ROWS, SHEET_COLUMNS, SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
 MODEL_BYTES = 4 * 2**30
 """A model file's arrays, unpacked."""
 MANIFEST_BYTES = 16 * 2**20

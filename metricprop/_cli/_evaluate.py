@@ -31,12 +31,12 @@ def evaluate(
 ) -> None:
     """Estimate the error of `label` by cross-validation, and test whether the estimate holds."""
     from metricprop._cli import _held_out
-    from metricprop._cli._training import read_training
+    from metricprop._cli._training import read_training, skipped
 
     classes_only("--min-confidence", min_confidence, columns.task)
     with progress("Reading", file, quiet=quiet):
         model = method.model(columns.task)
-        data = read_training(file, columns, reading, keep_guesses=False)
+        data = read_training(file, columns, reading)
         X, y, hidden = data.X, data.y, _held_out.folds(data.y, folds, method.seed)
         ours = _held_out.hold_out(model, X, y, hidden)
         baseline = _held_out.hold_out(_held_out.euclidean(model), X, y, hidden)
@@ -50,5 +50,5 @@ def evaluate(
     if not ours.numeric:
         results |= ours.details(*[min_confidence] if min_confidence else [])
     if not quiet:
-        say(f"Read {data}.")
+        say(f"Read {data}. {skipped(data.table)}")
     show(*([json.dumps(results)] if as_json else report_lines(results)))

@@ -1,37 +1,47 @@
 """A new table's columns, as a fitted model takes them."""
 
+import numpy as np
 import pandas as pd
 
-from metricprop._cli._training import refuse_infinity
 from metricprop._errors import InputError, suggest
 from metricprop._estimator import Model, fitted
-from metricprop._io import Table, note
+from metricprop._io import Table, note, values
 
 
-def features(table: Table, model: Model, *, batch: bool = False) -> pd.DataFrame:
-    """Return the columns that a model uses, under its names for them and of its types.
-
-    Each `batch` of a larger table gives the same warning, which is then shown once.
-    """
+def features(table: Table, model: Model) -> pd.DataFrame:
+    """Return the columns that a model uses, under its names for them and of its types."""
     encoder = fitted(model)[0]
     if not encoder.named:
-        return refuse_infinity(table.values())
+        return refuse_infinity(values(table))
     used = {}
-    for column in (column for column in encoder.columns if column.width):
-        if (name := table.match(column.name)) is None:
+    for column in (column for column in encoder.columns if column.width or column.empty):
+        if (name := table.match(column.name)) is not None:
+            used[name] = column
+        elif not column.empty:
             raise InputError(
                 f"The table lacks the column {column.name!r}, which the model was fitted on. "
-                f"{suggest(column.name, table.data.columns)}"
+                f"{suggest(column.name, table.data)}"
             )
-        used[name] = column
-    categorical = [name for name, column in used.items() if column.kind == "category"]
-    X = table.values(list(used), categorical=categorical)
-    for name in categorical:
+    categories = {n: c.categories for n, c in used.items() if c.kind == "category" or c.empty}
+    X = values(table, list(used), categories)
+    for name in (name for name in categories if not used[name].empty):
         given = X[name].dropna()
         if len(unseen := given[used[name].read(given).sum(axis=1) == 0]):
-            where = "" if batch else f" in {len(unseen):,} rows, such as {unseen.iloc[0]!r}"
+            # Each batch of a larger table gives the same warning, which is then shown once.
+            where = f" in {len(unseen):,} rows, such as {unseen.iloc[0]!r}" * table.whole
             note(
                 f"Column {name!r} has values that the model has not seen{where}. "
                 "They count as none of its categories."
             )
     return refuse_infinity(X.rename(columns={name: column.name for name, column in used.items()}))
+
+
+def refuse_infinity(X: pd.DataFrame) -> pd.DataFrame:
+    """Return features unless one is infinite, which is then named by its row in the file."""
+    floats = X.select_dtypes(["float16", "float32", "float64"])
+    for row, place in np.argwhere(np.isinf(floats.to_numpy(float)))[:1]:
+        raise InputError(
+            f"Row {X.index[row]}, column {floats.columns[place]!r} is infinite. Correct it, or "
+            f"pass --missing={floats.iloc[row, place]} if it is a gap."
+        )
+    return X

@@ -1,44 +1,63 @@
 """Where a command's table goes."""
 
 import os
+import warnings
+import zipfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from metricprop._cli._console import standard_output
+from metricprop._atomic import check_writable
+from metricprop._cli._console import say, standard_output
 from metricprop._cli._flags import Force
 from metricprop._errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from metricprop._io import Table
+    from metricprop._cli._answers import Added
+    from metricprop._io import Cells, Table
 
 FINISHED = "_SUCCESS", "Written by metricprop.\n"
 """The name and text of the file that marks a folder of ours, as Spark marks its own."""
 
 
 def check_destination(
-    path: Path, inputs: list[Path], *, force: bool, flag: str = "--output"
-) -> None:
+    path: Path, inputs: list[Path], is_ours: Callable[[Path], bool], *, force: bool,
+    flag: str = "--output",
+) -> None:  # fmt: skip
     """Refuse, before any work is done, a path that cannot or should not be written."""
-    if path.is_dir():
-        raise InputError(f"{flag} names the folder {path}. Name a file in it.")
-    if not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent} for {flag}. Create it first.")
+    check_writable(path, flag)
     for source in inputs:
         if path.exists() and source.exists() and path.samefile(source):
             if path.suffix.lower() == ".xlsx":
                 raise InputError(
-                    f"--output would replace the workbook {source}, and lose its formulas, "
-                    "formatting and other sheets. Name another file."
+                    f"--output would replace the workbook {source}, with its formulas and other "
+                    "sheets. Name another file."
                 )
             if not force:
                 raise InputError(
                     f"{flag} would replace the input {source}. Name another, or pass --force."
                 )
+    if not force and path.is_file() and path.stat().st_size and not is_ours(path):
+        message = f"{path} is not an output of metricprop, and will be replaced."
+        say(message, kind="Warning", colour="yellow")
+
+
+def is_our_model(path: Path) -> bool:
+    """Say whether a file is a model."""
+    return zipfile.is_zipfile(path) and zipfile.Path(path, "model.json").exists()
+
+
+def _is_our_table(path: Path) -> bool:
+    from metricprop._cli._earlier import is_answered
+    from metricprop._io import ReadOptions, open_table
+
+    with suppress(InputError), warnings.catch_warnings(action="ignore"):
+        return is_answered(open_table(path, ReadOptions()))
+    return False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +86,18 @@ class Output:
 
     def check(self, *inputs: Path) -> None:
         """Refuse a destination that would fail after the work, or lose an input."""
-        from metricprop._io import check_format
+        from metricprop._writing import check_format
 
         if self.path is not None:
-            check_destination(self.path, list(inputs), force=self.force)
             check_format(self.path)
+            check_destination(self.path, list(inputs), _is_our_table, force=self.force)
+
+    def check_capacity(self, table: "Table", added: int) -> None:
+        """Refuse a table that the output's format cannot hold with so many more columns."""
+        from metricprop._writing import check_capacity
+
+        if self.path is not None:
+            check_capacity(table, self.path, added)
 
     def folder(self, *inputs: Path) -> Path:
         """Return the folder to write, unless it cannot be written or would replace other work."""
@@ -95,30 +121,20 @@ class Output:
         return self.path
 
     def write(
-        self, table: "Table", cells: "pd.DataFrame", added: "dict[str, pd.Series[Any]]"
+        self, table: "Table", added: "Added", filled: "Mapping[str, Cells] | None" = None
     ) -> None:
-        """Write a table's cells, and new columns under names that it does not have yet."""
-        import pandas as pd
+        """Write a table with these columns. One takes the place of another of its name."""
+        import pyarrow as pa
 
-        from metricprop._io import distinct_names, text_of, write_delimited, write_table
+        from metricprop._writing import changed, write_delimited, write_table
 
-        names = distinct_names([*table.names, *added])[len(table.names) :]
-        new = pd.DataFrame(dict(zip(names, added.values(), strict=True)), index=cells.index)
+        columns = dict(filled or {})
+        for name, column in added.items():
+            whole = column.reindex(table.rows, fill_value=False if column.dtype == bool else None)
+            mixed = column.dtype == object
+            columns[name] = whole.to_numpy() if mixed else pa.chunked_array([pa.array(whole)])
         if self.path is None:
             with standard_output() as stream:
-                write_delimited(
-                    pd.concat([cells, new], axis=1), stream, escape=self.escape_formulas
-                )
-            return
-        # The program that saved the input should open the output as easily.
-        semicolons = table.sep == ";" and self.path.suffix.lower() == ".csv"
-        if semicolons and table.decimal == ",":
-            for name in new.select_dtypes(float):
-                new[name] = new[name].map(text_of).str.replace(".", ",")
-        write_table(
-            pd.concat([cells, new], axis=1),
-            self.path,
-            sep=";" if semicolons else ",",
-            bom=table.encoding not in (None, "utf-8"),
-            escape=self.escape_formulas,
-        )
+                write_delimited(changed(table, columns), stream, escape=self.escape_formulas)
+        else:
+            write_table(table, columns, self.path, escape=self.escape_formulas)

@@ -153,6 +153,9 @@ class Reading:
     day_first: Annotated[
         bool | None, _reading("--day-first/--month-first", None, "The order in 01/02/2024.")
     ] = None
+    last_year: Annotated[
+        int | None, _reading("--last-year", "YEAR", "The last year that two digits can mean.")
+    ] = None
     sheet: Annotated[str | None, _reading("--sheet", "NAME", "The sheet of a workbook.")] = None
     header_row: Annotated[
         int | None, _reading("--header-row", "N", "The row of column names; 0 if there is none.")

@@ -12,23 +12,18 @@ import pyarrow.compute as pc
 
 from metricprop._atomic import atomic_folder
 from metricprop._cli._answers import Added, predictions
+from metricprop._cli._earlier import guessed, label_columns, named
 from metricprop._cli._features import features
 from metricprop._cli._files import FINISHED
 from metricprop._cli._flags import Columns, Task
 from metricprop._cli._partitions import Workers
-from metricprop._cli._training import Training, given_targets
+from metricprop._cli._targets import given_targets
+from metricprop._cli._training import Training
 from metricprop._errors import InputError, MetricPropError
 from metricprop._estimator import Model, load
-from metricprop._io import (
-    Partition,
-    ReadOptions,
-    Table,
-    decoded,
-    distinct_names,
-    replaced,
-    write_batches,
-)
+from metricprop._io import Partition, ReadOptions, Table, decoded
 from metricprop._progress import begin
+from metricprop._writing import with_columns, write_batches
 
 Answer = Callable[[Model, pa.Table, Table], tuple[pa.Table, int]]
 """From a batch as it is stored and as it is read, to the one to write and its count of answers."""
@@ -54,8 +49,10 @@ def write_folder(
 
 def predicted(least: float, model: Model, batch: pa.Table, table: Table) -> tuple[pa.Table, int]:
     """Add the columns of `predict`."""
-    added = _predictions(model, table, table.data.index, least)
-    return _appended(batch, table, added), len(batch) - added["prediction"].null_count
+    added = _predictions(model, table, table.rows, least)
+    return with_columns(batch, table, named(table, added, {})), len(batch) - added[
+        "prediction"
+    ].null_count
 
 
 @dataclass(frozen=True)
@@ -71,40 +68,39 @@ class Filled:
     cells: pa.Array
 
     @classmethod
-    def like(
-        cls, model: Model, data: Training, stored: pa.ChunkedArray, columns: Columns, least: float
-    ) -> "Filled":
-        """Take the cells from the fitted rows, whose target is `stored`."""
-        stored = decoded(stored)
+    def like(cls, model: Model, data: Training, columns: Columns, least: float) -> "Filled":
+        """Take the cells from the fitted rows."""
+        stored = decoded(data.cells)
         if columns.task == Task.REGRESSION:
             exact = pa.types.is_integer(stored.type) or pa.types.is_decimal(stored.type)
             return cls(columns, least, pa.array([], pa.float64() if exact else stored.type))
         given = data.y.dropna().drop_duplicates()
         rows = given.index[pd.Index(given).get_indexer(pd.Index(getattr(model, "classes_", [])))]
-        return cls(columns, least, stored.take(data.cells.index.get_indexer(rows)).combine_chunks())
+        return cls(columns, least, stored.take(data.table.rows.get_indexer(rows)).combine_chunks())
 
     def __call__(self, model: Model, batch: pa.Table, table: Table) -> tuple[pa.Table, int]:
         target, given = table.find(self.columns.target), given_targets(table, self.columns)
         added = _predictions(model, table, given.index[given.isna()], self.least)
-        guesses, known = added.pop("prediction"), given.reindex(table.cells.index)
+        guesses = added.pop("prediction")
         sure = guesses.is_valid()
         if self.columns.task == Task.REGRESSION:
-            ends = pa.array(known.astype(float), from_pandas=True)
+            ends = pa.array(given.astype(float), from_pandas=True)
             added = {name: pc.coalesce(column, ends) for name, column in added.items()}
         else:
             classes = pa.array(getattr(model, "classes_", np.empty(0)).tolist())
             guesses = self.cells.take(pc.index_in(guesses, classes))
-            added["confidence"] = pc.if_else(known.notna().to_numpy(), 1.0, added["confidence"])
-        own, kind = batch.column(place := table.names.index(target)), self.cells.type
+            added["confidence"] = pc.if_else(given.notna().to_numpy(), 1.0, added["confidence"])
+        own, kind = batch.column([*table.cells].index(target)), self.cells.type
         own = pa.nulls(len(own), kind) if own.null_count == len(own) else own.cast(kind)
-        batch = replaced(batch, place, pc.if_else(sure, guesses.cast(kind, safe=False), own))
-        named = {f"{target}_{name}": column for name, column in {**added, "filled": sure}.items()}
-        return _appended(batch, table, named), sure.true_count
+        new = pc.or_(sure, pa.array(guessed(table, target), pa.bool_()))
+        filled = {target: pc.if_else(new, guesses.cast(kind, safe=False), own)}
+        added = named(table, {**added, "filled": sure}, label_columns(table, target), f"{target}_")
+        return with_columns(batch, table, filled | added), sure.true_count
 
 
 def refuse_target_in_names(files: list[Partition], table: Table, target: str) -> None:
     """Refuse to fill in a column that is held by the folders' names."""
-    if (name := table.cells.columns[table.names.index(target)]) in files[0].keys:
+    if (name := table.headings[[*table.cells].index(target)]) in files[0].keys:
         raise InputError(
             f"The files are partitioned by {name!r}, so a filled row would be in the wrong folder. "
             "Save them without that partitioning, or use `metricprop fit` and `predict`."
@@ -141,16 +137,9 @@ def _predictions(
     if classes is not None:
         kinds["prediction"] = pa.array(classes.tolist()).type
     if not len(rows):
-        return {name: pa.nulls(len(table.cells), kind) for name, kind in kinds.items()}
-    found: Added = predictions(model, features(table, model, batch=True).loc[rows], least)
+        return {name: pa.nulls(len(table.rows), kind) for name, kind in kinds.items()}
+    found: Added = predictions(model, features(table, model).loc[rows], least)
     return {
-        name: pa.array(found[name].reindex(table.cells.index), kind, from_pandas=True)
+        name: pa.array(found[name].reindex(table.rows), kind, from_pandas=True)
         for name, kind in kinds.items()
     }
-
-
-def _appended(batch: pa.Table, table: Table, added: dict[str, pa.Array]) -> pa.Table:
-    names = distinct_names([*table.names, *added])[len(table.names) :]
-    for name, column in zip(names, added.values(), strict=True):
-        batch = batch.append_column(name, column)
-    return batch

@@ -1,8 +1,8 @@
 """The `label` command."""
 
+from dataclasses import replace
 from pathlib import Path
 
-import metricprop
 from metricprop._cli._console import progress, say
 from metricprop._cli._files import Output
 from metricprop._cli._flags import (
@@ -42,24 +42,21 @@ def _label_file(
     file: Path, columns: Columns, destination: Output, method: Method, reading: Reading,
     least: float, quiet: bool,
 ) -> str:  # fmt: skip
-    from metricprop._cli._answers import filled_labels, filled_values
+    from metricprop._cli._earlier import label_columns, named
+    from metricprop._cli._filling import fill, fit_with_corrections
     from metricprop._cli._training import fit_summary, read_training
 
     destination.check(file)
     with progress("Reading", file, quiet=quiet):
         model = method.model(columns.task)
         data = read_training(file, columns, reading)
+        table, target = data.table, data.target
+        destination.check_capacity(table, added=3)
         begin(f"Fitting {data}")
-        model.fit(data.X, data.y)
-
-    if isinstance(model, metricprop.MetricPropagation):
-        filled, added, summary = filled_labels(model, data, least)
-    else:
-        filled, added, summary = filled_values(model, data)
-    cells = data.table.cells.copy()
-    cells.isetitem(data.table.names.index(data.target), filled.array)
-    added["filled"] = added["filled"].reindex(cells.index, fill_value=False)
-    destination.write(data.table, cells, {f"{data.target}_{k}": v for k, v in added.items()})
+        data = fit_with_corrections(model, data, columns)
+    cells, added, summary = fill(model, data, least)
+    added = named(table, added, label_columns(table, target), f"{target}_")
+    destination.write(table, added, {target: cells})
     return f"{fit_summary(model, data)}\n{summary}\n`metricprop evaluate` estimates their error."
 
 
@@ -71,7 +68,7 @@ def _label_folder(
     from metricprop._cli._folder_sample import sample_training
     from metricprop._cli._partitions import workers
     from metricprop._cli._training import fit_summary
-    from metricprop._io import open_folder
+    from metricprop._io import habits, open_folder
 
     output, model, options = (
         destination.folder(folder),
@@ -80,10 +77,11 @@ def _label_folder(
     )
     files = open_folder(folder)
     with progress("Reading", folder, quiet=quiet), workers(scheduler, model) as pool:
-        data, stored = sample_training(files, pool, columns, options, method.seed)
+        data = sample_training(files, pool, columns, options, method.seed)
         refuse_target_in_names(files, data.table, data.target)
         begin(f"Fitting {data}")
         model.fit(data.X, data.y)
-        answer = Filled.like(model, data, stored, columns, least)
+        options = replace(options, habits=habits(data.table, data.X))
+        answer = Filled.like(model, data, columns, least)
         count = write_folder(model, answer, files, options, output, pool)
     return f"{fit_summary(model, data, files)}\nFilled in {count:,} rows, in {output}."

@@ -1,5 +1,6 @@
 """The `fit` and `predict` commands."""
 
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ import typer
 
 import metricprop
 from metricprop._cli._console import progress, say
-from metricprop._cli._files import Output, check_destination
+from metricprop._cli._files import Output, check_destination, is_our_model
 from metricprop._cli._flags import (
     Columns,
     FileOrFolder,
@@ -42,21 +43,23 @@ def fit(
     from metricprop._cli._folder_sample import sample_training
     from metricprop._cli._partitions import workers
     from metricprop._cli._training import fit_summary, read_training
-    from metricprop._io import open_folder
+    from metricprop._estimator import remember
+    from metricprop._io import habits, open_folder
 
     if output == Path("-"):
         raise InputError("A model is not written to standard output. Give --output a file name.")
-    check_destination(output, [file], force=force)
+    check_destination(output, [file], is_our_model, force=force)
     folders_only(scheduler, file, reading)
     with progress("Reading", file, quiet=quiet):
         model = method.model(columns.task)
         if files := open_folder(file) if file.is_dir() else []:
             with workers(scheduler, model) as pool:
-                data, _ = sample_training(files, pool, columns, reading.options(), method.seed)
+                data = sample_training(files, pool, columns, reading.options(), method.seed)
         else:
             data = read_training(file, columns, reading)
         begin(f"Fitting {data}")
-        model.fit(data.X, data.y).save(output)
+        remember(model.fit(data.X, data.y), asdict(habits(data.table, data.X)))
+        model.save(output)
     if not quiet:
         say(f"{fit_summary(model, data, files)}\nSaved {output}.")
 
@@ -75,16 +78,19 @@ def predict(
 ) -> None:
     """Label the rows of a table with a saved model."""
     from metricprop._cli._answers import predictions
+    from metricprop._cli._earlier import named
     from metricprop._cli._features import features
     from metricprop._cli._folder_answers import predicted, write_folder
     from metricprop._cli._partitions import workers
+    from metricprop._cli._training import skipped
     from metricprop._estimator import fitted
-    from metricprop._io import open_folder, open_table
+    from metricprop._io import Habits, open_folder, open_table
 
     folders_only(scheduler, file, reading)
     if not (folder := destination.folder(file, model_file) if file.is_dir() else None):
         destination.check(model_file, file)
-    model, least, options = metricprop.load(model_file), min_confidence or 0.0, reading.options()
+    model, least = metricprop.load(model_file), min_confidence or 0.0
+    options = replace(reading.options(), habits=Habits(**fitted(model)[0].reading))
     own = Task.CLASSIFICATION if hasattr(model, "classes_") else Task.REGRESSION
     if task not in (None, own):
         raise InputError(f"{model_file} was fitted for {own}. Fit again with --task {task}.")
@@ -97,10 +103,12 @@ def predict(
         else:
             expected = [column.name for column in fitted(model)[0].columns if column.width]
             table = open_table(file, options, expected=expected)
+            destination.check_capacity(table, added=3)
             begin("Predicting")
             added = predictions(model, features(table, model), least)
             count = added["prediction"].count()
     if not folder:
-        destination.write(table, table.cells, added)
+        destination.write(table, named(table, added, {}))
     if not quiet:
-        say(f"Labelled {count:,} rows.")
+        read = "" if folder else f"Read {len(table.data_rows):,} rows. {skipped(table)}\n"
+        say(f"{read}Labelled {count:,} rows.")

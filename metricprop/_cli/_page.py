@@ -42,6 +42,12 @@ tr { border-bottom: 1px solid #8884 }
 """
 
 
+def is_our_page(path: Path) -> bool:
+    """Say whether a file is such a report."""
+    with path.open("rb") as stream:
+        return b"<title>Review of " in stream.read(1024)
+
+
 def write_page(
     path: Path,
     model: MetricPropagation,

@@ -1,14 +1,15 @@
 """The table that `review` writes: the user's own, with the work marked in it."""
 
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from metricprop._cli._earlier import REVIEW_COLUMNS, named, review_columns
 from metricprop._cli._reasons import OPENING, Reasons, verdict
-from metricprop._cli._training import REVIEW_COLUMNS, Training, label_texts, review_columns
+from metricprop._cli._targets import label_texts
+from metricprop._cli._training import Training
 from metricprop._errors import InputError
 from metricprop._estimator import MetricPropagation
 from metricprop._io import Column, ReadOptions, Table, fold, open_table
@@ -46,12 +47,12 @@ def worksheet(model: MetricPropagation, data: Training, n_suggested: int) -> pd.
     return sheet.set_axis(data.y.index)
 
 
-def cells(data: Training, sheet: pd.DataFrame) -> tuple[Table, pd.DataFrame, dict[str, Column]]:
-    """Return the table without an earlier review's columns, its cells, and the new columns."""
-    earlier = review_columns(data.table, data.target).values()
-    kept = data.table.cells.iloc[:, [name not in earlier for name in data.table.names]]
-    added = {f"{data.target}_{name}": column for name, column in sheet.items()}
-    return replace(data.table, cells=kept), kept, added
+def columns(data: Training, sheet: pd.DataFrame) -> dict[str, Column]:
+    """Name the columns, as those of an earlier review if there was one."""
+    earlier = review_columns(data.table, data.target)
+    return named(
+        data.table, {kind: sheet[kind] for kind in REVIEW_COLUMNS}, earlier, f"{data.target}_"
+    )
 
 
 def summary(sheet: pd.DataFrame) -> str:
@@ -75,10 +76,7 @@ def refuse_to_lose_labels(data: Training, source: Path, output: Path | None) -> 
             _refuse_typed_guesses(table, target)
     except InputError:
         raise InputError(f"{output} exists, and may hold labels that you typed. {remedy}") from None
-    theirs, ours = (
-        label_texts(column).fillna("").reset_index(drop=True)
-        for column in (table.cells.iloc[:, table.names.index(target)], data.cells)
-    )
+    theirs, ours = (label_texts(cells).fillna("") for cells in (table.cells[target], data.cells))
     if typed := (~theirs.isin(["", "?"]) & (theirs != ours.reindex(theirs.index))).sum():
         raise InputError(
             f"{output} has labels that {source} lacks, in {typed:,} of its rows, and they would be "
@@ -90,7 +88,9 @@ def _refuse_typed_guesses(table: Table, target: str) -> None:
     """A reason begins with the guess that was written, so any other guess was typed."""
     if not (names := review_columns(table, target)).keys() >= {"guess", "reason"}:
         return
-    texts = table.data[[names["guess"], names["reason"], target]].apply(label_texts).fillna("")
+    wanted = names["guess"], names["reason"], target
+    texts = pd.DataFrame({name: label_texts(table.data[name]) for name in wanted})
+    texts = texts.fillna("").set_axis(table.data_rows)
     for row, guess, reason, label in texts[
         texts[names["reason"]].str.startswith(OPENING)
     ].itertuples():

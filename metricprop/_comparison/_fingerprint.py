@@ -20,7 +20,16 @@ from metricprop._host import SLOTS
 from metricprop._slots import HasSlots
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn")
-_NEVER_IN_A_FIT = {"_cli", "_comparison", "_experiments", "_io", "_model_file", "plot", "testing"}
+_NEVER_IN_A_FIT = {
+    "_cli",
+    "_comparison",
+    "_experiments",
+    "_io",
+    "_model_file",
+    "_writing",
+    "plot",
+    "testing",
+}
 
 
 @cache

@@ -1,6 +1,6 @@
 """The scikit-learn estimators, each of which holds the engine's result."""
 
-from metricprop._estimator._base import MetricEstimator, fitted, portable
+from metricprop._estimator._base import MetricEstimator, fitted, portable, remember
 from metricprop._estimator._classifier import MetricPropagation, scored_rows
 from metricprop._estimator._factories import Model, assemble, for_rows, fresh_copy, load, recipe
 from metricprop._estimator._regressor import MetricPropagationRegressor
@@ -17,5 +17,6 @@ __all__ = [
     "load",
     "portable",
     "recipe",
+    "remember",
     "scored_rows",
 ]

@@ -381,6 +381,11 @@ def fitted(model: MetricEstimator) -> tuple[Encoder, FitResult]:
     return model._encoder, replace(model._result, **public)  # noqa: SLF001 (the one way in)
 
 
+def remember(model: MetricEstimator, reading: dict[str, Any]) -> None:
+    """Have a fitted model keep how its file was read."""
+    model._encoder = replace(fitted(model)[0], reading=reading)  # noqa: SLF001
+
+
 def portable(model: Same) -> Same:
     """Return a copy with only what new rows need, to send to other processes."""
     encoder, result = fitted(model)

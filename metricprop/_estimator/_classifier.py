@@ -124,6 +124,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         classes, codes, weights = _preprocess.weigh_labels(
             classes, codes, sample_weight, self.class_weight
         )
+        _preprocess.check_order(X, sample_weight, "sample_weight")
         data = replace(data, y=codes, sample_weight=weights)
         if y is not None or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
             _preprocess.check_supervision(X, y, classes, data)
@@ -216,6 +217,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return the accuracy on the labelled rows of X."""
+        _preprocess.check_order(X, y)
         predicted = self.predict(X, affinity=affinity)
         labels = _preprocess.as_labels(y, len(predicted))
         known = scored_rows(self, labels)

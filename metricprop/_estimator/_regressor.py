@@ -61,7 +61,8 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         encoder, data = self._read(X, assembly, affinity, pairs, triplets)
         targets = _preprocess.read_targets(y, len(data.X), self.unlabeled)
         targets, weights = _preprocess.weigh_targets(targets, sample_weight)
-        _preprocess.check_target_is_no_feature(X, y)
+        _preprocess.check_target(X, y)
+        _preprocess.check_order(X, sample_weight, "sample_weight")
         data = replace(data, y=_preprocess.slices(targets), targets=targets, sample_weight=weights)
         scores = self._fit(X, encoder, data, assembly).scores
         self._estimates = np.column_stack([targets, np.zeros(len(targets))])
@@ -105,6 +106,7 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return R² on the labelled rows of X."""
+        _preprocess.check_order(X, y)
         predicted = self.predict(X, affinity=affinity)
         targets = _preprocess.read_targets(y, len(predicted), self.unlabeled)
         if not (known := ~np.isnan(targets)).any():

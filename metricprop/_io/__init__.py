@@ -1,45 +1,59 @@
-"""Reading and writing tables."""
+"""Reading tables."""
 
-from metricprop._io._columns import DOUBTFUL, MISSING, Column, as_text, text_of
-from metricprop._io._folder import (
-    Partition,
-    decoded,
-    is_parquet,
-    joined,
-    open_folder,
-    replaced,
-    write_batches,
+from metricprop._io._arff import ARFF, quote
+from metricprop._io._cells import (
+    Cells,
+    Column,
+    Uncomputed,
+    as_objects,
+    as_text,
+    is_text,
+    text_of,
+    without_point_zero,
 )
-from metricprop._io._options import ReadOptions
-from metricprop._io._parquet import as_cells
+from metricprop._io._folder import Partition, decoded, is_parquet, joined, open_folder
+from metricprop._io._gaps import is_error, is_gap, may_be_gap
+from metricprop._io._options import Habits, ReadOptions
+from metricprop._io._parquet import from_arrow
 from metricprop._io._read import open_table, read_table
-from metricprop._io._table import Table, distinct_names
+from metricprop._io._table import Sheet, Table, TextFile, distinct_names
 from metricprop._io._text import fold, note, tidy
-from metricprop._io._write import check_format, write_delimited, write_table
+from metricprop._io._values import decimal_mark, habits, values
+from metricprop._io._xlsx import numbered
 
 __all__ = [
-    "DOUBTFUL",
-    "MISSING",
+    "ARFF",
+    "Cells",
     "Column",
+    "Habits",
     "Partition",
     "ReadOptions",
+    "Sheet",
     "Table",
-    "as_cells",
+    "TextFile",
+    "Uncomputed",
+    "as_objects",
     "as_text",
-    "check_format",
+    "decimal_mark",
     "decoded",
     "distinct_names",
     "fold",
+    "from_arrow",
+    "habits",
+    "is_error",
+    "is_gap",
     "is_parquet",
+    "is_text",
     "joined",
+    "may_be_gap",
     "note",
+    "numbered",
     "open_folder",
     "open_table",
+    "quote",
     "read_table",
-    "replaced",
     "text_of",
     "tidy",
-    "write_batches",
-    "write_delimited",
-    "write_table",
+    "values",
+    "without_point_zero",
 ]

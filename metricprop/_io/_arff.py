@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from metricprop import _limits
 from metricprop._errors import DataWarning, InputError, suggest
-from metricprop._io._columns import text_of
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BARE = r"""[^\s,'"{}%][^\s,{}%]*+"""
@@ -29,7 +29,8 @@ _DATE_FIELDS = {
 }  # fmt: skip
 _CELLS_AT_ONCE = 500_000
 _MISSING = "?"
-_NOMINAL_ROWS = 8
+ARFF = {b"format": b"ARFF"}
+_LONG_WHOLE = re.compile(r"-?\d{16,}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,53 +45,29 @@ class _Attribute:
         """The token that a sparse row stands for by leaving this attribute out."""
         if self.kind == "numeric":
             return "0"
-        return _quote(self.categories[0]) if self.categories else _MISSING
+        return quote(self.categories[0]) if self.categories else _MISSING
 
 
-def read_arff(text: Iterable[str]) -> pd.DataFrame:
+def read_arff(text: Iterable[str]) -> pa.Table:
     """Read the lines of an ARFF file. Nominal attributes become categoricals."""
     lines = _content(text)
     attributes = _header(lines)
     rows = _rows(lines, attributes)
-    chunks: list[pd.DataFrame] = []
+    chunks = []
     size = max(1, _CELLS_AT_ONCE // len(attributes))
     while chunk := list(islice(rows, size)):
         numbers, tokens = zip(*chunk, strict=True)
         columns = zip(attributes, zip(*tokens, strict=True), strict=True)
-        chunks.append(pd.DataFrame({a.name: _column(a, cells, numbers) for a, cells in columns}))
+        chunks.append([_column(a, cells, numbers) for a, cells in columns])
     if not chunks:
         raise InputError("There are no rows after @data.")
-    return pd.concat(chunks, ignore_index=True)
+    joined = map(_joined, zip(*chunks, strict=True))
+    return pa.table([*joined], [a.name for a in attributes], metadata=ARFF)
 
 
-def arff_lines(frame: pd.DataFrame, relation: str) -> Iterator[str]:
-    """Yield the lines of a dense ARFF file."""
-    yield f"@relation {_quote(relation)}\n\n"
-    columns = []
-    for name, column in frame.items():
-        declaration, tokens = _tokens_of(column)
-        columns.append(tokens.where(column.notna(), _MISSING).tolist())
-        yield f"@attribute {_quote(str(name))} {declaration}\n"
-    yield "\n@data\n"
-    yield from (",".join(row) + "\n" for row in zip(*columns, strict=True))
-
-
-def _tokens_of(column: "pd.Series[Any]") -> tuple[str, "pd.Series[Any]"]:
-    if pd.api.types.is_bool_dtype(column):
-        column = column.astype("category")
-    values = column.astype(object)
-    if pd.api.types.is_numeric_dtype(column):
-        return "numeric", values.map(lambda value: str(value).removesuffix(".0"))
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return "date", values.map(lambda value: value.isoformat())
-    tokens = values.map(lambda value: _quote(text_of(value)))
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return "{" + ",".join(_quote(text_of(c)) for c in column.cat.categories) + "}", tokens
-    # Most of Weka cannot learn from strings, so text that repeats is nominal.
-    distinct = tokens[column.notna()].unique()
-    if column.count() >= max(_NOMINAL_ROWS, 2 * len(distinct)):
-        return "{" + ",".join(sorted(distinct)) + "}", tokens
-    return "string", tokens
+def _joined(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
+    mixed = len({chunk.type for chunk in chunks}) > 1
+    return pa.chunked_array([chunk.cast(pa.string()) if mixed else chunk for chunk in chunks])
 
 
 def _content(text: Iterable[str]) -> Iterator[tuple[int, str]]:
@@ -214,7 +191,7 @@ def _values(tokens: list[str], expected: int | None = None) -> list[str]:
             groups[-1].append(token)
     if len(groups) != expected == sum(map(len, groups)):
         return [token for group in groups for token in group]
-    values = [_quote(" ".join(map(_unquote, g))) if g[1:] else "".join(g) for g in groups]
+    values = [quote(" ".join(map(_unquote, g))) if g[1:] else "".join(g) for g in groups]
     return values if expected else [value for value in values if value]
 
 
@@ -244,7 +221,9 @@ def _column(attribute: _Attribute, tokens: Sequence[str], numbers: Sequence[int]
                 f"{attribute.kind} attribute {attribute.name!r}. "
                 f"{remedy or suggest(text, attribute.categories)}"
             )
-    return values.take(codes)
+    if attribute.kind == "numeric" and any(_LONG_WHOLE.fullmatch(text or "") for text in texts):
+        return pa.array(texts, pa.string()).take(codes)  # a float would round it
+    return pa.array(values, from_pandas=True).take(codes)
 
 
 def _convert(attribute: _Attribute, texts: list[str | None]) -> tuple[Any, str]:
@@ -283,7 +262,7 @@ def _unquote(token: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _quote(text: str) -> str:
+def quote(text: str) -> str:
     if re.fullmatch(r"[\w.+-]+", text):
         return text
     escaped = text.replace("\\", "\\\\").replace("'", "\\'")

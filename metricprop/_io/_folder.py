@@ -1,10 +1,9 @@
 """A folder of Parquet files as one table, which is read and written a batch at a time."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -13,11 +12,10 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from metricprop import _limits
-from metricprop._atomic import atomic_write
 from metricprop._errors import InputError
 from metricprop._io._options import ReadOptions
-from metricprop._io._parquet import as_cells
-from metricprop._io._table import Table, is_saved_index
+from metricprop._io._parquet import from_arrow
+from metricprop._io._table import SAVED_INDEX, Table
 from metricprop._io._text import note
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
@@ -47,11 +45,11 @@ class Partition:
 
     def tables(self, options: ReadOptions) -> Iterator[tuple[pa.Table, Table]]:
         """Yield its rows in batches, as they are stored and as cells. No rows are one batch."""
-        first = 1
+        before = 0
         for batch in self._batches():
-            cells = as_cells(self.with_keys(batch)).set_axis(range(first, first + len(batch)))
-            first += len(batch)
-            yield batch, Table(cells=cells, options=options)
+            table = from_arrow(self.with_keys(batch), options)
+            yield batch, replace(table, rows=table.rows + before, whole=False)
+            before += len(batch)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -129,23 +127,6 @@ def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(_value_type(column.type))
 
 
-def replaced(batch: pa.Table, place: int, column: pa.Array) -> pa.Table:
-    """Replace a column, and drop any note that would make pandas restore its old type."""
-    name, metadata = batch.column_names[place], dict(batch.schema.metadata or {})
-    if notes := batch.schema.pandas_metadata:
-        notes["columns"] = [entry for entry in notes["columns"] if entry["name"] != name]
-        metadata[b"pandas"] = json.dumps(notes)
-    return batch.set_column(place, name, column).replace_schema_metadata(metadata)
-
-
-def write_batches(batches: Iterator[pa.Table], path: Path) -> None:
-    """Write a file atomically."""
-    first = next(batches)
-    with atomic_write(path) as stream, pq.ParquetWriter(stream, first.schema) as writer:
-        for batch in chain([first], batches):
-            writer.write_table(batch)
-
-
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
@@ -179,7 +160,7 @@ def _partition(path: Path, folder: Path) -> Partition:
 def _check_columns(partitions: list[Partition]) -> None:
     """Hold each file against what most files have, so that the odd one is named."""
     kinds = [
-        {name: _kind(kind) for name, kind in p.types.items() if not is_saved_index(name)}
+        {name: _kind(kind) for name, kind in p.types.items() if not SAVED_INDEX.fullmatch(name)}
         | dict.fromkeys(p.keys, "text")
         for p in partitions
     ]

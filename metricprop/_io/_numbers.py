@@ -3,13 +3,17 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from metricprop._io._gaps import MISSING
 from metricprop._typing import Floats
 
+_CELLS_AT_ONCE = 50_000
 _CURRENCY = "[$€£¥₹]"
 
 
@@ -49,6 +53,27 @@ def read_numbers(texts: Sequence[str], decimal: str) -> Reading:
     shared = units.most_common(1)[0][0] if units else ""
     values = [value if unit in (shared, "") else np.nan for value, unit in parsed]
     return Reading(np.array(values, dtype=np.float64), shared)
+
+
+def plain_numbers(
+    columns: Sequence[pa.ChunkedArray], decimal: str | None, gaps: Collection[str]
+) -> list[Floats | None]:
+    """Read columns of text in bulk, with None for one that has more than plain numbers and gaps."""
+    if len(columns) == 1 or (columns and len(columns) * len(columns[0]) <= _CELLS_AT_ONCE):
+        texts = pa.chunked_array([c.cast(pa.large_string()).combine_chunks() for c in columns])
+        texts = pc.ascii_trim_whitespace(texts.combine_chunks())
+        texts = pc.if_else(pc.is_in(texts, pa.array([*MISSING, *gaps], texts.type)), None, texts)
+        if decimal != ".":
+            texts = pc.replace_substring(texts, ".", "?")
+            texts = pc.replace_substring(texts, ",", ".") if decimal else texts
+        try:
+            numbers = texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            return list(numbers.reshape(len(columns), -1))
+        except pa.ArrowInvalid:
+            if len(columns) == 1:
+                return [None]
+    halves = filter(None, (columns[: len(columns) // 2], columns[len(columns) // 2 :]))
+    return [found for half in halves for found in plain_numbers(half, decimal, gaps)]
 
 
 def proven_mark(columns: Iterable[Sequence[str]]) -> str | None:

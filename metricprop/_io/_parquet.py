@@ -1,18 +1,18 @@
 """Parquet files."""
 
-from typing import IO
-
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from metricprop import _limits
 from metricprop._errors import InputError
+from metricprop._io._options import ReadOptions
+from metricprop._io._table import Table
 
 _ROWS_AT_ONCE = 1024
 
 
-def read_parquet(data: bytes) -> pd.DataFrame:
+def read_parquet(data: bytes) -> pa.Table:
     """Return a file's columns, a saved index among them."""
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
@@ -27,20 +27,20 @@ def read_parquet(data: bytes) -> pd.DataFrame:
             batches.append(batch)
             size += sum(getattr(column, "indices", column).nbytes for column in batch.columns)
             _limits.check_file(size, "Unpacked, the file")
-        return as_cells(pa.Table.from_batches(batches, file.schema_arrow))
+        if not batches:
+            raise InputError("The table is empty. Export it again.")
+        return pa.Table.from_batches(batches, file.schema_arrow)
     except (InputError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError(f"The Parquet file is damaged ({error}). Export it again.") from error
 
 
-def as_cells(table: pa.Table) -> pd.DataFrame:
-    """Return Arrow's columns as those of a `Table`."""
-    plain = table.replace_schema_metadata()
-    cells: pd.DataFrame = plain.to_pandas(integer_object_nulls=True, use_threads=False)
-    return cells
-
-
-def write_parquet(frame: pd.DataFrame, stream: IO[bytes]) -> None:
-    """Write a frame whose columns each have one type."""
-    frame.to_parquet(stream, index=False)
+def from_arrow(stored: pa.Table, options: ReadOptions) -> Table:
+    """Return records as a table whose rows are numbered from 1."""
+    views = pa.types.is_string_view  # Arrow computes little on these
+    columns = [c.cast(pa.large_string()) if views(c.type) else c for c in stored.columns]
+    return Table(
+        headings=stored.column_names, columns=columns, source=stored.schema,
+        rows=pd.RangeIndex(1, len(stored) + 1), options=options,
+    )  # fmt: skip

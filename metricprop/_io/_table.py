@@ -1,117 +1,117 @@
-"""A table as its file holds it, and the values that its cells stand for."""
+"""A table as its file holds it: its cells, their names, and which of them are data."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from metricprop._errors import InputError, suggest
-from metricprop._io._columns import MISSING, Column, as_text, decimal_mark, interpret, text_of
+from metricprop._io._cells import Cells, distinct_texts
+from metricprop._io._footer import count_footer
 from metricprop._io._options import ReadOptions
 from metricprop._io._text import fold, note, tidy
 
-_SAVED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
-_NO_NAME = re.compile(rf"|Unnamed: \d+(\.\d+)?|{_SAVED_INDEX.pattern}")
-_TOTAL = re.compile(r"(grand )?(totals?|sum|average):?")
+SAVED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
+_NO_NAME = re.compile(r"Unnamed: \d+(\.\d+)?")
 
 
-@dataclass(frozen=True, kw_only=True)
+class TextFile(NamedTuple):
+    """A delimited file's separator, and whether it was anything but plain UTF-8."""
+
+    sep: str
+    marked: bool
+
+
+class Sheet(NamedTuple):
+    """A workbook's bytes, and the names in it of its main part and of the sheet that was read."""
+
+    workbook: bytes
+    main_part: str
+    part: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Table:
     """A file's cells, unchanged so that they can be written again.
 
     Attributes:
-        cells: Indexed by row number and named as in the file, where names may repeat or be empty.
+        headings: The columns' names as in the file, where they may repeat or be empty.
+        rows: Each row's number in the file.
         options: What the user said about the file.
-        sep: The separator of a delimited file.
-        encoding: The encoding of a delimited file.
+        source: What else the file says, for a writer of the same format.
+        header_row: The number of the row that has the headings, or 0.
+        places: Each column's position in the file's rows, where empty ones were left out.
+        empty_rows: The numbers of those that were left out.
+        whole: Whether it ends where the user's table does, unlike a batch.
     """
 
-    cells: pd.DataFrame
+    headings: list[str]
+    columns: list[Cells]
+    rows: "pd.Index[int]"
     options: ReadOptions
-    sep: str | None = None
-    encoding: str | None = None
+    source: "TextFile | Sheet | pa.Schema"
+    header_row: int = 0
+    places: Sequence[int] = ()
+    empty_rows: Sequence[int] = ()
+    whole: bool = True
 
     @cached_property
-    def names(self) -> list[str]:
-        """A distinct, tidy name for each column."""
-        return distinct_names(tidy(name) for name in self.cells.columns)
+    def cells(self) -> dict[str, Cells]:
+        """Each column under a distinct, tidy name."""
+        return dict(zip(distinct_names(map(tidy, self.headings)), self.columns, strict=True))
 
     @cached_property
-    def data(self) -> pd.DataFrame:
-        """The cells that are data, by `names`: no saved index, skipped row or row of totals."""
-        cells = self.cells.set_axis(self.names, axis=1)
-        for number in self.options.skip_rows:
-            if number not in cells.index:
-                raise InputError(f"--skip-row is {number}, which is not a row of the table.")
-        cells = cells.drop(index=list(self.options.skip_rows))
-        if _ends_in_totals(cells):
-            note(f"Row {cells.index[-1]} looks like a row of totals, and was not used.")
-            cells = cells.iloc[:-1]
-        unnamed = [name for name in self.names if _NO_NAME.fullmatch(name)]
-        for name in unnamed:
-            row_names = name == self.names[0] and as_text(cells[name], ()).is_unique
-            if not (row_names or is_saved_index(name)):
-                note(f"Column {self.names.index(name) + 1} has no name, and was not used.")
-        return cells.drop(columns=unnamed)
+    def data_rows(self) -> "pd.Index[int]":
+        """The rows but for those that the user skips, and totals and notes at the end."""
+        if absent := [number for number in self.options.skip_rows if number not in self.rows]:
+            raise InputError(f"--skip-row is {absent[0]}, which is not a row of the table.")
+        kept = np.flatnonzero(~self.rows.isin(self.options.skip_rows))
+        footer = self.whole and count_footer(self.columns, self.rows, kept, self.empty_rows)
+        return self.rows[kept[: len(kept) - footer]]
 
     @cached_property
-    def decimal(self) -> str | None:
-        """The file's decimal mark, where the user gave it or the numbers prove it."""
-        return self.options.decimal or decimal_mark(self.data)
+    def data(self) -> dict[str, Cells]:
+        """Those rows' cells, without a saved index or any other column that has no name."""
+        kept, data = np.flatnonzero(self.rows.isin(self.data_rows)), {}
+        for place, (name, cells) in enumerate(self.cells.items()):
+            cells = cells if len(kept) == len(cells) else cells.take(kept)
+            if _NO_NAME.fullmatch(name):
+                if place or len(distinct_texts(cells)[1]) <= len(kept):  # or it names the rows
+                    note(f"Column {place + 1} has no name, and was not used.")
+            elif not SAVED_INDEX.fullmatch(name):
+                data[name] = cells
+        return data
 
     def match(self, name: str) -> str | None:
         """Return the column of a name, in any letter case if only one fits."""
-        exact = tidy(name) in self.data.columns
-        found = self._by_fold.get(fold(name), [])
-        found = [c for c in found if self._given[c] == tidy(name)] if exact else found
-        if len(found) > 1:
-            raise InputError(f"{len(found)} columns are named {name!r}. Rename all but one.")
-        return tidy(name) if exact else found[0] if found else None
+        found = self._by_fold.get(fold(name), {})
+        names = [own for own, given in found.items() if given == tidy(name)] or list(found)
+        if len(names) > 1:
+            raise InputError(f"{len(names)} columns are named {name!r}. Rename all but one.")
+        return tidy(name) if tidy(name) in self.data else next(iter(names), None)
 
     def find(self, name: str) -> str:
         """Return the column of a name, or say what the columns are."""
         if (found := self.match(name)) is not None:
             return found
-        flag = "--sep" if self.sep and len(self.names) == 1 else "--header-row (0 if it has none)"
+        unsplit = isinstance(self.source, TextFile) and len(self.columns) == 1
         raise InputError(
-            f"There is no column {name!r}. {suggest(name, self.data.columns)} "
-            f"If those are not the file's columns, pass {flag}."
+            f"There is no column {name!r}. {suggest(name, self.data)} If those are not the file's "
+            f"columns, pass {'--sep' if unsplit else '--header-row (0 if it has none)'}."
         )
 
-    def values(
-        self, names: Sequence[str] | None = None, *, categorical: Iterable[str] = ()
-    ) -> pd.DataFrame:
-        """Return some columns, or all, as numbers, dates, truth values and text."""
-        forced = {*map(self.find, self.options.categorical), *categorical}
-        missing = MISSING.union(self.options.missing)
-
-        def read(cells: Column) -> Column:
-            if cells.name in forced and not isinstance(cells.dtype, pd.CategoricalDtype):
-                return as_text(cells, missing).astype("category")
-            # Without other evidence, 1.234 has a decimal point unless a comma could be expected.
-            plain = self.sep != ";" and not any("," in text_of(c) for c in cells.head(1000))
-            return interpret(cells, self.options, self.decimal or ("." if plain else None))
-
-        chosen = self.data.columns if names is None else names
-        return pd.DataFrame({name: read(self.data[name]) for name in chosen}, self.data.index)
-
     @cached_property
-    def _given(self) -> dict[str, str]:
-        return dict(zip(self.names, map(tidy, self.cells.columns), strict=True))
-
-    @cached_property
-    def _by_fold(self) -> dict[str, list[str]]:
-        groups: dict[str, list[str]] = {}
-        for name in self.data.columns:
-            groups.setdefault(fold(self._given[name]), []).append(name)
+    def _by_fold(self) -> dict[str, dict[str, str]]:
+        groups: dict[str, dict[str, str]] = {}
+        for name, heading in zip(self.cells, self.headings, strict=True):
+            if name in self.data:
+                groups.setdefault(fold(heading), {})[name] = tidy(heading)
         return groups
-
-
-def is_saved_index(name: str) -> bool:
-    """Say whether a column is the unnamed index of a pandas or Dask frame."""
-    return bool(_SAVED_INDEX.fullmatch(name))
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
@@ -127,13 +127,3 @@ def distinct_names(names: Iterable[str]) -> list[str]:
         taken.add(candidate)
         distinct.append(candidate)
     return distinct
-
-
-def _ends_in_totals(cells: pd.DataFrame) -> bool:
-    if len(cells) < 3:
-        return False
-    for position, cell in enumerate(cells.iloc[-1]):
-        if text := fold(text_of(cell)):
-            column = cells.iloc[:, position]
-            return bool(_TOTAL.fullmatch(text)) and bool((column == cell).sum() == 1)
-    return False

@@ -1,43 +1,44 @@
 """Excel workbooks."""
 
-import datetime
 import io
-import math
 import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
-from numbers import Number
 from typing import IO, Any
 
-import openpyxl
-import pandas as pd
-from openpyxl.cell import WriteOnlyCell
+from lxml import etree
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import column_index_from_string, get_column_letter, range_boundaries
 from openpyxl.utils.escape import unescape
 
 from metricprop import _limits
 from metricprop._errors import InputError, suggest
-from metricprop._io._columns import text_of
-from metricprop._io._layout import Row, is_blank
+from metricprop._io._cells import Uncomputed
+from metricprop._io._layout import Row, tabulate
+from metricprop._io._options import ReadOptions
+from metricprop._io._table import Sheet, Table
 from metricprop._io._text import fold, note
 
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS, _EXACT_INTEGER = 1_048_576, 16_384, 32_767, 10**15
-_NEEDS_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 _SAMPLE_ROWS = 50
+# openpyxl drops what marks text such as tile_x0100_ as no escape, so only these are taken for one.
+_ESCAPE = re.compile("_x(00[01][A-F]|005F)_")
 
 
-def read_xlsx(data: bytes, sheet: str | None, expected: Collection[str]) -> list[Row]:
-    """Return the rows of the named sheet, or of the first that holds the table."""
+def read_xlsx(data: bytes, options: ReadOptions, expected: Collection[str]) -> Table:
+    """Return the table of the named sheet, or of the first that holds one."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _limits.check_file(sum(m.file_size for m in archive.infolist()), "Unpacked, the file")
         with warnings.catch_warnings():
             # openpyxl reports the styles and extensions that it skips; only values matter here.
             warnings.filterwarnings("ignore", module="openpyxl")
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            with closing(book):
-                rows = list(_rows(_choose(book.worksheets, sheet, expected)))
+            (reader := ExcelReader(io.BytesIO(data), read_only=True, data_only=True)).read()
+            with closing(reader.wb):
+                sheet = _choose(reader.wb.worksheets, options.sheet, expected)
+                part = {s.name: link.target for s, link in reader.parser.find_sheets()}[sheet.title]
+                _complete(rows := dict(_rows(sheet)), reader.archive.open(part))
     except (InputError, MemoryError):
         raise
     except Exception as error:  # A damaged workbook can fail anywhere in the zip or XML layers.
@@ -45,28 +46,21 @@ def read_xlsx(data: bytes, sheet: str | None, expected: Collection[str]) -> list
             f"The file is not an xlsx workbook, or is damaged ({type(error).__name__}). "
             "Save it again as .xlsx or .csv."
         ) from error
-    width = max((len(cells) for _, cells in rows), default=0)
+    width = max(map(len, rows.values()), default=0)
     _limits.check_shape(len(rows), width)
-    return [(number, cells + [""] * (width - len(cells))) for number, cells in rows]
+    numbers = range(1, max(rows, default=0) + 1)
+    padded = ((n, rows[n] + [""] * (width - len(rows[n])) if n in rows else []) for n in numbers)
+    source = Sheet(data, reader.parser.workbook_part_name, part)
+    return tabulate(padded, len(rows), source, options, expected)
 
 
-def write_xlsx(frame: pd.DataFrame, stream: IO[bytes]) -> None:
-    """Write a workbook of one sheet, in which no text becomes a formula."""
-    if len(frame) >= _SHEET_ROWS or frame.shape[1] > _SHEET_COLUMNS:
-        raise InputError(
-            f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, too few for this "
-            "table. Write .csv or .parquet."
-        )
-    values = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
-    rows = [[_storable(value) for value in row] for row in (tuple(frame.columns), *values)]
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("Table")
-    for row in rows:
-        sheet.append([_text_cell(sheet, v) if isinstance(v, str) else v for v in row])
-    # Saved in memory first: openpyxl leaves its archive open if a write fails.
-    buffer = io.BytesIO()
-    book.save(buffer)
-    stream.write(buffer.getbuffer())
+def numbered(elements: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+    """Number a sheet's rows, or a row's cells, from 1. One without an address follows the last."""
+    number = 0
+    for element in elements:
+        letters = (address := element.get("r", str(number + 1))).rstrip("0123456789")
+        number = column_index_from_string(letters) if letters else int(address)
+        yield number, element
 
 
 def _choose(sheets: list[Any], name: str | None, expected: Collection[str]) -> Any:
@@ -94,10 +88,10 @@ def _rows(sheet: Any, last: int | None = None) -> Iterator[Row]:
     count = 0
     source: Iterable[Any] = sheet.iter_rows(max_row=last, values_only=True)
     for number, values in enumerate(source, 1):
-        if number > _SHEET_ROWS:
+        if number > _limits.SHEET_ROWS:
             raise ValueError("more rows than a sheet can hold")
-        cells = ["" if v is None else unescape(v) if isinstance(v, str) else v for v in values]
-        while cells and is_blank(cells[-1]):
+        cells = ["" if v is None else _unescaped(v) if isinstance(v, str) else v for v in values]
+        while cells and cells[-1] == "":
             cells.pop()
         if cells:
             count += 1
@@ -105,30 +99,48 @@ def _rows(sheet: Any, last: int | None = None) -> Iterator[Row]:
             yield number, cells
 
 
-def _storable(value: Any) -> Any:
-    """Return a value that a cell can hold without loss, which may be its text."""
-    if value is None or isinstance(value, bool | datetime.timedelta):
-        return value
-    if isinstance(value, datetime.date | datetime.time):
-        fits = getattr(value, "tzinfo", None) is None and getattr(value, "year", 1900) >= 1900
-        return value if fits else value.isoformat()
-    if isinstance(value, int | float):
-        fits = abs(value) < _EXACT_INTEGER if isinstance(value, int) else math.isfinite(value)
-        return value if fits else str(value)
-    if isinstance(value, Number):
-        return value
-    text = _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text_of(value))
-    if len(text) > _CELL_CHARACTERS:
-        raise InputError(
-            f"A cell holds {_CELL_CHARACTERS:,} characters, too few for {text[:20]!r}... "
-            "Write .csv or .parquet."
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text)
+
+
+def _complete(rows: dict[int, list[Any]], xml: IO[bytes]) -> None:
+    """Add to the values what openpyxl does not tell: merged, hidden and uncomputed cells."""
+    hidden, uncomputed, merged = [], [], []
+
+    def put(row: int, column: int, cell: object) -> None:
+        cells = rows.setdefault(row, [])
+        cells += [""] * (column - len(cells))
+        cells[column - 1] = cell
+
+    parsing = etree.iterparse(xml, tag="{*}row", resolve_entities=False)
+    for number, row in numbered(element for _, element in parsing):
+        hidden += [number] * (row.get("hidden") in ("1", "true") and number in rows)
+        special = row.find(".//{*}f") is not None or row.find(".//{*}r") is not None
+        for column, cell in numbered(row.iterfind("{*}c") if special else ()):
+            stored = cell.findtext("{*}v")
+            if runs := cell.findall("{*}is/{*}r/{*}t"):  # each is escaped on its own
+                put(number, column, "".join(unescape(run.text or "") for run in runs))
+            elif cell.find("{*}f") is not None and not (
+                stored or (stored, cell.get("t")) == ("", "str")
+            ):
+                put(number, column, Uncomputed())
+                uncomputed.append(f"{get_column_letter(column)}{number}")
+        row.clear()
+    for address in (element.get("ref") for element in parsing.root.iterfind("*/{*}mergeCell")):
+        column, top, _, bottom = range_boundaries(address)
+        if (value := rows.get(top, [])[column - 1 : column]) not in ([], [""]):
+            for number in filter(rows.__contains__, range(top + 1, bottom + 1)):
+                put(number, column, value[0])
+                merged.append(address)
+    if merged:
+        note(f"Merged cells, such as {merged[0]}, count for each of their rows.")
+    if hidden:
+        note(
+            f"Hidden rows were read like the others: {len(hidden):,}, first row {hidden[0]}. "
+            "--skip-row leaves one out."
         )
-    return text or None
-
-
-def _text_cell(sheet: Any, text: str) -> Any:
-    cell = WriteOnlyCell(sheet, text)
-    cell.data_type = "s"
-    if text.startswith(("=", "+", "-", "@")):
-        cell.quotePrefix = True  # It then stays text when it is edited, too.
-    return cell
+    if uncomputed:
+        note(
+            f"Formulas with no stored value were read as empty: {len(uncomputed):,}, first "
+            f"{uncomputed[0]}. Open the workbook in a spreadsheet program, and save it again."
+        )

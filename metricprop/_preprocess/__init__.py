@@ -5,7 +5,7 @@ from metricprop._preprocess._encoder import Encoder, fit_encoder
 from metricprop._preprocess._labels import as_labels, encode_labels, labeled_mask
 from metricprop._preprocess._side import check_pairs, check_triplets
 from metricprop._preprocess._sparse import Reduction
-from metricprop._preprocess._supervision import check_supervision, check_target_is_no_feature
+from metricprop._preprocess._supervision import check_order, check_supervision, check_target
 from metricprop._preprocess._targets import read_targets, slices, strata, weigh_targets
 from metricprop._preprocess._weights import weigh_labels
 
@@ -15,9 +15,10 @@ __all__ = [
     "Reduction",
     "as_labels",
     "as_table",
+    "check_order",
     "check_pairs",
     "check_supervision",
-    "check_target_is_no_feature",
+    "check_target",
     "check_triplets",
     "encode_labels",
     "fit_encoder",

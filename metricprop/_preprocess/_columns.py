@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -19,8 +20,10 @@ _DATES = ("datetime64", "datetime", "date", "period")
 _FEW, _MANY = 20, 100
 _ENOUGH_ROWS = 8  # to tell an identifier from chance
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_WHOLE = re.compile(r"(-?)0*(\d+)([.,]0+)?")
 _IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_])?id|id[\W_].*|index|row|(row|record|serial)[\W_]?(no\.?|num|number))"
+    r"(?i:(.*[\W_])?id|id[\W_].*|index|row|(row|record|serial)[\W_]?(no\.?|num|number)"
+    r"|row[\W_]?names?)"
     r"|.*[a-z]I[dD]|#|Unnamed: 0"
 )
 
@@ -36,6 +39,7 @@ class Column:
     name: str
     kind: Literal["number", "date", "category", "ignored"] = "number"
     categories: tuple[str, ...] = ()
+    empty: bool = False  # in the fit
 
     @property
     def width(self) -> int:
@@ -48,9 +52,11 @@ class Column:
         if self.kind == "category":
             codes, texts = _distinct(self.name, values)
             places = {category: place for place, category in enumerate(self.categories)}
-            hot = np.array([places.get(text, -1) for text in texts])[:, None] == np.arange(
-                self.width
-            )
+            # A code may have become a float on the way, or have lost its leading zeros.
+            wholes = Counter(map(_code, places))
+            by_code = {_code(c): place for c, place in places.items() if wholes[_code(c)] == 1}
+            found = [places.get(text, by_code.get(_code(text), -1)) for text in texts]
+            hot = np.array(found)[:, None] == np.arange(self.width)
             return np.vstack([hot, np.full(self.width, np.nan)])[codes]
         if values.isna().all():
             return np.full((len(values), 1), np.nan)
@@ -118,12 +124,37 @@ def plain_numbers(table: pd.DataFrame) -> tuple[Mask, Floats]:
 def describe_all(names: list[str], table: pd.DataFrame, *, screen: bool) -> tuple[Column, ...]:
     """Decide what the columns are, from the fitted rows. `screen` looks for identifiers."""
     plain, numbers = plain_numbers(table.head(_ENOUGH_ROWS))
-    plain &= (np.abs(np.diff(numbers, axis=0) - 1) > 0).any(axis=0)  # it does not count the rows
+    plain &= (np.diff(numbers, axis=0) <= 0).any(axis=0)  # it does not count the rows
     return tuple(
         Column(name=name) if plain[f] and not _IDENTIFIER.fullmatch(name)
         else _describe(name, table.iloc[:, f], screen=screen)
         for f, name in enumerate(names)
     )  # fmt: skip
+
+
+def without_late_values(table: Any, columns: tuple[Column, ...]) -> Any:
+    """Blank the columns that were empty in the fit, and report those that no longer are."""
+    for f in (f for f, column in enumerate(columns) if column.empty and not sparse.issparse(table)):
+        table = pd.DataFrame(table).copy(deep=False)
+        if (_distinct(columns[f].name, table.iloc[:, f])[0] >= 0).any():
+            _warn(
+                f"The column {columns[f].name!r} was empty in the fit, so its values are ignored."
+            )
+        table.isetitem(f, np.full(len(table), np.nan))
+    return table
+
+
+def with_empty_marked(columns: tuple[Column, ...], raw: Floats) -> tuple[Column, ...]:
+    """Say of each column whether its features have no value."""
+    gaps = np.split(np.isnan(raw).all(axis=0), np.cumsum([column.width for column in columns]))
+    return tuple(
+        replace(column, empty=True) if column.kind != "ignored" and own.all() else column
+        for column, own in zip(columns, gaps, strict=False)
+    )
+
+
+def _code(text: str) -> str:
+    return match[1] + match[2] if (match := _WHOLE.fullmatch(text)) else text
 
 
 def _describe(name: str, values: "pd.Series[Any]", *, screen: bool) -> Column:
@@ -169,7 +200,8 @@ def _identifies(name: str, values: "pd.Series[Any]") -> bool:
     if _IDENTIFIER.fullmatch(name) and 2 * len(np.unique(numbers)) > len(numbers):
         _warn(f"The column {name!r} is an identifier, so it is ignored. To use it, rename it.")
         return True
-    if len(numbers) > _FEW and (numbers[1:] == numbers[:-1] + 1).all():
+    steps = np.diff(numbers)  # some rows may have been removed since they were counted
+    if len(numbers) > _FEW and (steps > 0).all() and np.median(steps) == 1:
         _warn(f"The column {name!r} counts the rows, and is used. If it is an identifier, drop it.")
     return False
 

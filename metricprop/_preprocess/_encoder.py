@@ -1,7 +1,8 @@
 """Fills gaps and scales features, by rules that are plain arrays."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,15 @@ from scipy import sparse
 
 from metricprop._errors import InputError, RowError, suggest
 from metricprop._limits import IN_PARTS, check_memory
-from metricprop._preprocess._columns import Column, as_table, describe_all, plain_numbers
+from metricprop._preprocess._columns import (
+    Column,
+    as_table,
+    describe_all,
+    plain_numbers,
+    with_empty_marked,
+    without_late_values,
+)
+from metricprop._preprocess._rounding import NOISE, without_rounding_noise
 from metricprop._preprocess._sparse import Reduction, as_sparse, fit_reduction
 from metricprop._preprocess._units import share_a_unit
 from metricprop._typing import Floats, Ints, Sparse
@@ -31,6 +40,7 @@ class Encoder:
         fill: What stands in for each feature's gaps; empty if gaps are refused.
         variances: Each feature's variance over the fitted rows.
         shared: Whether all features have one factor, because they share a unit.
+        reading: How the command line read the fitted file, for it to read new ones alike.
     """
 
     columns: tuple[Column, ...]
@@ -43,6 +53,7 @@ class Encoder:
     variances: Floats
     shared: bool = False
     reduction: Reduction | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
@@ -77,6 +88,7 @@ class Encoder:
             )
         if self.reduction:
             table = self.reduction(table if sparse.issparse(table) else _sparse_numbers(table))
+        table = without_late_values(table, self.columns)
         return _filled(_read(table, self.columns, allow_gaps=bool(len(self.fill))), self.fill)
 
     def scale(self, raw: Floats) -> Floats:
@@ -93,7 +105,7 @@ class Encoder:
             numbered = all(position in table.columns for position in range(table.shape[1]))
             return table.sort_index(axis=1) if numbered else table
         names = dict.fromkeys(map(str, table.columns))
-        missing = [c.name for c in self.columns if c.width and c.name not in names]
+        missing = [c.name for c in self.columns if c.width and not c.empty and c.name not in names]
         if missing and _names(table) is None:
             return table
         if missing:
@@ -131,6 +143,7 @@ def fit_encoder(X: object, mode: str | None) -> tuple[Encoder, Floats]:
     raw, none = _read(table, columns, allow_gaps=mode is not None), np.empty((0, 0))
     fill, low, factor, knots, ranks = np.empty(0), np.zeros(width), np.ones(width), none, none
     if mode is not None:
+        columns, raw = with_empty_marked(columns, raw), without_rounding_noise(raw)
         fill = _fill(raw, columns)
         raw = _filled(raw, fill)
         low, span = raw.min(axis=0), np.ptp(raw, axis=0)
@@ -234,8 +247,9 @@ def _quantiles(raw: Floats) -> tuple[Floats, Floats]:
     knots = ordered[:, np.linspace(0, count - 1, min(count, _KNOTS)).round().astype(int)]
     ranks = np.array(
         [
-            values.searchsorted(places, "left") + values.searchsorted(places, "right")
-            for values, places in zip(ordered, knots, strict=True)
+            values.searchsorted(places - slack, "left")
+            + values.searchsorted(places + slack, "right")
+            for values, places, slack in zip(ordered, knots, NOISE * np.abs(knots), strict=True)
         ]
     )
     ranks -= ranks[:, :1]

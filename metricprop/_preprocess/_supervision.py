@@ -1,6 +1,7 @@
 """Checks that there is something to learn from."""
 
 import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -28,15 +29,30 @@ def check_supervision(X: Any, y: Any, classes: NDArray[Any], data: Data) -> None
             DataWarning,
             stacklevel=3,
         )
-    check_target_is_no_feature(X, y)
+    check_target(X, y)
 
 
-def check_target_is_no_feature(X: Any, y: Any) -> None:
-    """Warn if y is still a column of X."""
+def check_target(X: Any, y: Any) -> None:
+    """Warn if y is still a column of X, or has X's rows in another order."""
+    check_order(X, y)
     named = isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.name in X.columns
     if named and y.equals(X[y.name]):
         warnings.warn(
             f"The column {y.name!r} of X is the target itself. Drop it from X.",
             DataWarning,
             stacklevel=4,
+        )
+
+
+def check_order(X: Any, y: Any, name: str = "y") -> None:
+    """Warn if two indexes name the same rows in different orders. Either pairing may be meant."""
+    if not (isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame)):
+        return
+    if not X.index.equals(y.index) and Counter(X.index) == Counter(y.index):
+        warnings.warn(
+            f"X and {name} have the same index in different orders, and are paired by position. "
+            f"To pair them by index, pass {name}.loc[X.index], and else "
+            f"{name}.to_numpy().",
+            DataWarning,
+            stacklevel=5,
         )

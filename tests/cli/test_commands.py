@@ -16,7 +16,8 @@ from sklearn.preprocessing import minmax_scale
 
 import metricprop as mp
 from metricprop._cli import app
-from metricprop._io import read_table
+from metricprop._io import ReadOptions, open_table, read_table
+from metricprop._writing import write_table
 from metricprop.model_selection import LabeledKFold
 
 pytestmark = pytest.mark.filterwarnings("always::metricprop.DataWarning")
@@ -87,9 +88,7 @@ def test_label_agrees_with_the_library(run):
 @pytest.mark.parametrize("first", [".csv", ".tsv", ".arff", ".xlsx", ".parquet"])
 @pytest.mark.parametrize("second", [".csv", ".arff", ".xlsx", ".parquet"])
 def test_any_format_to_any_other(run, first, second):
-    from metricprop._io._write import write_table
-
-    write_table(read_table("trees.csv"), f"in{first}")
+    write_table(open_table("trees.csv", ReadOptions()), {}, f"in{first}")
     run(f"label in{first} -t species -o out{second} --recipe euclidean --drop code,soil")
     out = read_table(f"out{second}")
     assert out["Species"].tolist() == TRUTH
@@ -144,7 +143,7 @@ def test_an_earlier_result_is_kept_but_not_learned_from(run):
     run("label trees.csv -t species -o out.csv")
     result = run("label out.csv -t species")
     assert "'Species_filled' is the result of an earlier run" in result.err
-    assert parse(result.out)[0][-2:] == ["Species_confidence.1", "Species_filled.1"]
+    assert result.out == Path("out.csv").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("marker", ["-1", "unknown", "none"])
@@ -339,7 +338,7 @@ def test_ctrl_c_ends_quietly_and_keeps_the_old_output(run, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: signal.raise_signal(signal.SIGINT))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        assert run("label trees.csv -t species -o out.csv", status=130).err == ""
+        assert run("label trees.csv -t species -o out.csv --force", status=130).err == ""
     finally:
         signal.signal(signal.SIGINT, previous)
     assert Path("out.csv").read_text() == "old"

@@ -32,8 +32,8 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 """
 EXPECTED = {
     "large.csv": "larger than the limit of 1,024 MiB",
-    "wide.csv": "20,001 columns, and the limit is 20,000",
-    "wide.arff": "20,001 columns, and the limit is 20,000",
+    "wide.csv": "100,001 columns, and the limit is 100,000",
+    "wide.arff": "100,001 columns, and the limit is 100,000",
     "line.csv": "longer than the limit of 4,194,304 characters",
     "cells.csv": "limit of 100,000,000 cells",
     "cells.arff": "limit of 100,000,000 cells",
@@ -71,7 +71,7 @@ def refusals(tmp_path_factory):
     (folder / "cells.arff").write_text("".join(attributes[:1000]) + "@data\n" + "{}\n" * 100_001)
     nothing = pa.nulls(1_000_001, pa.int8())
     pq.write_table(pa.table(dict.fromkeys(names[:100], nothing)), folder / "cells.parquet")
-    (folder / "packed.xlsx").write_bytes(archive_claiming({"sheet.xml": 2**30 + 1}))
+    (folder / "packed.xlsx").write_bytes(archive_claiming({"[Content_Types].xml": 2**30 + 1}))
     huge = {"model.json": 2, "a.npy": 2**31, "b.npy": 2**31 + 1}
     (folder / "arrays.model").write_bytes(archive_claiming(huge))
     with zipfile.ZipFile(folder / "text.model", "w", zipfile.ZIP_DEFLATED) as archive:

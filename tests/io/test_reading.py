@@ -144,7 +144,7 @@ def test_same_values_with_a_warning(read, name):
         (["12 %", "3.5%"], [12, 3.5]),
         (["1", "NA", "?", "n/a", "-", "None", "NULL", "#DIV/0!", "."], [1, *[None] * 8]),
         (["0.1", "0.30000000000000004", "-inf"], [0.1, 0.1 + 0.2, -np.inf]),
-        (["none", "soft", "-", "NA", "?"], ["none", "soft", "-", None, None]),
+        (["none", "soft", "-", "N/A", "?"], ["none", "soft", "-", None, None]),
         (["1st", "2nd", "3rd"], ["1st", "2nd", "3rd"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["9:30", "14:00:05"], [pd.Timedelta(minutes=570), pd.Timedelta(seconds=50405)]),
@@ -228,7 +228,7 @@ def test_a_header_with_a_gap_is_still_the_header(read):
 def test_names_match_in_any_case_unless_that_is_ambiguous(tmp_path):
     (tmp_path / "t.csv").write_text(" Kind ,x,X,y,y,y.1\n1,2,3,4,5,6\n")
     table = open_table(tmp_path / "t.csv", ReadOptions())
-    assert table.names == ["Kind", "x", "X", "y", "y.2", "y.1"]
+    assert list(table.cells) == ["Kind", "x", "X", "y", "y.2", "y.1"]
     assert [table.find(name) for name in ("KIND", "x", "X")] == ["Kind", "x", "X"]
     with pytest.raises(InputError, match="2 columns are named 'y'"):
         table.find("y")
@@ -251,9 +251,10 @@ def test_names_match_in_any_case_unless_that_is_ambiguous(tmp_path):
         (CLEAN, {"decimal": ";"}, "--decimal must be"),
         (CLEAN, {"header_row": 9}, "--header-row is 9"),
         (CLEAN, {"skip_rows": [9]}, "--skip-row is 9"),
-        (gzip.compress(CLEAN.encode(), mtime=0), {}, "gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "cannot be unpacked"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", {}, "Save it as .xlsx"),
-        (b"PK\x03\x04 cut short", {}, "not an xlsx workbook, or is damaged"),
+        (b"PK\x03\x04 cut short", {}, "cannot be unpacked"),
+        (b"PK\x03\x04 [Content_Types].xml", {}, "not an xlsx workbook, or is damaged"),
         (b"PAR1\0 cut short", {}, "Parquet file is damaged"),
     ],
     ids=lambda value: str(value)[:20].encode("ascii", "ignore").hex()[:12],
@@ -308,3 +309,42 @@ def test_read_table_takes_the_flags_as_parameters(tmp_path):
     assert table["id"].tolist() == ["07", "08"]
     np.testing.assert_array_equal(table["größe"], [1.5, np.nan])
     assert table["seen"].tolist() == [pd.Timestamp(2024, 2, 1), pd.Timestamp(2024, 2, 3)]
+
+
+@pytest.mark.parametrize("gap", ["-999", "-999.0", "-9.99e2"])
+def test_a_number_marks_a_gap_however_it_is_written(column, tmp_path, gap):
+    assert column("1.5", "-999.0", "-999", "-999.00", missing=gap) == [1.5, None, None, None]
+    assert column("1,5", "-999,0", missing=gap) == [1.5, None]
+    assert column("a", "-999.0", "b", missing=gap) == ["a", None, "b"]
+    stored = {"f": np.float32([1, -999]), "i": [1, -999], "c": pd.Categorical(["1", "-999"])}
+    pd.DataFrame(stored).to_parquet(tmp_path / "t.parquet")
+    assert rows(read_table(tmp_path / "t.parquet", missing=gap)) == [[1, 1, "1"], [None] * 3]
+
+
+def test_na_among_words_is_a_gap_with_a_warning_or_a_category_by_a_flag(column):
+    with pytest.warns(DataWarning, match="'NA' was read as a gap in 'x'"):
+        assert column("EU", "NA") == ["EU", None]
+    assert column("EU", "NA", "?", categorical="x") == ["EU", "NA", None]
+    assert column("EU", "NA", categorical="x", missing="NA") == ["EU", None]
+    assert column("1", "NA", categorical="x") == ["1", None]
+
+
+@pytest.mark.parametrize("form", ["16-Mar-{}", "16/03/{}", "Mar 16, {}", "16.03.{} 10:00"])
+def test_years_of_two_digits_keep_their_order(column, form):
+    def years(*short, **options):
+        return [day.year for day in column(*map(form.format, short), **options)]
+
+    with pytest.warns(DataWarning, match="Row 2, column 'x'.* in 1959.*--last-year"):
+        assert years(59, 72, 98) == [1959, 1972, 1998]
+    with pytest.warns(DataWarning, match="--last-year"):
+        assert years(20, 45, 65) == [2020, 2045, 2065]
+    assert years(98, 12) == [1998, 2012]
+    assert years(20, 45, last_year=1999) == [1920, 1945]
+
+
+def test_a_wide_table_is_read_as_pandas_reads_it(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 5000))).add_prefix("g")
+    frame = frame.mask(frame > 2).assign(g7="up", g2500="down")
+    for sep, decimal_mark in (",", "."), (";", ","):
+        frame.to_csv(tmp_path / "t.csv", sep=sep, decimal=decimal_mark, index=False)
+        pd.testing.assert_frame_equal(read_table(tmp_path / "t.csv"), frame, check_dtype=False)

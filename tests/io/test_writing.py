@@ -10,16 +10,15 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metricprop import DataWarning, InputError, MetricPropError
 from metricprop._atomic import atomic_write
-from metricprop._io import read_table
-from metricprop._io._options import ReadOptions
-from metricprop._io._read import open_table
-from metricprop._io._write import write_delimited, write_table
+from metricprop._io import ReadOptions, as_objects, from_arrow, open_table, read_table
+from metricprop._writing import write_delimited, write_table
 
 TEXT = st.text(st.sampled_from("ab é碧'\"\\,;|\t\n\r%{}?=@&<"), max_size=6).map("w{}z".format)
 ROW = st.tuples(
@@ -30,6 +29,14 @@ ROW = st.tuples(
     st.none() | st.dates(pd.Timestamp(1901, 1, 1).date(), pd.Timestamp(2200, 1, 1).date()),
 )
 FORMULAS = ["=1+1", "@SUM(A1)", "-2+3+cmd|' /C calc'!A0"]
+
+
+def as_table(frame):
+    return from_arrow(pa.Table.from_pandas(frame, preserve_index=False), ReadOptions())
+
+
+def write_frame(frame, path):
+    write_table(as_table(frame), {}, path)
 
 
 def cells(frame):
@@ -43,7 +50,7 @@ def test_values_survive_a_round_trip(tmp_path_factory, suffix, rows):
     path = tmp_path_factory.mktemp("trip") / f"t{suffix}"
     frame = pd.DataFrame(rows, columns=["n", "x", "a text", "flag", "day"])
     frame["day"] = pd.to_datetime(frame["day"])
-    write_table(frame, path)
+    write_frame(frame, path)
     found = read_table(path)
     if suffix == ".arff":  # It has no truth values.
         found["flag"] = found["flag"].astype(object).map({"True": True, "False": False})
@@ -59,34 +66,36 @@ def test_values_survive_a_round_trip(tmp_path_factory, suffix, rows):
 @given(rows=st.lists(st.lists(TEXT, min_size=2, max_size=2), min_size=1, max_size=4))
 def test_text_survives_to_the_character(tmp_path_factory, suffix, rows):
     path = tmp_path_factory.mktemp("trip") / f"t{suffix}"
-    write_table(pd.DataFrame(rows, columns=["a", "b"]), path)
-    assert cells(open_table(path, ReadOptions()).cells) == rows
+    write_frame(pd.DataFrame(rows, columns=["a", "b"]), path)
+    assert (
+        np.transpose([*map(as_objects, open_table(path, ReadOptions()).columns)]).tolist() == rows
+    )
 
 
 def test_codes_stay_text_and_numbers_become_numbers(tmp_path):
     (tmp_path / "in.csv").write_text("zip,card,n,x\n007,12345678901234567,3,1.50\n12,1,,2\n")
     table = open_table(tmp_path / "in.csv", ReadOptions())
     expected = [["007", "12345678901234567", 3, 1.5], ["12", "1", None, 2]]
-    write_table(table.cells, tmp_path / "out.xlsx")
+    write_table(table, {}, tmp_path / "out.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
     assert [list(row) for row in sheet.iter_rows(min_row=2, values_only=True)] == expected
-    write_table(table.cells, tmp_path / "out.parquet")
+    write_table(table, {}, tmp_path / "out.parquet")
     assert cells(pd.read_parquet(tmp_path / "out.parquet")) == expected
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".arff", ".xlsx"])
 def test_a_list_is_written_in_full(tmp_path, suffix):
-    write_table(pd.DataFrame({"a": [np.arange(2000)] * 8, "b": 1}), tmp_path / f"t{suffix}")
+    write_frame(pd.DataFrame({"a": [np.arange(2000)] * 8, "b": 1}), tmp_path / f"t{suffix}")
     assert set(read_table(tmp_path / f"t{suffix}")["a"]) == {str(list(range(2000)))}
 
 
 def test_repeated_text_is_nominal_in_arff(tmp_path):
-    write_table(pd.DataFrame({"a": ["y", "x", None] * 4}), tmp_path / "t.arff")
+    write_frame(pd.DataFrame({"a": ["y", "x", None] * 4}), tmp_path / "t.arff")
     assert "@attribute a {x,y}" in (tmp_path / "t.arff").read_text()
 
 
 def test_text_never_becomes_a_formula_in_a_workbook(tmp_path):
-    write_table(pd.DataFrame({"=A1": [*FORMULAS, "#N/A"]}), tmp_path / "t.xlsx")
+    write_frame(pd.DataFrame({"=A1": [*FORMULAS, "#N/A"]}), tmp_path / "t.xlsx")
     column = openpyxl.load_workbook(tmp_path / "t.xlsx").active["A"]
     assert [cell.value for cell in column] == ["=A1", *FORMULAS, "#N/A"]
     assert {cell.data_type for cell in column} == {"s"}
@@ -95,7 +104,7 @@ def test_text_never_becomes_a_formula_in_a_workbook(tmp_path):
 def test_a_formula_in_csv_is_reported_or_escaped():
     def written(**options):
         stream = io.BytesIO()
-        write_delimited(pd.DataFrame({"a": [*FORMULAS, "-1.5"]}), stream, **options)
+        write_delimited(as_table(pd.DataFrame({"a": [*FORMULAS, "-1.5"]})), stream, **options)
         return [row[0] for row in csv.reader(stream.getvalue().decode().splitlines())][1:]
 
     with pytest.warns(DataWarning, match="--escape-formulas"):
@@ -105,9 +114,9 @@ def test_a_formula_in_csv_is_reported_or_escaped():
 
 def test_what_a_format_cannot_hold_is_refused(tmp_path):
     with pytest.raises(InputError, match="32,767 characters"):
-        write_table(pd.DataFrame({"a": ["x" * 40_000]}), tmp_path / "t.xlsx")
+        write_frame(pd.DataFrame({"a": ["x" * 40_000]}), tmp_path / "t.xlsx")
     with pytest.raises(InputError, match=r"Cannot write a \.xls table"):
-        write_table(pd.DataFrame({"a": [1]}), tmp_path / "t.xls")
+        write_frame(pd.DataFrame({"a": [1]}), tmp_path / "t.xls")
     assert not list(tmp_path.iterdir())
 
 
@@ -163,7 +172,7 @@ def test_a_full_disk_is_a_clear_error_and_keeps_the_old_file(old, monkeypatch):
 def test_every_format_reports_a_full_disk(tmp_path, suffix):
     (tmp_path / f"t{suffix}").symlink_to("/dev/full")
     with pytest.raises(MetricPropError, match="the disk is full"):
-        write_table(pd.DataFrame({"a": range(3000)}), tmp_path / f"t{suffix}")
+        write_frame(pd.DataFrame({"a": range(3000)}), tmp_path / f"t{suffix}")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs modes and links")

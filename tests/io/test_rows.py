@@ -1,0 +1,98 @@
+"""No row is lost, invented or shifted without a word."""
+
+import pandas as pd
+import pytest
+
+from metricprop import DataWarning, InputError, read_table
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+HEAD = "site,depth,count,kind\n"
+BODY = [f"s{row},{row}.5,{row % 3},{'ash' * (row < 4)}\n" for row in range(8)]
+CLEAN = HEAD + "".join(BODY)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "t.csv").write_text(text, "utf-8")
+        return read_table(tmp_path / "t.csv", **options)
+
+    return read
+
+
+def test_backticks_in_a_cell_are_text(read):
+    text = CLEAN.replace("s1,", '"see\n```\ncode\n```",').replace("s5,", "```s5,")
+    sites = read(text).site
+    assert (len(sites), sites[1], sites[5]) == (8, "see ``` code ```", "```s5")
+
+
+def test_two_stray_quotes_are_named(read):
+    with pytest.raises(InputError, match="Row 3 opens a quote that joins the rows up to 7"):
+        read(CLEAN.replace("s1,", '"s1,').replace("s5,", '"s5,'))
+    with pytest.warns(DataWarning, match="Row 3 opens a quote that joins the rows up to 7"):
+        read(CLEAN.replace("s1,", '"s1,').replace("s5,", 's5",'))
+    assert read(CLEAN.replace("s1,", '5" pipe,')).site[1] == '5" pipe'
+    assert len(read(CLEAN.replace("s1,", '"one, two\nthree, four",'))) == 8
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "\nSource: the survey,,,\n",
+        "Measured in spring,,,\n",
+        "Source: the survey, spring,,\n",
+        "\nExported,2024-01-31,,\n",
+        ",,,\n,32,,\n",
+        "Total,32,7,\nMean,4,1,\n\n* not checked,,,\nSee the appendix,,,\n",
+        "\nConfidential\n",
+    ],
+)
+def test_what_stands_under_the_table_is_named_and_not_used(read, footer):
+    with pytest.warns(DataWarning) as caught:
+        frame = read(CLEAN + footer)
+    last = (CLEAN + footer).count("\n")
+    assert any(f"Row {last} looks like" in str(warning.message) for warning in caught)
+    pd.testing.assert_frame_equal(frame, read(CLEAN))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN + "\ns8,8.5,2,\n",
+        CLEAN + "s8,,,\n",
+        CLEAN + "Note: wet,8.5,2,\n",
+        (CLEAN + "new site,8.5,,\n").replace("\n", "\n\n"),
+        "x,kind\n" + "".join(f"{row},ash\n" for row in range(8)) + "\n9,\n",
+    ],
+)
+def test_a_sparse_last_row_is_data(read, text):
+    assert len(read(text)) == 9
+
+
+def test_a_doubled_separator_is_named_by_its_row(read):
+    rows = [f"{row}\t{row % 2}\t{'ab'[row % 2]}\n" for row in range(9)]
+    rows[6] = "6\t0\t\ta\n"
+    with pytest.raises(InputError, match="Row 7 has 4 fields"):
+        read("".join(rows), header_row=0)
+    assert read("".join(rows), header_row=0, skip_rows=[7]).shape == (8, 3)
+    with pytest.warns(DataWarning, match="Row 8 has a field too many"):
+        read(CLEAN.replace("6.5,", "6.5,,"))
+
+
+def test_rows_without_a_header_may_stop_before_an_empty_label(read):
+    with pytest.warns(DataWarning, match="fewer fields"):
+        frame = read("".join(BODY[3:]).replace(",\n", "\n"), header_row=0)
+    assert frame["4"].count() == 1
+
+
+def test_the_field_that_the_header_lacks_is_placed_by_all_rows(read):
+    rows = "".join(f"{row + 1},{row % 7},{'ash' * (row > 70)}\n" for row in range(80))
+    assert read("x,kind\n" + rows).x.tolist() == [row % 7 for row in range(80)]
+    with pytest.warns(DataWarning, match="The first was read as the row's name"):
+        assert list(read("x,kind\nFiat,1,a\nOpel,2,b\n").x) == [1, 2]
+    with pytest.warns(DataWarning, match="If the first names the row"):
+        read("x,kind\nFiat,1,\nOpel,2,\n")
+    assert list(read("x,kind\n1.5,a,\n2.5,b,\n").x) == [1.5, 2.5]
+    with pytest.raises(InputError, match="Name every column"):
+        read("x,kind\n1.5,3,a\n2.5,4,b\n")
