@@ -1,10 +1,10 @@
-"""Checks that reading ten times the rows takes about ten times the time and memory.
+"""Checks that reading grows in step with the rows, and keeps up with pandas on a wide table.
 
     python benchmarks/reading.py [--rows 100000] [--formats csv,european,arff,parquet,xlsx]
 
 Each file is read in a fresh process, after a small one has loaded the libraries. Memory is the
-growth of that process's peak resident size, so this needs Linux. The exit status is 1 if a ratio
-is above 15.
+growth of that process's peak resident size, so this needs Linux. The exit status is 1 if ten
+times the rows cost over 15 times as much, or the wide table over 3 times pandas' time.
 """
 
 import argparse
@@ -13,15 +13,18 @@ import re
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from metricprop._io import read_table
-from metricprop._io._write import write_table
+from metricprop._io import ReadOptions, from_arrow, read_table
+from metricprop._writing import write_table
 
-FACTOR, WORST_RATIO = 10, 15
+FACTOR, WORST_RATIO, WORST_WIDE = 10, 15, 3
 
 
 def write(folder: Path, kind: str, rows: int) -> Path:
@@ -35,7 +38,7 @@ def write(folder: Path, kind: str, rows: int) -> Path:
     if kind == "european":
         frame.to_csv(path, index=False, sep=";", decimal=",", date_format="%d.%m.%Y")
     else:
-        write_table(frame, path)
+        write_table(from_arrow(pa.table(frame), ReadOptions()), {}, path)
     return path
 
 
@@ -52,6 +55,20 @@ def measure(warm_up: Path, path: Path, rows: int) -> tuple[float, float]:
     assert frame.shape == (rows, 9)
     assert "".join(dtype.kind for dtype in frame.dtypes[:7]) == "ffffffM"
     return seconds, max(peak_mib() - before, 0.1)
+
+
+def wide_ratio(folder: Path, rows: int, columns: int = 20_000) -> float:
+    """Print and return our time over pandas' for a CSV file of genes, each the best of three."""
+    rng, path = np.random.default_rng(0), folder / "genes.csv"
+    frame = pd.DataFrame(rng.lognormal(size=(rows, columns)).round(4)).add_prefix("gene")
+    frame.assign(label=rng.choice(["yes", "no", ""], rows)).to_csv(path, index=False)
+    pd.testing.assert_frame_equal(read_table(path).drop(columns="label"), frame)
+    ours, theirs = (
+        min(timeit.repeat(partial(read, path), number=1, repeat=3))
+        for read in (read_table, pd.read_csv)
+    )
+    print(f"| {rows:,} by {columns:,} | {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.1f} |")
+    return ours / theirs
 
 
 def main() -> int:
@@ -75,7 +92,9 @@ def main() -> int:
                 f"| {kind} | {' | '.join(cells)} | {ratios[0]:.1f} | {ratios[1]:.1f} |", flush=True
             )
             worst = max(worst, *ratios)
-    return int(worst > WORST_RATIO)
+        print("\n| Table | read_table | pandas | Ratio |\n|---|---|---|---|")
+        wide = max(wide_ratio(Path(folder), rows) for rows in (20, 100, 500))
+    return int(worst > WORST_RATIO or wide > WORST_WIDE)
 
 
 if __name__ == "__main__":

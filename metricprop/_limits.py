@@ -10,7 +10,7 @@ LINE_CHARACTERS = 2**22
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
 MODEL_BYTES = 4 * 2**30
 """A model file's arrays, unpacked."""
-MANIFEST_BYTES = 16 * 2**20
+MANIFEST_BYTES = 32 * 2**20
 """A model file's JSON, unpacked."""
 IN_PARTS = (
     "Fit on the labelled rows and a sample of the others, and predict the rest. "

@@ -186,12 +186,16 @@ def test_doubtful_columns_are_used_and_reported(frame):
         plain(pd.DataFrame({"town": [f"t{i % 101}" for i in range(303)]}), np.arange(303) % 2)
 
 
-def test_the_limits_on_categories_and_features():
+def test_the_limits_on_categories_and_features(monkeypatch):
     towns, y = [f"t{i % 1001}" for i in range(3003)], np.arange(3003) % 2
     with pytest.warns(mp.DataWarning, match="1,001 different values.*ignored"):
         assert plain(pd.DataFrame({"town": towns, "x": y}), y).field_.points.shape[1] == 1
-    with pytest.raises(mp.InputError, match="10,001 features"):
-        plain(np.zeros((4, 10_001)), [0, 0, 1, 1])
+    with pytest.raises(mp.InputError, match="100,001 features"):
+        plain(np.zeros((4, 100_001)), [0, 0, 1, 1])
+    assert plain(np.eye(4, 20_000), [0, 0, 1, 1]).n_features_in_ == 20_000
+    monkeypatch.setattr("metricprop._preprocess._encoder._SQUARE", 10)
+    with pytest.raises(mp.InputError, match="11 features, and 12 rows take 1 to 10"):
+        plain(np.eye(12, 11), np.arange(12) % 2)
 
 
 def test_what_is_no_table_of_values_gets_a_remedy(frame):

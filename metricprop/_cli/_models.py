@@ -90,7 +90,7 @@ def predict(
     if not (folder := destination.folder(file, model_file) if file.is_dir() else None):
         destination.check(model_file, file)
     model, least = metricprop.load(model_file), min_confidence or 0.0
-    options = replace(reading.options(), habits=Habits(**fitted(model)[0].reading))
+    options = replace(reading.options(), habits=Habits.restored(fitted(model)[0].reading))
     own = Task.CLASSIFICATION if hasattr(model, "classes_") else Task.REGRESSION
     if task not in (None, own):
         raise InputError(f"{model_file} was fitted for {own}. Fit again with --task {task}.")

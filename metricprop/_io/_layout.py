@@ -138,7 +138,7 @@ def _padded(rows: Iterator[Row], width: int, skipped: Collection[int]) -> Iterat
                 cells[width - 1] = " ".join(cells[width - 1 :])
             elif not all(map(is_blank, cells[width:])):
                 raise InputError(
-                    f"Row {number} has {len(cells)} fields, but the header has {width}. Remove a "
+                    f"Row {number} has {len(cells)} fields, but the table has {width}. Remove a "
                     "doubled separator, put quotes around a value that holds one, or pass --sep, "
                     f"--header-row or --skip-row {number}."
                 )
@@ -148,7 +148,7 @@ def _padded(rows: Iterator[Row], width: int, skipped: Collection[int]) -> Iterat
         yield number, cells
     if short:
         note(
-            f"Rows with fewer fields than the header: {len(short):,}, first row {short[0]}. "
+            f"Rows with fewer fields than the table: {len(short):,}, first row {short[0]}. "
             "Their last cells were read as empty."
         )
     if 0 < len(shifted) < exact:

@@ -1,11 +1,14 @@
 """What settles a file that could be read in two ways."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
+from metricprop._errors import InputError
 from metricprop._io._cells import text_of, without_point_zero
 from metricprop._io._numbers import read_numbers
 from metricprop._typing import Floats
@@ -26,6 +29,18 @@ class Habits:
     proven_decimal: str | None = None
     missing: Sequence[str] = ()
     dates: Mapping[str, tuple[bool | None, int | None]] = field(default_factory=dict)
+
+    @classmethod
+    def restored(cls, saved: Any) -> Self:
+        """Return the habits from a model file, which holds them as a plain dictionary."""
+        with suppress(TypeError, ValueError, AttributeError):
+            habits = cls(**saved)
+            marks = {habits.decimal, habits.proven_decimal}
+            years = all(isinstance(year, int | None) for _, year in habits.dates.values())
+            texts = all(isinstance(text, str) for text in habits.missing)
+            if years and texts and marks <= {None, ".", ","}:
+                return habits
+        raise InputError("The model file is damaged where it says how to read a table. Fit again.")
 
 
 @dataclass(frozen=True, kw_only=True)

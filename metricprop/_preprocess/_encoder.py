@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from metricprop._errors import InputError, RowError, suggest
-from metricprop._limits import IN_PARTS, check_memory
+from metricprop._limits import COLUMNS, IN_PARTS, check_memory
 from metricprop._preprocess._columns import (
     Column,
     as_table,
@@ -23,7 +23,7 @@ from metricprop._preprocess._sparse import Reduction, as_sparse, fit_reduction
 from metricprop._preprocess._units import share_a_unit
 from metricprop._typing import Floats, Ints, Sparse
 
-MAX_FEATURES = 10_000  # the default basis factors a square matrix of this side
+_SQUARE = 10_000  # the default basis factors a square matrix of the rows or of the features
 _LARGEST = 1e100  # squared distances must not overflow
 _KNOTS = 257  # a rank is then right to within 1/256
 
@@ -134,9 +134,10 @@ def fit_encoder(X: object, mode: str | None) -> tuple[Encoder, Floats]:
     if mode is None and (others := [c.name for c in columns if c.kind != "number"]):
         raise InputError(f"The column {others[0]!r} is not numeric. Use preprocess='auto'.")
     width = sum(column.width for column in columns)
-    if not 0 < width <= MAX_FEATURES:
+    most = COLUMNS if table.shape[0] <= _SQUARE else _SQUARE
+    if not 0 < width <= most:
         raise InputError(
-            f"The columns make {width:,} features, and 1 to {MAX_FEATURES:,} are needed. "
+            f"The columns make {width:,} features, and {table.shape[0]:,} rows take 1 to {most:,}. "
             + ("Drop or reduce some first." if width else "Add a numeric or categorical column.")
         )
     _check_size(table.shape[0], width)

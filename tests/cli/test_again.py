@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import metricprop as mp
+from metricprop._estimator import remember
 
 pytestmark = pytest.mark.filterwarnings("always::metricprop.DataWarning")
 
@@ -149,6 +150,17 @@ def test_a_mark_that_the_fitted_file_proved_settles_what_would_be_ambiguous(run)
     save("new.csv", sep=";", x=[f"{k},125" for k in CLASS])
     save("plain.csv", x=[f"{k}.125" for k in CLASS])
     assert predicted(run, "new.csv")[0] == predicted(run, "plain.csv")[0] == TRUTH.tolist()
+
+
+@pytest.mark.parametrize(
+    "reading", [[], {"other": 1}, {"decimal": 5}, {"missing": [1]}, {"dates": {"x": (True, "y")}}]
+)
+def test_a_model_whose_memory_is_damaged_is_refused(run, reading):
+    save(x=3 * CLASS + NOISE)
+    run("fit in.csv -t kind -o m")
+    remember(model := mp.load("m"), reading)
+    model.save("m")
+    assert "damaged" in run("predict m in.csv", status=1).err
 
 
 def test_a_model_remembers_what_marks_a_gap(run):

@@ -40,7 +40,7 @@ EXPECTED = {
     "cells.parquet": "limit of 100,000,000 cells",
     "packed.xlsx": "Unpacked, the file is larger than the limit of 1,024 MiB",
     "arrays.model": "Unpacked, the model is larger than the limit of 4,096 MiB",
-    "text.model": "JSON is larger than the limit of 16 MiB",
+    "text.model": "JSON is larger than the limit of 32 MiB",
     "shape.model": "not as long as its shape says",
 }
 

@@ -241,7 +241,7 @@ def test_names_match_in_any_case_unless_that_is_ambiguous(tmp_path):
     [
         ("", {}, "empty"),
         ("a,b\n", {}, "no rows below the header"),
-        ("a,b\n1,x\n2,y,z\n3,w\n", {}, "Row 3 has 3 fields, but the header has 2"),
+        ("a,b\n1,x\n2,y,z\n3,w\n", {}, "Row 3 has 3 fields, but the table has 2"),
         ('a,b\n1,"x\n2,y\n', {}, "Row 2 opens a quote"),
         ('a,b\n1,"' + "x" * 200_000 + '"\n', {}, "longer than the limit of 131,072"),
         (CLEAN.encode("utf-16-le"), {}, "--encoding utf-16-le"),
