@@ -51,5 +51,6 @@ nav:
       - limits.md
       - api.md
       - cli.md
+      - files.md
       - model-files.md
       - contributing.md
