@@ -90,6 +90,11 @@ def as_training(table: Table, columns: Columns) -> Training:
     X = refuse_infinity(values(table, features))
     if len(empty := X.columns[X.isna().all()]):
         note(f"There are no values in {', '.join(map(repr, empty[:10]))}.")
+    if len(blank := X.index[X.isna().all(axis=1)]):
+        note(
+            f"Rows with no value to learn from: {len(blank):,}, first row {blank[0]}. They count "
+            "as average rows. --skip-row leaves one out."
+        )
     if y.dtype == object:  # so that the classes keep their spelling in any output
         codes = [*table.options.categorical, target]
         table = replace(table, options=replace(table.options, categorical=codes))

@@ -211,3 +211,9 @@ def test_the_summary_counts_the_rows(run):
     assert "Read 59 rows, 29 labelled" in said
     assert "Skipped 3 rows, 1 empty." in said
     assert "Filled in 30 labels" in said
+
+
+def test_a_row_without_any_value_is_reported(run):
+    save(x=np.where(np.arange(60) == 40, "-", (3 * CLASS + NOISE).astype(str)))
+    assert "no value to learn from: 1, first row 42" in run("label in.csv -t kind").err
+    assert "no value to learn from" not in run("label in.csv -t kind --skip-row 42").err
