@@ -25,7 +25,7 @@ from metricprop.interfaces import (
 from metricprop.predictors import _guessed
 from metricprop.predictors import _kernel_experts as kernels
 from metricprop.predictors._sensitivity import sensitivities
-from metricprop.predictors._spreading import log_shares, spread, spread_left_out
+from metricprop.predictors._spreading import class_sizes, log_shares, spread, spread_left_out
 from metricprop.predictors._stacking import caution, stack
 from metricprop.predictors._vote import settle_by_nearest
 
@@ -38,15 +38,18 @@ _STEPS = (2, 100)  # a mean walk passes about two labels, and a longer one leave
 
 @final
 class EnsemblePredictor(Predictor):
-    """Two kernel regressions and a spreading of the labels, weighed by leave-one-out.
+    """Blends two kernel regressions with label spreading, into calibrated probabilities.
 
-    One regression learns how relevant each feature is, and the other uses the basis
-    `discriminant`. The labels spread over the learned metrics' neighbours. The scores are
-    calibrated probabilities.
+    This is the default predictor for classes, and it also makes the guess. The first regression
+    learns how relevant each feature is, and the second uses the basis `discriminant`. The labels
+    spread over the neighbours by the learned metrics. Leave-one-out chooses the four factors a.
+
+    Formula:
+        p = softmax(a1 * first + a2 * second + a3 * log(spread labels) + a4 * log(class shares))
 
     Attributes:
         n_neighbors: How many neighbours a step of the spreading chooses among.
-        n_steps: The mean length of its walks. None makes them longer the fewer labels there are.
+        n_steps: The mean length of its walks. None makes them longer when labels are few.
         direction: Whose metric finds the neighbours, as in the predictor `knn`. None is
             `"query"`, or `"reference"` with your own affinity, which new rows then need not bring.
         ridge: The ridge of both regressions. None learns it.
@@ -152,10 +155,12 @@ class EnsemblePredictor(Predictor):
 
 
 def _experts(values: Floats, spreading: Floats, y: Ints) -> Floats:
-    """Line up the two regressions, the spreading, and the classes' shares of the labels."""
-    shares = np.bincount(y[y >= 0]) / np.count_nonzero(y >= 0)
-    sizes = np.broadcast_to(np.log(np.maximum(shares, 1e-300)), spreading.shape)
-    return np.stack([*(values + shares), spreading, sizes])
+    """Line up the two regressions, the spreading, and the log of the classes' shares."""
+    counts = np.bincount(y[y >= 0])
+    sizes = np.log(np.maximum(class_sizes(y) / counts.sum(), 1e-300))
+    return np.stack(
+        [*(values + counts / counts.sum()), spreading, np.broadcast_to(sizes, spreading.shape)]
+    )
 
 
 def _prior(y: Ints) -> Floats:

@@ -5,16 +5,17 @@ from scipy import sparse
 
 from metricprop._walks import diffuse
 from metricprop._weights import trust
-from metricprop.interfaces import Data, Floats, Sparse
+from metricprop.interfaces import Data, Floats, Ints, Sparse
 from metricprop.predictors._stacking import N_FOLDS, folds
 
 _FLOOR = 1e-3  # of an even share: no walk makes a class impossible
 
 
 def spread(steps: Sparse, data: Data, n_steps: int) -> Floats:
-    """Return F, for walks of a mean length, with each class's total in proportion to its labels."""
-    hot = _sources(data)
-    return _class_mass(diffuse(_normalized(steps), hot, n_steps, data.backend.n_jobs), hot)
+    """Return F, for walks of a mean length, with each class's total as in `class_sizes`."""
+    masses = diffuse(_normalized(steps), _sources(data), n_steps, data.backend.n_jobs)
+    # Class mass normalisation (Zhu, Ghahramani and Lafferty, 2003).
+    return np.asarray(masses * class_sizes(data.y) / np.maximum(masses.sum(axis=0), 1e-300))
 
 
 def spread_left_out(steps: Sparse, data: Data, n_steps: int) -> Floats:
@@ -31,8 +32,22 @@ def spread_left_out(steps: Sparse, data: Data, n_steps: int) -> Floats:
     sizes = hot.sum(axis=0)
     left = sizes - (np.arange(N_FOLDS)[:, None] == fold) @ hot
     refill = np.where(y[:, None] >= 0, (sizes / np.maximum(left, 1))[fold], 1.0)
-    scale = sizes / np.maximum(whole.sum(axis=0), np.finfo(float).tiny)
+    scale = class_sizes(y) / np.maximum(whole.sum(axis=0), np.finfo(float).tiny)
     return log_shares(np.maximum(steps @ whole - own, 0.0) * refill * scale)
+
+
+def class_sizes(y: Ints) -> Floats:
+    """Return the counts of the labels, without the differences that chance would explain.
+
+    Among a few random labels, one class may have four times another's by luck alone, and would
+    then flood it. This is James and Stein's shrinkage towards equal counts, by their chi-square.
+    """
+    counts = np.bincount(y[y >= 0])
+    present = counts[counts > 0]
+    even = present.mean()
+    chi_square = np.square(present - even).sum() / even
+    real = max(0.0, 1 - (len(present) - 1) / chi_square) if chi_square else 0.0
+    return np.where(counts > 0, even + real * (counts - even), 0.0)
 
 
 def log_shares(masses: Floats) -> Floats:
@@ -51,8 +66,3 @@ def _normalized(steps: Sparse) -> Sparse:
     degrees = edges.sum(axis=1)
     scales = sparse.diags_array(1 / np.sqrt(np.where(degrees > 0, degrees, 1.0)))
     return sparse.csr_array(scales @ edges @ scales)
-
-
-def _class_mass(masses: Floats, hot: Floats) -> Floats:
-    """Class mass normalisation (Zhu, Ghahramani and Lafferty, 2003)."""
-    return np.asarray(masses * hot.sum(axis=0) / np.maximum(masses.sum(axis=0), 1e-300))

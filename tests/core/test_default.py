@@ -22,7 +22,7 @@ from metricprop.interfaces import Backend, Solver
 from metricprop.predictors import _regression
 from metricprop.predictors._relevance import log_gradient, mean_gaps
 from metricprop.predictors._sensitivity import moved_variance
-from metricprop.predictors._spreading import spread_left_out
+from metricprop.predictors._spreading import class_sizes, spread_left_out
 from metricprop.predictors._stacking import stack
 from metricprop.testing._oracle import Oracle
 
@@ -104,6 +104,28 @@ def test_left_out_scores_know_nothing_of_labels_that_are_noise():
     assert 0.38 < (shares.argmax(axis=1) == y)[:200].mean() < 0.62
     model = mp.MetricPropagation(unlabeled=-1).fit(points, y)
     assert model.label_distributions_[200:].max(axis=1).mean() < 0.7
+
+
+@pytest.mark.parametrize(
+    ("shares", "count", "most"), [([0.1] * 10, 30, 0.3), ([0.9, 0.07, 0.03], 300, 1.05)]
+)
+def test_class_sizes_drop_luck_and_keep_what_is_real(shares, count, most):
+    draws = np.random.default_rng(0).multinomial(count, shares, 300)
+    draws = draws[draws.all(axis=1)]
+    sizes = np.array([class_sizes(np.repeat(np.arange(len(shares)), n)) for n in draws])
+    ours, plain = (np.square(found / count - shares).mean() for found in (sizes, draws))
+    assert ours < most * plain
+    np.testing.assert_allclose(sizes.sum(axis=1), count)
+
+
+@pytest.mark.filterwarnings("ignore:.*one labelled row")
+def test_classes_with_a_few_more_labels_do_not_flood_the_others():
+    pictures, truth = load_digits(return_X_y=True)
+    y = np.full(len(truth), -1)
+    for digit in range(10):
+        y[np.flatnonzero(truth == digit)[: 1 + 3 * (digit % 2)]] = digit
+    found = mp.MetricPropagation().fit(pictures, y).transduction_
+    assert np.mean(found % 2) == pytest.approx(np.mean(truth % 2), abs=0.05)
 
 
 def test_stacking_recovers_the_weights_that_made_the_labels():
