@@ -210,7 +210,9 @@ def decided(shift, labeled, n_sets=200, n_rows=200, n_repeats=30):
             rows += [(name, m, repeat, e) for m, e in zip("ab", wrong.mean(axis=0), strict=True)]
     scores = pd.DataFrame(rows, columns=["dataset", "method", "repeat", "error"])
     sizes = dict.fromkeys(range(n_sets), (labeled, n_rows - labeled))
-    wins, _, losses = map(int, Comparison(scores=scores, sizes=sizes).wins.loc["a", "b"].split("/"))
+    wins, _, losses = map(
+        int, Comparison(scores=scores, _sizes=sizes).wins.loc["a", "b"].split("/")
+    )
     return (wins + losses) / n_sets
 
 
@@ -246,7 +248,7 @@ def test_regressors_are_compared_by_rmse_over_the_spread():
     errors = found.scores.groupby("method")["error"].mean()
     assert errors["zero"] == pytest.approx(np.sqrt(np.mean(y**2)) / y.std(), rel=0.02)
     assert 0 < errors["ours"] < 0.5
-    assert (found.sizes, found.wins.loc["ours", "zero"]) == ({"friedman": (40, 80)}, "1/0/0")
+    assert (found._sizes, found.wins.loc["ours", "zero"]) == ({"friedman": (40, 80)}, "1/0/0")
     assert "RMSE" in repr(found)
     with pytest.raises(mp.InputError, match="mixes classifiers and regressors"):
         compare(methods | {"class": DummyClassifier()}, {"friedman": (X, y)})

@@ -1,10 +1,11 @@
-"""The Python of every page runs as it stands."""
+"""The Python of every page runs as it stands, and so does the gallery."""
 
 import re
 import runpy
 from pathlib import Path
 
 import pytest
+from matplotlib.image import imread
 
 ROOT = Path(__file__).parents[1]
 BLOCKS = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -22,7 +23,10 @@ def test_the_page_runs(page, tmp_path):
     runpy.run_path(str(script), run_name="__main__")
 
 
-def test_the_readme_s_picture_can_be_drawn(tmp_path, monkeypatch):
-    monkeypatch.setattr("sys.argv", ["local_metrics.py", str(tmp_path / "metrics.png")])
-    runpy.run_path(str(ROOT / "examples" / "local_metrics.py"), run_name="__main__")
-    assert (tmp_path / "metrics.png").read_bytes().startswith(b"\x89PNG")
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_the_example_draws_the_gallery_s_picture(script):
+    runpy.run_path(str(script), run_name="__main__")
+    picture, gallery = f"{script.stem}.png", (ROOT / "docs" / "gallery.md").read_text("utf-8")
+    assert imread(picture).shape == imread(ROOT / "docs" / "img" / picture).shape
+    assert f"(img/{picture})" in gallery
+    assert f'"examples/{script.name}"' in gallery

@@ -32,9 +32,16 @@ class FisherBasis(Basis):
 
 @final
 class DiscriminantBasis(FisherBasis):
-    """The directions that best separate the classes, beside the features scaled by relevance.
+    """Adds the directions that best separate the classes to the scaled features.
+
+    The directions are those of linear discriminant analysis. With them, a metric can follow a
+    border that lies across several columns. Features with only two values are halved.
+
+    Formula:
+        scale_f     = (share of feature f's variance that lies between the classes) ^ (1/4)
+        coordinates = [features @ directions, features * scale], with variances as 1 to 2
 
     Attributes:
-        shrinkage: How far the within-class scatter is drawn to a multiple of the identity. None
-            draws it further the fewer labels there are for each feature.
+        shrinkage: How far the within-class covariance is drawn towards a multiple of the identity,
+            up to 1. None shrinks more when there are few labels for each feature.
     """

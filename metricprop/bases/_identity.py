@@ -10,7 +10,13 @@ from metricprop.interfaces import Basis, Data, Projection
 
 @final
 class IdentityBasis(Basis):
-    """The features as they are."""
+    """Uses the features as they are.
+
+    Each weight of a metric then belongs to one feature, as in the papers.
+
+    Formula:
+        coordinates = features
+    """
 
     def project(self, data: Data) -> Projection:
         width = data.X.shape[1]

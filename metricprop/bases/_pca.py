@@ -9,7 +9,17 @@ from metricprop.interfaces import Basis, Data, Projection, check_count
 
 @final
 class PcaBasis(Basis):
-    """The principal axes of all rows: the first `n_components`, or all that have any variance."""
+    """Uses the principal axes of all rows, and ignores the labels.
+
+    It suits correlated columns. Like the other learned bases, it ends with one factor that puts a
+    row's 11th to 30th neighbours at a squared distance of about 1, which the margins assume.
+
+    Formula:
+        coordinates = factor * (features - mean) @ axes
+
+    Attributes:
+        n_components: How many axes to keep. None keeps all that have any variance.
+    """
 
     n_components: int | None = None
 

@@ -11,13 +11,17 @@ _DIRECTIONS_VARIANCE = 1.0  # as much as the features: half as much gives worse 
 
 @final
 class RelevanceBasis(FisherBasis):
-    """The features scaled by their learned relevance, beside Fisher's directions for all rows.
+    """Scales the features by their learned relevance, and adds discriminant directions.
 
-    Unlabelled rows count with their guessed labels. Without a guess it is `discriminant`.
+    This is the default basis. The relevance comes from the guess, and the directions are fitted to
+    the given and the guessed labels. Without a guess it is the same as `discriminant`.
+
+    Formula:
+        coordinates = [features @ directions, features * relevance], with equal variances
 
     Attributes:
-        shrinkage: How far the within-class scatter is drawn to a multiple of the identity. None
-            draws it further the fewer rows there are for each feature.
+        shrinkage: How far the within-class covariance is drawn towards a multiple of the identity,
+            up to 1. None shrinks more when there are few rows for each feature.
     """
 
     capabilities = Capabilities(uses={"labels", "guess"})

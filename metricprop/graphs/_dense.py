@@ -10,7 +10,13 @@ _MAX_ROWS = 5_000  # 25 million edges, which take about 2 GB to build
 
 @final
 class DenseGraph(GaussianGraph):
-    """Gaussian edges between all rows, for up to 5,000 of them."""
+    """Joins all rows with Gaussian edges.
+
+    It takes up to 5,000 rows. `knn` is much faster.
+
+    Formula:
+        G_ij = exp(-|x_i - x_j|^2 / (s_i s_j))  for all i != j
+    """
 
     def _degree(self, count: int) -> int:
         if count > _MAX_ROWS:

@@ -21,8 +21,8 @@ class GaussianGraph(AffinityGraph):
     """Gaussian edges to each row's nearest others, kept if either end asks for them.
 
     Attributes:
-        bandwidth: `"local"` takes s_i from row i's 7th neighbour; `"mean"` gives all rows the
-            root mean square length of the edges; a number is s itself.
+        bandwidth: The lengths s. `"local"` is each row's distance to its 7th neighbour, `"mean"`
+            is the root mean square length of all edges, and a number is used as it is.
     """
 
     bandwidth: Literal["local", "mean"] | float = "local"

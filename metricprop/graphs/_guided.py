@@ -16,16 +16,24 @@ _FINENESS = 4.0  # a row in even doubt between two classes gets 7 times a sure o
 
 @final
 class GuidedGraph(Graph):
-    """The graph `knn`, with a prior for each row: what the guess's scores depend on there.
+    """The graph `knn`, with a prior for each row that comes from the guess.
 
-    A row in doubt gets larger weights, so that it is near only to what is very like it. A scheme
-    that is neither quadratic nor proximal, or a fit without labels, has one prior for all rows.
+    This is the default graph. A row's prior is large on the coordinates that the guess depends on
+    at that row. An uncertain row gets larger weights, so that only very similar rows are near it.
+    Without labels, or with a scheme that is neither quadratic nor proximal, all rows share a prior.
+
+    Formula:
+        G_ij     as in knn
+        u_i      = 1 - the highest class probability of row i
+        prior_if = prior * sensitivity_if * exp(4 * (u_i - mean(u)))
 
     Attributes:
-        n_neighbors: As in `knn`, and so are `bandwidth` and `scheme`.
+        n_neighbors: How many rows each row is joined to.
+        bandwidth: The lengths s, as in `knn`.
+        scheme: What it costs metrics to differ along edges.
         ridge: How strongly the weights are drawn to the prior. None is 1 where each row has its
-            own, and otherwise as in `knn`.
-        prior: A factor on every row's prior, or an array of factors as in `knn`.
+            own prior, and otherwise 0.02.
+        prior: A factor on every row's prior, or an array of factors.
     """
 
     scheme: Scheme | str = "pairwise"

@@ -12,7 +12,16 @@ from metricprop.problems import QuadraticRegularizer
 
 @final
 class IdentityGraph(Graph):
-    """No edges (E = I): each row learns alone, as in Frome's methods."""
+    """Has no edges, so that each row learns alone, as in Frome's methods.
+
+    Formula:
+        regulariser = ridge * sum_i |w_i - prior|^2
+
+    Attributes:
+        ridge: How strongly every weight is drawn to the prior.
+        prior: The weights when nothing is known: one number, or an array of rows by coordinates,
+            or of one row or one column.
+    """
 
     ridge: float = 0.5
     prior: float | Floats = 0.0

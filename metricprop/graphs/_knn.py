@@ -8,7 +8,17 @@ from metricprop.graphs._gaussian import GaussianGraph
 
 @final
 class KnnGraph(GaussianGraph):
-    """Gaussian edges to each row's `n_neighbors` nearest others."""
+    """Joins each row to its nearest rows, with Gaussian edges.
+
+    An edge is kept if either end asks for it. Its strength is never below exp(-30), so that an
+    outlier stays connected.
+
+    Formula:
+        G_ij = exp(-|x_i - x_j|^2 / (s_i s_j))  if i or j is among the other's nearest
+
+    Attributes:
+        n_neighbors: How many rows each row is joined to.
+    """
 
     n_neighbors: int = 15
 

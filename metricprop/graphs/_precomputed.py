@@ -9,7 +9,13 @@ from metricprop.interfaces import Capabilities, Data, Extension, MetricField
 
 @final
 class PrecomputedGraph(AffinityGraph):
-    """The affinity that is passed to `fit`."""
+    """Uses your own graph, passed as `fit(X, y, affinity=...)`.
+
+    The affinity is a symmetric, non-negative matrix, dense or sparse. Its diagonal is ignored.
+
+    Formula:
+        G_ij = affinity[i, j]  for i != j
+    """
 
     takes_affinity: ClassVar[bool] = True
     capabilities = Capabilities(uses={"scheme", "affinity"}, needs={"affinity"})

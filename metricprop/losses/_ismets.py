@@ -17,14 +17,21 @@ _MAX_POOL = 200  # enough gaps to show a neighbourhood's shape
 
 @final
 class IsmetsLoss(Loss):
-    """Gives each row a mixture of a few full metrics, by variational Bayes.
+    """Gives each row a mixture of a few full metrics, as in the ISMETS paper.
+
+    It is a Bayesian model, fitted by variational inference, and not a convex problem. Each row is a
+    Gaussian step away from another row, and the step's precision matrix is one of the bases.
+
+    Formula:
+        M_i      = sum_k mixture_ik * basis_k
+        D_i(x_j) = (x_i - x_j)' M_i (x_i - x_j)
 
     Attributes:
         n_bases: How many basis metrics there may be; most die out.
         variant: `"exact"` is our corrected inference over the graph's neighbours, `"printed"` the
             paper's over all rows, and `"pooled"` treats up to 200 neighbours as observations.
-        strength: How firmly the prior holds the bases to Euclid; None is 100 for `"exact"` and
-            300 otherwise.
+        strength: How firmly the prior holds the bases to the identity. None is 100 for `"exact"`,
+            and 300 otherwise.
     """
 
     n_bases: int = 20

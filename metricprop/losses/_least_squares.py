@@ -18,10 +18,14 @@ _NEAR = 0.5  # a squared distance within which a difference of targets is mostly
 
 @final
 class LeastSquaresLoss(Loss):
-    """Makes the squared distance between neighbours follow the square of their targets' difference.
+    """Makes the distance between neighbours follow the difference between their targets.
 
-    The ISD paper names least squares as its loss for regression. An unlabelled row takes part with
-    its guessed value.
+    This is the default loss for regression. An unlabelled row takes part with its guessed value.
+    On average the distances keep their size, and no squared distance is asked to grow more than
+    about ninefold.
+
+    Formula:
+        z = c * (y_i - y_j)^2 - D_i(x_j)  for the n_neighbors nearest j, with one constant c
 
     Attributes:
         penalty: The price of a squared distance's shortfall; `squared` prices an excess alike.

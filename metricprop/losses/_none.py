@@ -9,7 +9,13 @@ from metricprop.problems import MarginProblem, Rows
 
 @final
 class NoLoss(Loss):
-    """No constraints, so that the graph's prior is the metric: a baseline."""
+    """Has no constraints, so that every row's metric is the graph's prior.
+
+    Use it as a baseline, or to fit without labels.
+
+    Formula:
+        w_i = prior
+    """
 
     capabilities = Capabilities(uses={"regularizer"}, gives={"margin problem"})
 

@@ -11,7 +11,18 @@ from metricprop.problems import MarginProblem, Rows
 
 
 class PairConstraints(Loss):
-    """What the losses on pairs of rows share."""
+    """What the losses on pairs of rows share.
+
+    Attributes:
+        penalty: The price of a violation.
+        lam: The weight of the penalties against the regulariser.
+        margin: How far inside or outside the threshold the squared distances should be. It is one
+            number, or one for each row.
+        threshold: The squared distance that parts a row's class from the others. It is one number,
+            or one for each row.
+        n_same: How many rows of its own class each row keeps near.
+        free_margin: Whether each row also learns a margin of its own, as in ISD-L2.
+    """
 
     penalty: Penalty | str = "hinge"
     lam: float = 1.0
@@ -53,14 +64,12 @@ class PairConstraints(Loss):
 
 @final
 class PairLoss(PairConstraints):
-    """Holds near rows of the same class within a threshold, and all other classes beyond it.
+    """Keeps a row's nearest classmates within a threshold, and all other classes beyond it.
 
-    Attributes:
-        penalty: The price of a violation.
-        lam: The weight of the penalties against the graph's smoothness.
-        margin: How far inside or outside the threshold the squared distances should be: one
-            number, or one for each row.
-        threshold: The squared distance that parts a row's class from the others; the same.
-        n_same: How many rows of its own class each labelled row holds near.
-        free_margin: Whether each row also learns a margin of its own, as in ISD-L2.
+    This is the ISD paper's loss. Only labelled rows have constraints; the graph carries their
+    metrics to the other rows.
+
+    Formula:
+        z = D_i(x_j) - threshold + margin  for the n_same nearest j of i's class
+        z = threshold + margin - D_i(x_j)  for every labelled j of another class
     """

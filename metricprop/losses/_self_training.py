@@ -12,10 +12,14 @@ from metricprop.problems import MarginProblem
 
 @final
 class SelfTrainingLoss(PairConstraints):
-    """The loss `pair` for every row: an unlabelled one takes part with its guessed label.
+    """The loss `pair` for every row, where an unlabelled row takes its guessed label.
 
-    It has the parameters of `pair`. Its margin is wider and its `lam` lower, since many labels
-    are only guesses. A given label that the guess shows to be more likely wrong is left out.
+    This is the default loss for classes. Since many labels are only guesses, its margin is wider
+    and its `lam` lower than those of `pair`. A given label that is probably wrong is left out.
+
+    Formula:
+        z = D_i(x_j) - threshold + margin  for the n_same nearest j of i's given or guessed class
+        z = threshold + margin - D_i(x_j)  for every j of another
     """
 
     lam: float = 0.3

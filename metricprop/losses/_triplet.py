@@ -18,7 +18,14 @@ _PAIR_MARGIN = 0.5  # alike and unlike pairs then differ by 1, as in a triplet
 
 @final
 class TripletLoss(Loss):
-    """Holds a row of the same class nearer than one of another, by 1.
+    """Keeps a row of the same class nearer than a row of another class.
+
+    This is the loss of Frome's methods, FSM and FSSM. Each triplet has an anchor i, a classmate j
+    and a row k of another class.
+
+    Formula:
+        z = 1 + D_i(x_j) - D_i(x_k)
+        z = 1 + D_j(x_i) - D_k(x_i)  if consistent
 
     Attributes:
         penalty: The price of a violation.

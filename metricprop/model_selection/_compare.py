@@ -112,7 +112,7 @@ def compare(
     for failure in failures:
         warnings.warn(failure, DataWarning, stacklevel=2)
     scores = results[["dataset", "method", "repeat", "error", "seconds"]]
-    return Comparison(scores=scores, sizes=sizes, failures=failures, regression=regression)
+    return Comparison(scores=scores, failures=failures, _sizes=sizes, _regression=regression)
 
 
 def _check(estimators: Any, datasets: Any, semi_supervised: Collection[str]) -> None:

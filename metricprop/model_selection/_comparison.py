@@ -16,23 +16,21 @@ class Comparison:
     Attributes:
         scores: A row for each run: `dataset`, `method`, `repeat`, `error` and `seconds`, which
             cover fitting and predicting. A run that failed has NaN for both.
-        sizes: For each set, how many rows a split labels and how many it tests.
         failures: A sentence for each method and set on which runs failed.
-        regression: Whether the error is the RMSE over the targets' standard deviation.
 
     Examples:
         >>> from sklearn.datasets import load_wine
         >>> methods = {name: mp.recipe(name) for name in ("default", "euclidean")}
         >>> sets = {"wine": load_wine(return_X_y=True)}
         >>> found = mp.model_selection.compare(methods, sets, 2, 3, verbose=False)
-        >>> found.scores.shape, found.sizes
-        ((6, 5), {'wine': (6, 172)})
+        >>> found.scores.shape
+        (6, 5)
     """
 
     scores: pd.DataFrame
-    sizes: Mapping[str, tuple[int, int]]
     failures: Sequence[str] = ()
-    regression: bool = False
+    _sizes: Mapping[str, tuple[int, int]]  # for each set, the rows that a split labels and tests
+    _regression: bool = False
 
     @property
     def wins(self) -> pd.DataFrame:
@@ -41,7 +39,7 @@ class Comparison:
         The test is two-sided at 95%, and allows for the rows that the splits share.
         """
         methods = self.scores["method"].unique()
-        tally = partial(statistics.win_tie_loss, sizes=self.sizes, rates=not self.regression)
+        tally = partial(statistics.win_tie_loss, sizes=self._sizes, rates=not self._regression)
         cells = [[tally(self.scores, a, b) * (a != b) for b in methods] for a in methods]
         return pd.DataFrame(cells, methods, methods)
 
@@ -62,7 +60,7 @@ class Comparison:
             "seconds": seconds.map("{:.3g}".format, na_action="ignore"),
         }
         table = pd.concat([table.where(means.notna(), "failed"), pd.DataFrame(totals).T])
-        error = "RMSE over the targets' spread," if self.regression else "Error"
+        error = "RMSE over the targets' spread," if self._regression else "Error"
         sections = [
             f"{error} over {self.scores['repeat'].nunique()} splits: mean ± standard deviation",
             table.rename_axis(index=None, columns=None).to_string(na_rep=""),

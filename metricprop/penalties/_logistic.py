@@ -10,7 +10,13 @@ from metricprop.interfaces import Floats, Penalty
 
 @final
 class Logistic(Penalty):
-    """log(1 + exp(z)): smooth, and never quite 0."""
+    """A smooth hinge that never quite reaches 0.
+
+    Every constraint then matters a little, so a fit takes longer than with a hinge.
+
+    Formula:
+        phi(z) = log(1 + exp(z))
+    """
 
     def value(self, z: Floats) -> Floats:
         # Several times as fast as logaddexp.

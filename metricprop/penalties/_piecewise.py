@@ -8,7 +8,11 @@ from metricprop.interfaces import Piece, PiecewisePenalty, check_number
 
 @final
 class Hinge(PiecewisePenalty):
-    """max(0, z): robust to wrong labels."""
+    """Charges a violation by its size, which limits the harm of a wrong label.
+
+    Formula:
+        phi(z) = max(0, z)
+    """
 
     def pieces(self) -> list[Piece]:
         return [Piece()]
@@ -16,7 +20,11 @@ class Hinge(PiecewisePenalty):
 
 @final
 class SquaredHinge(PiecewisePenalty):
-    """max(0, z)^2: smooth, and hard on large violations."""
+    """Charges a violation by its square, which is smooth but hard on large ones.
+
+    Formula:
+        phi(z) = max(0, z)^2
+    """
 
     def pieces(self) -> list[Piece]:
         return [Piece(hi=inf, curvature=0.5)]
@@ -24,7 +32,16 @@ class SquaredHinge(PiecewisePenalty):
 
 @final
 class HuberHinge(PiecewisePenalty):
-    """The hinge with its corner rounded from 0 to `width`."""
+    """The hinge with a rounded corner.
+
+    Formula:
+        phi(z) = 0                for z < 0
+        phi(z) = z^2 / (2 width)  up to z = width
+        phi(z) = z - width / 2    beyond
+
+    Attributes:
+        width: The length of the rounded part.
+    """
 
     width: float = 0.5
 
@@ -37,7 +54,11 @@ class HuberHinge(PiecewisePenalty):
 
 @final
 class Squared(PiecewisePenalty):
-    """z^2: every constraint is a target to hit, not a bound to keep."""
+    """Charges the square on both sides, so that a constraint is a target and not a bound.
+
+    Formula:
+        phi(z) = z^2
+    """
 
     def pieces(self) -> list[Piece]:
         return [Piece(lo=-inf, hi=inf, curvature=0.5)]

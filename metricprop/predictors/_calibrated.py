@@ -17,10 +17,14 @@ _RIDGE = 1e-2  # a voter may separate its class perfectly
 
 @final
 class CalibratedVote(Predictor):
-    """Each labelled row turns its distance into P(same class), and votes for its own class.
+    """Lets every labelled row vote by its own estimate that the query is of its class.
 
-    Its vote is by how much that exceeds the class's share of the labels. A plain sum would count
-    the shares twice, in the number of voters and in each vote.
+    This is the predictor of Frome's methods, for metrics whose scales cannot be compared. Each
+    labelled row j fits a logistic regression from its distances to "same class". The class's share
+    of the labels is subtracted, or the largest class would win nearly every vote.
+
+    Formula:
+        score_c = sum over labelled j of class c of max(0, sigmoid(a_j + b_j D_j(x)) - share_c)
     """
 
     capabilities = WEIGHTED

@@ -36,9 +36,16 @@ _SAMPLE = 500  # labels on which it chooses: all four tries then take a twentiet
 
 @final
 class GaussianProcess(Predictor):
-    """The mean of a rough and a smooth Gaussian process, which learn each feature's relevance.
+    """Predicts numbers by the mean of a rough and a smooth Gaussian process.
 
-    A value's spread follows the errors at the labelled rows around it, and grows away from them.
+    This is the default predictor for regression, and it also makes the guess. It learns a rate v
+    for each feature. A value's spread follows the errors at the labelled rows around it, and grows
+    away from them. The values do not depend on the per-row metrics.
+
+    Formula:
+        rough kernel:   exp(-sum_f v_f |x_f - z_f|)
+        smooth kernel:  Matern, on the features scaled by the same relevance
+        value = (rough mean + smooth mean) / 2
 
     Attributes:
         ridge: The noise of both processes, against their variance. None learns it.

@@ -25,13 +25,16 @@ _MAX_LABELED = 2_500  # the joint system costs their cube, and a walk of a colum
 
 @final
 class KernelPredictor(Predictor):
-    """A kernel regression of the labels, spread over the learned metrics' neighbours.
+    """A kernel regression of the labels, averaged over short walks between neighbours.
 
-    Half of a row's score is `sum_j a_j exp(-d_j)`, d_j being its city-block distance to labelled
-    row j, which lets single features matter as they do to a tree. The other half is the
-    mean of that sum over a short random walk among all fitted rows, labelled or not, which steps
-    to neighbours by the learned metrics. The coefficients fit the whole score to the labels.
-    With more than 2,500 labelled rows they fit the first half alone, which is then walked.
+    This was the default predictor of 0.1. The city-block distance d lets single features matter, as
+    they do to a tree. S averages over a row's nearest fitted rows by the learned metrics. The
+    coefficients a are a ridge regression of the score on the labels; with more than 2,500 labelled
+    rows, they are fitted to K alone.
+
+    Formula:
+        K_ij  = exp(-d_ij / mean(d))  for each labelled row j
+        score = class shares + (K + S^n_steps K) a / 2
 
     Attributes:
         n_neighbors: How many neighbours a step chooses among.

@@ -26,11 +26,15 @@ _SAMPLE = 1_000  # enough left-out rows to tell errors apart by a hundredth
 
 @final
 class KnnPredictor(Predictor):
-    """The nearest labelled rows vote, or give the mean of their targets.
+    """Lets the nearest labelled rows vote, or takes the mean of their targets.
+
+    Formula:
+        score_c = sum of vote_j over the n_neighbors nearest labelled rows j of class c
+        vote_j  = 1, or by distance 1 / (D_j + D_farthest / 10)^2, in squared distances D
 
     Attributes:
         n_neighbors: How many vote. None picks 5, 10, 20 or 40 by leave-one-out.
-        weights: `"uniform"`, or `"distance"` for `1 / (D + D_last / 10)^2` in squared distances.
+        weights: `"uniform"` for equal votes, or `"distance"`.
         direction: Whose metric measures: the `"query"`'s, the labelled `"reference"` row's, or
             the `"symmetric"` mean of both.
     """

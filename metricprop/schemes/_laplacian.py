@@ -11,7 +11,13 @@ from metricprop.problems import QuadraticRegularizer
 
 @final
 class Pairwise(Scheme):
-    """Half the sum of E_ij |w_i - w_j|^2: one shared metric costs nothing."""
+    """Charges each edge for the squared difference between its rows' weights.
+
+    This is the default scheme, and the ISD paper's. It costs nothing if all rows share one metric.
+
+    Formula:
+        cost = sum over edges of E_ij |w_i - w_j|^2 = tr(W' L W),  where L = diag(E 1) - E
+    """
 
     def regularizer(self, affinity: Sparse, *, ridge: float, prior: float) -> Regularizer:
         return QuadraticRegularizer(matrix=_laplacian(affinity), ridge=ridge, prior=prior)
@@ -19,7 +25,13 @@ class Pairwise(Scheme):
 
 @final
 class Normalized(Scheme):
-    """The normalised Laplacian I - E: well-connected rows get larger weights."""
+    """Smooths by the normalised Laplacian, as label spreading does.
+
+    Rows with many strong edges get larger weights.
+
+    Formula:
+        cost = tr(W' (I - E) W)
+    """
 
     def regularizer(self, affinity: Sparse, *, ridge: float, prior: float) -> Regularizer:
         degrees = affinity.sum(axis=1)
@@ -30,7 +42,16 @@ class Normalized(Scheme):
 
 @final
 class Iterated(Scheme):
-    """The pairwise Laplacian to a `power`: smoother fields, from a denser matrix."""
+    """Smooths by a power of the Laplacian of `pairwise`.
+
+    The metrics change more gradually. The matrix is denser, so a fit takes longer.
+
+    Formula:
+        cost = tr(W' L^power W),  where L = diag(E 1) - E
+
+    Attributes:
+        power: The exponent. 1 is the same as `pairwise`.
+    """
 
     power: int = 2
 

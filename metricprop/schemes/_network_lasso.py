@@ -10,7 +10,12 @@ from metricprop.problems import ProximalScheme
 
 @final
 class NetworkLasso(ProximalScheme):
-    """The sum over edges of E_ij times the length of w_i - w_j: whole regions share one metric.
+    """Charges each edge for the length of the difference, so that regions share one metric.
+
+    The metrics can then jump at a region's border (Hallac, Leskovec and Boyd, 2015).
+
+    Formula:
+        cost = strength * sum over edges of E_ij |w_i - w_j|
 
     Attributes:
         strength: A factor on the sum. A larger one makes fewer regions.

@@ -15,10 +15,14 @@ _L1, _L2 = [Piece()], [Piece(hi=np.inf, curvature=0.5)]
 
 @final
 class AlternatingSolver(FixedSweeps):
-    """The ISD paper's sweeps, one row at a time from zero weights: for reproducing it.
+    """Runs the ISD paper's own algorithm, for reproducing its results.
 
-    ISD-L1 solves the dual of Eq. 7. ISD-L2 runs SMO on Eq. 10 and clips by Eq. 11, which does not
-    reach the optimum.
+    It starts from zero weights. It takes the hinge (ISD-L1), or the squared hinge together with
+    `free_margin` (ISD-L2). For ISD-L2 it does not reach the optimum, as the certificate shows.
+
+    Formula:
+        ISD-L1, for each row:  solve the dual of the paper's Eq. 7
+        ISD-L2, for each row:  run SMO on Eq. 10, then set negative weights to 0 by Eq. 11
 
     Attributes:
         tol: If not None, it stops as soon as the certificate's residuals are within this.

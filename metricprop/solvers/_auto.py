@@ -14,11 +14,16 @@ _MANY_TERMS = 50_000  # constraints and edges, by coordinates: Clarabel then nee
 
 @final
 class AutoSolver(Solver):
-    """The first solver that takes the problem: native, primal-dual, variational, cvxpy, plugins'.
+    """Picks the first solver that can solve the problem.
+
+    It warns before it gives a large problem to `cvxpy`, which may take minutes.
+
+    Formula:
+        the first able one of native, primal-dual, variational, cvxpy, and the plugins' solvers
 
     Attributes:
-        tol: If not None, passed on to that solver.
-        max_iter: The same.
+        tol: If not None, it is passed on to the chosen solver.
+        max_iter: If not None, it is passed on too.
     """
 
     tol: float | None = None

@@ -32,7 +32,13 @@ _ATTEMPTS: tuple[Settings, ...] = (
 
 @final
 class CvxpySolver(UntilCertified):
-    """Clarabel through cvxpy: slow, but it takes any convex penalty and scheme.
+    """Hands the problem to Clarabel through cvxpy, which takes any convex penalty and scheme.
+
+    It is slow, and suits a few hundred rows. Ctrl-C ends the fit at once, but Clarabel works on in
+    the background until it is done.
+
+    Formula:
+        minimise lam * sum of penalty.expression(z) + regularizer.expression(W),  W >= 0
 
     Attributes:
         tol: The largest residual of the certificate that counts as optimal.

@@ -19,7 +19,13 @@ _MAX_HELD = 1_000_000  # a sweep over so many constraints takes about a second
 
 @final
 class NativeSolver(UntilCertified):
-    """Compiled sweeps over a working set of constraints, until the answer is certified.
+    """The fastest solver: compiled sweeps over the rows, until the answer is certified.
+
+    It holds only the constraints that matter, and scans for the others now and then. It takes
+    `consistent` triplets only on the graph `identity`.
+
+    Formula:
+        for each row i:  w_i = the best weights >= 0, given those of all other rows
 
     Attributes:
         tol: The largest residual of the certificate at which it stops.

@@ -31,7 +31,12 @@ _STAGES: tuple[tuple[float, dict[str, object]], ...] = (
 
 @final
 class OsqpSolver(UntilCertified):
-    """OSQP, restarted with tighter settings until the answer is certified.
+    """Hands the problem to OSQP, as a second opinion on small tables.
+
+    OSQP is restarted with tighter settings until the answer is certified.
+
+    Formula:
+        minimise v' P v / 2 + q' v  with  l <= A v <= u,  where v holds the weights and the slacks
 
     Attributes:
         tol: The largest residual of the certificate at which it stops.

@@ -12,9 +12,16 @@ _MAX_HELD = 3_000_000  # constraints, each of which takes about 200 bytes while 
 
 @final
 class PrimalDualSolver(UntilCertified):
-    """First-order steps over a working set (Chambolle and Pock, 2011), until they are certified.
+    """The general solver: first-order steps, until the answer is certified.
 
-    It takes any convex penalty, constraints with two owners, and quadratic or proximal schemes.
+    It takes any convex penalty, `consistent` triplets, and quadratic or proximal schemes, by the
+    method of Chambolle and Pock (2011). It needs a ridge to be fast. Below, K maps the weights to
+    the constraints and the edges' differences, F is their cost, and R is the ridge with W >= 0.
+    A quadratic scheme adds its gradient to the first step.
+
+    Formula:
+        W     = prox of R at (W - tau * K' duals)
+        duals = prox of F* at (duals + sigma * K (2 W - previous W))
 
     Attributes:
         tol: The largest residual of the certificate at which it stops.

@@ -10,7 +10,12 @@ from metricprop.solvers._stopping import FixedSweeps
 
 @final
 class VariationalSolver(FixedSweeps):
-    """Mean-field sweeps for the mixture problem.
+    """Fits the ISMETS model by mean-field sweeps.
+
+    The result is a fixed point at best, and not a proven optimum.
+
+    Formula:
+        each sweep updates the bases, their proportions, the label model and the rows' mixtures
 
     Attributes:
         tol: If not None, it stops as soon as one more sweep would change less than this.

@@ -217,3 +217,12 @@ def test_a_row_without_any_value_is_reported(run):
     save(x=np.where(np.arange(60) == 40, "-", (3 * CLASS + NOISE).astype(str)))
     assert "no value to learn from: 1, first row 42" in run("label in.csv -t kind").err
     assert "no value to learn from" not in run("label in.csv -t kind --skip-row 42").err
+
+
+def test_a_model_of_an_earlier_release_still_knows_its_gaps(run):
+    folder = Path(__file__).parents[1] / "fixtures" / "models" / "0.2.0"
+    rows = pd.read_csv(folder / "rows.csv")
+    rows.fillna({"length": -999}).to_csv("in.csv", index=False)
+    run("predict", str(folder / "from-file.model"), "in.csv", "-o", "p.csv")
+    expected = mp.load(folder / "from-file.model").predict_proba(rows).max(axis=1)
+    np.testing.assert_allclose(pd.read_csv("p.csv").confidence, expected, atol=1e-4)

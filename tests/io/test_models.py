@@ -118,7 +118,9 @@ def test_a_loaded_model_answers_bit_for_bit(name, path):
     assert_same(model, loaded.fit(X, Y), NEW)
 
 
-@pytest.mark.parametrize("saved", sorted(FIXTURES.glob("*/*.model")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "saved", sorted(FIXTURES.glob("*/*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_a_model_of_an_earlier_release_answers_as_it_did(saved, path):
     expected = json.loads(saved.with_suffix(".json").read_text())
     rows = pd.read_csv(saved.with_name("rows.csv"))

@@ -7,7 +7,15 @@ from metricprop.interfaces import Backend, Capabilities, Floats, Index, Ints
 
 @final
 class CpuBackend(Backend):
-    """Exact search on the CPU: boxes prune, float32 screens and float64 decides."""
+    """Runs exact searches on the CPU.
+
+    Bounding boxes rule out distant groups of points, float32 arithmetic with a proven error bound
+    rules out most of the rest, and float64 decides. Below, u holds the query's weights and v the
+    point's.
+
+    Formula:
+        squared distance = sum_f (u_f + v_jf) (q_f - x_jf)^2
+    """
 
     capabilities = Capabilities(gives={"exact search"})
 
