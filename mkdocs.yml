@@ -6,6 +6,7 @@ theme:
   features: [content.code.copy, navigation.sections]
 markdown_extensions:
   - pymdownx.superfences
+  - pymdownx.snippets: { check_paths: true }
   - toc: { permalink: true }
 plugins:
   - search
@@ -22,35 +23,44 @@ plugins:
 validation:
   anchors: warn
   omitted_files: warn
+not_in_nav: /parts/*/*.md
 nav:
-  - Start: index.md
-  - tables.md
-  - labelling.md
-  - regression.md
-  - retrieval.md
-  - large.md
-  - choosing.md
-  - variant.md
+  - index.md
+  - gallery.md
+  - Guides:
+      - tables.md
+      - tuning.md
+      - labelling.md
+      - regression.md
+      - retrieval.md
+      - large.md
+      - choosing.md
   - Plugins:
       - plugins/index.md
+      - variant.md
       - plugins/loss.md
       - plugins/graph.md
       - plugins/solver.md
       - plugins/predictor.md
+      - plugins/backend.md
+      - plugins/testing.md
   - Methods:
-      - methods/margin.md
       - methods/default.md
+      - methods/margin.md
       - methods/isd.md
       - methods/frome.md
       - methods/ismets.md
   - Measurements:
       - results.md
+      - papers.md
       - speed.md
       - reproducing.md
   - Reference:
-      - limits.md
+      - glossary.md
+      - parts/index.md
       - api.md
       - cli.md
       - files.md
       - model-files.md
+      - limits.md
       - contributing.md
