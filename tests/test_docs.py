@@ -29,4 +29,4 @@ def test_the_example_draws_the_gallery_s_picture(script):
     picture, gallery = f"{script.stem}.png", (ROOT / "docs" / "gallery.md").read_text("utf-8")
     assert imread(picture).shape == imread(ROOT / "docs" / "img" / picture).shape
     assert f"(img/{picture})" in gallery
-    assert f'"examples/{script.name}"' in gallery
+    assert f'--8<-- "examples/{script.name}"' in gallery
