@@ -141,7 +141,7 @@ def shift(dataset, seed):
         y, model = pd.Series(truth, dtype=object).where(known), mp.MetricPropagation(n_jobs=1)
         if y.value_counts().gt(1).sum() < 2:
             continue
-        held = _held_out.hold_out(model, dataset.X, y, _held_out.folds(y, 5, seed), lambda _: None)
+        held = _held_out.hold_out(model, dataset.X, y, _held_out.folds(y, 5, seed))
         verdict = held.allowing_for_shift(model, dataset.X, y, seed)
         error = np.mean((model.fit(dataset.X, y).transduction_ != truth)[~known])
         row = {"labels": name, "method": "default", "warned": verdict["found"] * 1.0}
