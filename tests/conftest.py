@@ -1,5 +1,6 @@
 """Resets whatever a test can leave behind, so that the tests pass in any order."""
 
+import csv
 import os
 import sys
 import threading
@@ -34,6 +35,13 @@ def _own_folder(tmp_path_factory, monkeypatch):
 def _own_registry(monkeypatch):
     monkeypatch.setattr(_registry, "registered", {})
     monkeypatch.setattr(_registry, "_adopted", set())
+
+
+@pytest.fixture(autouse=True)
+def _restore_csv_limit():
+    limit = csv.field_size_limit()  # SciPy's ARFF reader lifts it for the whole process
+    yield
+    csv.field_size_limit(limit)
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from metricprop._cli._answers import confidences
+from metricprop._cli._report import Figures
 from metricprop._cli._shift import find_shift
 from metricprop._errors import InputError
 from metricprop._estimator import MetricPropagation, Model, assemble, fitted
@@ -18,8 +19,6 @@ from metricprop._io import Column
 from metricprop._progress import within
 from metricprop._typing import Floats, Ints
 from metricprop.model_selection import LabeledKFold
-
-Figures = dict[str, Any]
 
 _CONFUSIONS = 5
 _CONFIDENCES = 0.6, 0.8, 0.9, 0.99

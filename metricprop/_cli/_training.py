@@ -88,9 +88,10 @@ def as_training(table: Table, columns: Columns) -> Training:
     if not features:
         raise InputError(f"There is no column to learn from beside {target!r}. Add or keep one.")
     X = refuse_infinity(values(table, features))
-    if len(empty := X.columns[X.isna().all()]):
+    gaps = X.isna()
+    if len(empty := X.columns[gaps.all()]):
         note(f"There are no values in {', '.join(map(repr, empty[:10]))}.")
-    if len(blank := X.index[X.isna().all(axis=1)]):
+    if len(blank := X.index[gaps.all(axis=1)]):
         note(
             f"Rows with no value to learn from: {len(blank):,}, first row {blank[0]}. They count "
             "as average rows. --skip-row leaves one out."
