@@ -130,6 +130,24 @@ def confidence(dataset, seed):
             }  # fmt: skip
 
 
+def rare(dataset, seed):
+    """One class is thinned to a tenth of the rows."""
+    rng, truth = np.random.default_rng(seed), dataset.y
+    if not len(large_enough := np.flatnonzero(np.bincount(truth) >= len(truth) / 10)):
+        return
+    scarce = truth == rng.choice(large_enough)
+    dropped = rng.permutation(np.flatnonzero(scarce))[(~scarce).sum() // 9 :]
+    kept = np.setdiff1d(np.arange(len(truth)), dropped)
+    X, truth, scarce = dataset.X.iloc[kept], truth[kept], scarce[kept]
+    y = Split(train=LABELED).task(None, truth, seed).y
+    for method, weight in {"default": None, "balanced": "balanced"}.items():
+        right = _fit(X, y, seed, class_weight=weight).transduction_ == truth
+        yield {
+            "labels": "3/10", "method": method,
+            "recall": right[scarce & (y < 0)].mean(), "error": 1 - right[y < 0].mean(),
+        }  # fmt: skip
+
+
 def shift(dataset, seed):
     """A fifth of the rows is labelled: at random, or more or less by one column's value."""
     rng, X, truth = np.random.default_rng(seed), dataset.preprocessed("rank").X, dataset.y
@@ -157,6 +175,7 @@ STUDIES = {
     "novelty": (novelty, "AUC"),
     "suggestions": (suggestions, "error"),
     "confidence": (confidence, "calibration"),
+    "rare": (rare, "recall"),
     "shift": (shift, "warned"),
 }
 """Each with its main figure."""
@@ -169,5 +188,5 @@ def _one(study, dataset, seed):
     return [{"set": dataset.name, **row} for row in study(dataset, seed)]
 
 
-def _fit(X, y, seed):
-    return mp.MetricPropagation(unlabeled=-1, n_jobs=1, random_state=seed).fit(X, y)
+def _fit(X, y, seed, **settings):
+    return mp.MetricPropagation(unlabeled=-1, n_jobs=1, random_state=seed, **settings).fit(X, y)
