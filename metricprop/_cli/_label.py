@@ -70,11 +70,8 @@ def _label_folder(
     from metricprop._cli._training import fit_summary
     from metricprop._io import habits, open_folder
 
-    output, model, options = (
-        destination.folder(folder),
-        method.model(columns.task),
-        reading.options(),
-    )
+    output = destination.folder(folder)
+    model, options = method.model(columns.task), reading.options()
     files = open_folder(folder)
     with progress("Reading", folder, quiet=quiet), workers(scheduler, model) as pool:
         data = sample_training(files, pool, columns, options, method.seed)

@@ -224,10 +224,8 @@ def _score_path(
     models: list[Model], rows: Rows, train: Ints, test: Ints, scorer: Any
 ) -> list[float]:
     X, y, affinity = rows.features(train), rows.y[train], rows.edges(train, train)
-    pairs, triplets = (
-        rows.renumbered(*rows.pairs, 2, train),
-        rows.renumbered(*rows.triplets, 3, train),
-    )
+    pairs = rows.renumbered(*rows.pairs, 2, train)
+    triplets = rows.renumbered(*rows.triplets, 3, train)
     model, edges, scores = fresh_copy(models[0], {}), rows.edges(test, train), []
     for candidate in models:
         model = copy(model).set_params(**for_rows(candidate, train, len(rows.y)).get_params(False))

@@ -24,20 +24,16 @@ _FIRST_RIDGE, _HALVING_LABELS, _MOST_RIDGE = 0.3, 400, 0.5
 _MEAN_DISTANCE = 0.5  # half of where the first starts, so that one is smooth and one is sharp
 # With fewer labels than this, directions that were fitted to a row's label give it away.
 _LABELS_PER_FEATURE, _MOST_CROSS_FITTED = 10, 2_000
-_WIDE, _LINEAR_RIDGE = (
-    3,
-    0.03,
-)  # features for each row; and a ridge that lets it all but interpolate
+_WIDE = 10  # features for each row; with fewer, a linear regression errs more than the kernel
+_LINEAR_RIDGE = 0.03  # lets it all but interpolate
 _SCREEN = 8  # anchors around an added label, which confine its effect as all the others would
 
 
 def choose(data: Data, ridge: float | None) -> State:
     """Return the two regressions' kernels and ridges."""
     anchors, targets = data.X[data.labeled], centred(data.y[data.labeled])
-    (count, width), (directions, scales) = (
-        anchors.shape,
-        _discriminant(data, damping(data.X, len(anchors))),
-    )
+    count, width = anchors.shape
+    directions, scales = _discriminant(data, damping(data.X, count))
     trusted = trust(data)[data.labeled]
     rates, noise = determine_relevance(anchors, targets, trusted, scales, data.seed, data.backend)
     least = _FIRST_RIDGE / (1 + count / _HALVING_LABELS)
@@ -48,10 +44,8 @@ def choose(data: Data, ridge: float | None) -> State:
         "relevance": relevance(data.X, rates, scales, count),
     }
     if width >= _WIDE * len(data.X):
-        state["scales"][1], state["ridges"][1] = (
-            _standardized(data.X, scales),
-            ridge or _LINEAR_RIDGE,
-        )
+        state["scales"][1] = _standardized(data.X, scales)
+        state["ridges"][1] = ridge or _LINEAR_RIDGE
         state |= {"directions": directions[:, :0], "linear": np.ones(1)}
     return state
 

@@ -38,10 +38,8 @@ def sensitivities(data: Data, targets: Floats, noises: Floats) -> Floats:
 
     levels = np.quantile(points[:, chosen], _LEVELS, axis=0)
     rare = levels[0] == levels[-1]  # such as a rare category, which no quantile would switch
-    levels[0, rare], levels[-1, rare] = (
-        points[:, chosen[rare]].min(0),
-        points[:, chosen[rare]].max(0),
-    )
+    levels[0, rare] = points[:, chosen[rare]].min(0)
+    levels[-1, rare] = points[:, chosen[rare]].max(0)
     distances = backend.cityblock(probes, anchors)
 
     def variance(place: int) -> Floats:

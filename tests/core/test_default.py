@@ -290,3 +290,11 @@ def test_with_far_more_columns_than_rows_it_matches_logistic_regression():
     np.testing.assert_allclose(
         ours.predict_proba(X[24:]), ours.label_distributions_[24:], atol=1e-4
     )
+
+
+def test_a_few_columns_for_each_row_do_not_make_the_model_linear():
+    rng = np.random.default_rng(0)
+    plane = rng.uniform(-1, 1, (440, 2))
+    X = plane @ rng.normal(size=(2, 160)) + 0.1 * rng.normal(size=(440, 160))
+    y = plane.prod(axis=1) > 0  # no line does better than about 2/3
+    assert mp.MetricPropagation().fit(X[:40], y[:40]).score(X[40:], y[40:]) > 0.85
