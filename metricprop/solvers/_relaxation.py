@@ -48,7 +48,9 @@ class ColoredSweeps:
         colors = np.zeros(count, np.intp)
         color_rows(cost.indptr, cost.indices, colors, np.full(count + 1, -1))
         self._order, self._parallel_for = np.argsort(colors, kind="stable"), parallel_for
-        threaded = n_jobs > 1 and working.primal.points.size > _WEIGHTS_WORTH_THREADS
+        # Whatever is cut into tasks may be shared among threads, so it must be cut by colour.
+        large = count > _MOST_ROWS_PER_TASK or working.primal.points.size > _WEIGHTS_WORTH_THREADS
+        threaded = n_jobs > 1 and large
         self._cuts = np.r_[0, np.cumsum(np.bincount(colors))].tolist() if threaded else [0, count]
         self._n_tasks = 4 * n_jobs if threaded else 1
         # The ridge holds Jacobi's rate down to about this, and that gives Young's best factor.

@@ -12,8 +12,9 @@ from metricprop.solvers._smo import smo
 from metricprop.solvers._working_set import WorkingSet
 
 
-def test_threads_change_no_bit():
-    X, y, _ = blobs(4000, 12, 5, spread=2.5)
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(4000, 12), (6000, 2)])
+def test_threads_change_no_bit(n_rows, n_columns):
+    X, y, _ = blobs(n_rows, n_columns, 5, spread=2.5)
     one, three = (mp.MetricPropagation(n_jobs=jobs).fit(X, y) for jobs in (1, 3))
     assert one.certificate_.ok
     np.testing.assert_array_equal(one.field_.weights, three.field_.weights)
