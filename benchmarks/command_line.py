@@ -41,6 +41,7 @@ def check(file: Path, target: str, drop: list[str], folds: int, scratch: Path) -
     pd.testing.assert_series_equal(kept[target][given], original[target][given])
 
     hidden = np.random.default_rng(0).random(len(original)) < 2 / 3
+    hidden &= original.drop(columns=target).notna().any(axis=1)  # an empty row would be skipped
     original.assign(**{target: original[target].mask(hidden)}).to_csv(
         scratch / "part.csv", index=False
     )
