@@ -4,6 +4,7 @@ import csv
 import os
 import sys
 import threading
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -35,6 +36,12 @@ def _own_folder(tmp_path_factory, monkeypatch):
 def _own_registry(monkeypatch):
     monkeypatch.setattr(_registry, "registered", {})
     monkeypatch.setattr(_registry, "_adopted", set())
+
+
+@pytest.fixture(autouse=True)
+def _restore_environment():
+    with mock.patch.dict(os.environ):  # a local Dask cluster leaves its workers' variables there
+        yield
 
 
 @pytest.fixture(autouse=True)
