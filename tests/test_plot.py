@@ -38,6 +38,11 @@ def test_an_outline_is_at_one_distance_from_its_row():
         np.testing.assert_allclose(distances, distances[0], rtol=1e-6)
 
 
+def test_the_legend_names_every_class(model):
+    legend = plot.ellipses(model, X, columns=["a", "c"]).get_legend()
+    assert [text.get_text() for text in legend.get_texts()][:2] == [r"\$^\$", "_x"]
+
+
 def test_neighbours_before_and_after():
     plain = mp.recipe("isd-l1").fit(X, Y)
     before, after = plot.neighbors(plain, X, 7, columns=["c", 0], n_neighbors=4)
