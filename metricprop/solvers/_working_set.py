@@ -116,15 +116,12 @@ class WorkingSet:
         # Constraints leave ever more rarely, or the same ones could come and go for ever.
         self._n_refreshes += 1
         kept |= self._n_refreshes.bit_count() > 1
-        found = self._worst_explicit(), *self._worst_implicit(values, explicit)
-        numbers, new_values = map(np.concatenate, zip(*found, strict=True))
-        new = _absent(numbers, self.numbers[kept])
-        missed = self._price(problem.take(numbers[new]), new_values[new])
+        new, missed = self._worst_absent(values, explicit, self.numbers[kept])
         objective = missed + self.objective(values)
-        self.hold(
-            np.concatenate([self.numbers[kept], numbers[new]]),
-            np.concatenate([duals[kept], np.zeros((new.sum(), len(self._pieces)))]),
-        )
+        numbers = np.concatenate([self.numbers[kept], new])
+        duals = np.concatenate([duals[kept], np.zeros((len(new), len(self._pieces)))])
+        del self.held, self.constraints  # a fit's largest arrays: free them before their successors
+        self.hold(numbers, duals)
         return objective, missed
 
     def values(self, weights: Floats, margins: Floats) -> Floats:
@@ -168,6 +165,13 @@ class WorkingSet:
         for share, (lo, hi, _, _) in zip(shares.T, self._pieces, strict=True):
             share[:] = np.clip(duals - shares.sum(axis=1), weight * lo, weight * hi)
         return shares
+
+    def _worst_absent(self, values: Floats, explicit: Mask, kept: Ints) -> tuple[Ints, float]:
+        """Return the most violated constraints beside those kept, and what they cost."""
+        found = self._worst_explicit(), *self._worst_implicit(values, explicit)
+        numbers, values = map(np.concatenate, zip(*found, strict=True))
+        new = _absent(numbers, kept)
+        return numbers[new], self._price(self.problem.take(numbers[new]), values[new])
 
     def _worst_explicit(self) -> tuple[Ints, Floats]:
         problem, explicit = self.problem, self.problem.rows
