@@ -21,6 +21,8 @@ from metricprop.interfaces import (
     weighted_distances,
 )
 
+_ROUNDING = 1e-18  # of a squared distance: a projection's last digits vary with the processor
+
 
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -113,7 +115,8 @@ class DiagonalField(MetricField):
             widths = scales[found[:, :1]] * scales[found]
         logits = -distances / widths
         # A fitted point keeps its own metric when it is asked about again.
-        logits[(distances[:, :1] == 0) & (distances > 0)] = -np.inf
+        same = distances <= _ROUNDING * distances[:, -1:]
+        logits[same[:, :1] & ~same] = -np.inf
         return sparse.csr_array(
             (softmax(logits, axis=1).ravel(), found.ravel(), k * np.arange(len(points) + 1)),
             (len(points), len(self.points)),

@@ -140,3 +140,12 @@ def test_the_duals_of_equal_rows_grow_no_faster_than_the_rows():
     assert problem.certify(solution).is_proof
     assert problem.n_rows > 7_000_000
     assert len(solution.duals) < 10 * 5_000
+
+
+@pytest.mark.parametrize("recipe", ["default", "isd-l1", "isd-l2", "fsm"])
+def test_a_fitted_row_keeps_its_metric_whatever_the_rounding(recipe):
+    # Another processor, or another batch, rounds the projection of the same row otherwise.
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    model = mp.recipe(recipe).fit(X, X[:, 0] * X[:, 1] > 0)
+    found = model.explain(X * (1 + 1e-14))
+    np.testing.assert_allclose(found, model.explain(), atol=1e-9)
