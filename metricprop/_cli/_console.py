@@ -1,8 +1,10 @@
 """Results go to standard output, and everything else to standard error."""
 
+import ast
 import logging
 import os
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Iterator
@@ -19,6 +21,8 @@ from metricprop._progress import begin, lines, listening
 INTERRUPTED, PIPE_CLOSED = 130, 141
 _LARGE, _PATIENCE = 2_000_000, 3.0  # bytes and seconds
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ARGUMENT = re.compile(r"""`([a-z_]+)(?:=(True|False|[1-9]\d*|0|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))?`""")
+_FLAGS = {"--skip-rows": "--skip-row", "--no-day-first": "--month-first"}
 
 
 def printable(text: str) -> str:
@@ -26,11 +30,21 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+def _as_flag(argument: re.Match[str]) -> str:
+    """Spell an argument that a message names, such as `sep=';'`, as the command takes it."""
+    value = ast.literal_eval(argument[2] or "True")
+    flag = ("--no-" if value is False else "--") + argument[1].replace("_", "-")
+    flag = _FLAGS.get(flag, flag)
+    if isinstance(value, bool):
+        return flag
+    return flag + ("=" if str(value).startswith("-") else " ") + shlex.quote(str(value))
+
+
 def say(message: str, *, kind: str = "", colour: str | None = None) -> None:
     """Write a line to standard error."""
     prefix = typer.style(f"{kind}: ", fg=colour, bold=True) if kind else ""
     with suppress(BrokenPipeError):
-        typer.echo(prefix + printable(message), file=sys.stderr)
+        typer.echo(prefix + printable(_ARGUMENT.sub(_as_flag, message)), file=sys.stderr)
 
 
 def fail(message: str) -> NoReturn:

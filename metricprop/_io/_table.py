@@ -47,6 +47,7 @@ class Table:
         header_row: The number of the row that has the headings, or 0.
         places: Each column's position in the file's rows, where empty ones were left out.
         empty_rows: The numbers of those that were left out.
+        index: The headings of the columns that the file marks as its index.
         whole: Whether it ends where the user's table does, unlike a batch.
     """
 
@@ -58,6 +59,7 @@ class Table:
     header_row: int = 0
     places: Sequence[int] = ()
     empty_rows: Sequence[int] = ()
+    index: Sequence[str] = ()
     whole: bool = True
 
     @cached_property
@@ -83,7 +85,7 @@ class Table:
             if _NO_NAME.fullmatch(name):
                 if place or len(distinct_texts(cells)[1]) <= len(kept):  # or it names the rows
                     note(f"Column {place + 1} has no name, and was not used.")
-            elif not SAVED_INDEX.fullmatch(name):
+            elif not SAVED_INDEX.fullmatch(name) and self.headings[place] not in self.index:
                 data[name] = cells
         return data
 
