@@ -34,7 +34,16 @@ __all__ = [
     "recipe",
     "register",
 ]
-_MODULES = ("fields", "graphs", "interfaces", "model_selection", "plot", "problems", "testing")
+_MODULES = (
+    "fields",
+    "graphs",
+    "interfaces",
+    "labelling",
+    "model_selection",
+    "plot",
+    "problems",
+    "testing",
+)
 
 
 def __getattr__(name: str) -> Any:

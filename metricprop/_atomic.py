@@ -68,9 +68,12 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
     try:
         with _draft_for(target) as draft, _draft_for(target) as old:
             draft.mkdir()
+            _inherit(target, draft)
             yield draft
             for left in list(draft.rglob(".*.tmp")):  # by a process that was killed as it wrote
                 left.unlink()
+            for new in draft.rglob("*"):
+                _inherit(target / new.relative_to(draft), new)
             try:
                 if target.exists():
                     target.rename(old)
@@ -113,12 +116,20 @@ def _draft_for(target: Path) -> Iterator[Path]:
             signal.signal(number, signal.SIG_DFL)
 
 
+def _inherit(old: Path, new: Path) -> None:
+    """Pass on who may read and write. There may be no old file, or no modes on this file system."""
+    with suppress(OSError):
+        shutil.copystat(old, new)
+        os.utime(new)
+        if hasattr(os, "chown"):
+            os.chown(new, -1, old.stat().st_gid)
+
+
 @contextmanager
 def _replacing(target: Path) -> Iterator[IO[bytes]]:
     with _draft_for(target) as draft:
         with draft.open("xb") as stream:
-            with suppress(OSError):  # There may be no old file, or no modes on this file system.
-                shutil.copymode(target, draft)
+            _inherit(target, draft)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

@@ -1,7 +1,10 @@
 """The library's exceptions and warnings."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class MetricPropError(Exception):
@@ -87,6 +90,11 @@ class DataWarning(UserWarning):
         >>> print(seen[0].message)
         1 of the classes have one labelled row, so little is learned about them: 'oak'.
     """
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a file's text cannot command the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def suggest(name: object, choices: Iterable[str]) -> str:

@@ -17,7 +17,6 @@ from sklearn.metrics import average_precision_score, pairwise_distances_argmin_m
 from sklearn.model_selection import cross_val_predict
 
 import metricprop as mp
-from metricprop._cli import _held_out
 from metricprop._comparison import Split
 
 LABELED, CHANGED = 0.3, 0.08
@@ -159,12 +158,12 @@ def shift(dataset, seed):
         y, model = pd.Series(truth, dtype=object).where(known), mp.MetricPropagation(n_jobs=1)
         if y.value_counts().gt(1).sum() < 2:
             continue
-        held = _held_out.hold_out(model, dataset.X, y, _held_out.folds(y, 5, seed))
-        verdict = held.allowing_for_shift(model, dataset.X, y, seed)
+        found = mp.labelling.evaluate(model, dataset.X, y, seed=seed)
+        verdict = found.shift
         error = np.mean((model.fit(dataset.X, y).transduction_ != truth)[~known])
         row = {"labels": name, "method": "default", "warned": verdict["found"] * 1.0}
-        row["plain miss"] = abs(held.figures()["error"] - error)
-        if estimate := verdict["estimate"] if verdict["found"] else held.figures():
+        row["plain miss"] = abs(found.error - error)
+        if estimate := verdict["estimate"] if verdict["found"] else found.model:
             low, high = estimate["interval"]
             row |= {"miss": abs(estimate["error"] - error), "within": 1.0 * (low <= error <= high)}
         yield row | {"no estimate": 0.0 if estimate else 1.0}

@@ -15,19 +15,16 @@ from typing import IO, NoReturn
 import typer
 
 from metricprop._atomic import write_error
+from metricprop._errors import printable
 from metricprop._progress import begin, lines, listening
 
 # As a shell reports the signals SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141
 _LARGE, _PATIENCE = 2_000_000, 3.0  # bytes and seconds
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_ARGUMENT = re.compile(r"""`([a-z_]+)(?:=(True|False|[1-9]\d*|0|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))?`""")
+_ARGUMENT = re.compile(
+    r"""`([a-z_]+)(?:=(True|False|[1-9]\d*|0|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))?`"""
+)
 _FLAGS = {"--skip-rows": "--skip-row", "--no-day-first": "--month-first"}
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a file's text cannot command the terminal."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def _as_flag(argument: re.Match[str]) -> str:

@@ -1,12 +1,12 @@
 """The `demo` command."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from metricprop._cli._console import progress, show
-from metricprop._cli._flags import Method, Quiet
-from metricprop._cli._report import method_lines
+from metricprop._cli._flags import Method, Quiet, arguments
 
 
 def demo(
@@ -21,22 +21,20 @@ def demo(
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
 
-    from metricprop._cli._held_out import euclidean, hold_out
+    from metricprop import labelling
 
-    model = method.model()
+    model = labelling.make_model(**arguments(method))
     X, y = load_digits(return_X_y=True)
     kept, hidden = train_test_split(
         np.arange(len(y)), train_size=labeled, stratify=y, random_state=method.seed
     )
     with progress("Fitting", quiet=quiet):
-        ours, baseline = (
-            hold_out(each, X, y, [hidden]).figures() for each in (model, euclidean(model))
-        )
+        found = replace(labelling.evaluate(model, X, y, folds=[hidden]), recipe=method.recipe)
     show(
         "Handwritten digits (UCI, by E. Alpaydin and C. Kaynak; comes with scikit-learn)",
         f"{len(y):,} images of 8 x 8 pixels: {len(kept):,} labels kept, {len(hidden):,} hidden",
         "",
-        *method_lines({"recipe": method.recipe, "model": ours, "euclidean": baseline}),
+        *str(found).splitlines()[:3],
         "",
-        f"Solution: {model.certificate_}",
+        f"Solution: {found.certificates[0]}",
     )

@@ -3,38 +3,23 @@
 import ast
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from metricprop._errors import InputError
 
-if TYPE_CHECKING:
-    from metricprop._estimator import Model
-    from metricprop._io import ReadOptions
-
 _WORDS = {"none": None, "true": True, "false": False}
 
-File = Annotated[
-    Path,
-    typer.Argument(
-        metavar="FILE",
-        help="A CSV, TSV, ARFF, xlsx or Parquet file, or - for standard input.",
-        show_default=False,
-    ),
-]
+_FORMATS = "A CSV, TSV, ARFF, xlsx or Parquet file, or - for standard input."
+File = Annotated[Path, typer.Argument(metavar="FILE", help=_FORMATS, show_default=False)]
 FileOrFolder = Annotated[
     Path,
-    typer.Argument(
-        metavar="FILE",
-        help="A CSV, TSV, ARFF, xlsx or Parquet file, a folder of Parquet files, or - for standard "
-        "input.",
-        show_default=False,
-    ),
+    typer.Argument(metavar="FILE", help=f"{_FORMATS} Or a Parquet folder.", show_default=False),
 ]
 Scheduler = Annotated[
     str | None,
@@ -45,7 +30,7 @@ Scheduler = Annotated[
     ),
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress and no summary.")]
-Force = Annotated[bool, typer.Option("--force", help="Let --output replace an input, or a folder.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an output that may hold your work.")]
 MinConfidence = Annotated[
     float | None,
     typer.Option(
@@ -85,12 +70,6 @@ class ClassWeight(StrEnum):
     BALANCED = "balanced"
 
 
-def classes_only(what: str, given: object, task: Task) -> None:
-    """Refuse in a regression what was given and needs classes."""
-    if given is not None and task == Task.REGRESSION:
-        raise InputError(f"{what} is for classes, and does not go with a regression.")
-
-
 @dataclass(frozen=True, kw_only=True)
 class Columns:
     """Which column holds the labels, and which are no features."""
@@ -125,23 +104,6 @@ class Method:
     seed: Annotated[int, _method("--seed", "N", "The seed of all randomness; 0 unless given.")] = 0
     jobs: Annotated[int | None, _method("--jobs", "N", "Threads to use; by default all.")] = None
 
-    def model(self, task: Task = Task.CLASSIFICATION) -> "Model":
-        """Return the unfitted model. In a file, only the flags say what is unlabelled."""
-        from metricprop._estimator import MetricPropagation, MetricPropagationRegressor, assemble
-
-        if not 0 <= self.seed < 2**32:
-            raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}.")
-        given = dict(map(_setting, self.settings or ()))
-        for name, flag in {"unlabeled": "--unlabeled", "random_state": "--seed"}.items():
-            if name in given:
-                raise InputError(f"--set does not reach {name}. Pass {flag}.")
-        parameters = {"unlabeled": None, "random_state": self.seed, "n_jobs": self.jobs, **given}
-        classes_only("--class-weight", self.class_weight, task)
-        if self.class_weight and parameters.setdefault("class_weight", "balanced") != "balanced":
-            raise InputError("--class-weight and --set class_weight disagree. Pass one of them.")
-        new = MetricPropagationRegressor() if task == Task.REGRESSION else MetricPropagation()
-        return assemble(new, self.recipe, parameters)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
@@ -171,19 +133,31 @@ class Reading:
         _reading("--categorical", "COLUMN", "A column of codes, not amounts. Repeatable."),
     ] = None
 
-    def options(self) -> "ReadOptions":
-        """Return the flags that were given, as the reader takes them."""
-        from metricprop._io import ReadOptions
 
-        return ReadOptions(**{k: value for k, value in asdict(self).items() if value is not None})
+@dataclass(frozen=True, kw_only=True)
+class Writing:
+    """Where and how to write a table."""
+
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", show_default="CSV on standard output",
+            help="A .csv, .tsv, .arff, .xlsx or .parquet file to write; for a folder, a folder.",
+        ),
+    ] = None  # fmt: skip
+    force: Force = False
+    escape_formulas: Annotated[
+        bool | None,
+        typer.Option(help="In CSV and TSV, write =1+1 as '=1+1.", show_default="unless it was CSV"),
+    ] = None
 
 
-def folders_only(scheduler: str | None, file: Path, reading: Reading) -> None:
-    """Refuse what does not go with a file, or with a folder."""
-    if scheduler is not None and not file.is_dir():
-        raise InputError(f"--scheduler is for a folder of Parquet files, which {file} is not.")
-    if reading.skip_rows and file.is_dir():
-        raise InputError("--skip-row names a row of one file, and does not go with a folder.")
+def arguments(*groups: object) -> dict[str, Any]:
+    """Return the flags of some groups as the library takes them."""
+    given = {name: value for group in groups for name, value in vars(group).items()}
+    if "settings" in given:
+        given["set"] = dict(map(_setting, given.pop("settings") or ()))
+    return {name: str(v) if isinstance(v, StrEnum) else v for name, v in given.items()}
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -22,6 +22,7 @@ from metricprop._slots import HasSlots
 _LIBRARIES = ("numpy", "scipy", "scikit-learn")
 _NEVER_IN_A_FIT = {
     "_cli",
+    "labelling",
     "_comparison",
     "_experiments",
     "_io",

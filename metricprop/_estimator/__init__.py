@@ -1,7 +1,7 @@
 """The scikit-learn estimators, each of which holds the engine's result."""
 
 from metricprop._estimator._base import MetricEstimator, fitted, portable, remember
-from metricprop._estimator._classifier import MetricPropagation, scored_rows
+from metricprop._estimator._classifier import MetricPropagation, guesses, scored_rows
 from metricprop._estimator._factories import Model, assemble, for_rows, fresh_copy, load, recipe
 from metricprop._estimator._regressor import MetricPropagationRegressor
 
@@ -14,6 +14,7 @@ __all__ = [
     "fitted",
     "for_rows",
     "fresh_copy",
+    "guesses",
     "load",
     "portable",
     "recipe",

@@ -257,6 +257,18 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
             )
 
 
+def guesses(model: MetricPropagation, X: Any) -> tuple[Ints, Floats]:
+    """Return the labels of `review`, as positions among the classes, and their confidence."""
+    model._need_labels()  # noqa: SLF001
+    with model._asking(X, None) as (result, queries):  # noqa: SLF001
+        scores = model.label_distributions_ if X is None else result.predict(queries)
+        labels, chances = (
+            scores.argmax(axis=1),
+            class_chances(result, None if X is None else queries, scores),
+        )
+    return labels, chances[np.arange(len(labels)), labels]
+
+
 def scored_rows(model: MetricEstimator, labels: NDArray[Any]) -> Mask:
     """Say which test rows have a label."""
     marker = model.unlabeled

@@ -99,6 +99,13 @@ class Encoder:
             features[:, f] += np.interp(raw[:, f], knots, ranks)
         return np.clip(features, -_LARGEST, _LARGEST, out=features)
 
+    def unscale(self, features: Floats) -> Floats:
+        """Undo `scale`, within the range of the fitted rows."""
+        if not len(self.knots):
+            return features / np.where(self.factor > 0, self.factor, np.inf) + self.low
+        scaled = self.scale(self.knots.T)
+        return np.column_stack([*map(np.interp, features.T, scaled.T, self.knots)])
+
     def _arranged(self, table: pd.DataFrame) -> pd.DataFrame:
         """Put a frame's columns in the fitted order, wherever names can tell it."""
         if not self.named:

@@ -3,8 +3,8 @@
 A function that takes `new` answers for those rows or, if it is None, for the fitted ones.
 """
 
-from metricprop._review._chances import class_chances, unweighted
+from metricprop._review._chances import class_chances
 from metricprop._review._likeness import nearest_of_class, novelty
 from metricprop._review._suggestions import suggestions
 
-__all__ = ["class_chances", "nearest_of_class", "novelty", "suggestions", "unweighted"]
+__all__ = ["class_chances", "nearest_of_class", "novelty", "suggestions"]

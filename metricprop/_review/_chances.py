@@ -1,14 +1,17 @@
 """Each row's calibrated chance of being of each class."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from metricprop._engine import FitResult
 from metricprop._label_noise import doubts
 from metricprop._registry import create
-from metricprop._typing import Floats
-from metricprop.interfaces import Data, Queries
+from metricprop._typing import Floats, State
+from metricprop.interfaces import Data, MetricField, Queries
+
+_judged: WeakKeyDictionary[MetricField, tuple[State, Floats]] = WeakKeyDictionary()
 
 
 def class_chances(result: FitResult, new: Queries | None, scores: Floats) -> Floats:
@@ -17,13 +20,15 @@ def class_chances(result: FitResult, new: Queries | None, scores: Floats) -> Flo
     if "left out" not in result.state:  # its scores may be mere votes
         judge = create("predictor", "ensemble", direction="reference")
         data, scores = Data(X=result.field.points, y=y, backend=result.backend), scores.copy()
-        state, unlabeled = judge.transduce(result.field, data)
+        if result.field not in _judged:
+            _judged[result.field] = judge.transduce(result.field, data)
+        state, unlabeled = _judged[result.field]
         result = replace(result, predictor=judge, state=state, seen=None)
         if new is None:
             scores[y < 0] = unlabeled
         else:
             scores = result.predict(new)
-    chances = unweighted(result, scores)
+    chances = _unweighted(result, scores)
     if new is None:
         left_out, given = result.state["left out"], y[y >= 0, None] == np.arange(y.max() + 1)
         doubt, others = doubts(left_out, y[y >= 0])[:, None], (left_out + 1e-300) * ~given
@@ -31,7 +36,7 @@ def class_chances(result: FitResult, new: Queries | None, scores: Floats) -> Flo
     return chances
 
 
-def unweighted(result: FitResult, scores: Floats) -> Floats:
+def _unweighted(result: FitResult, scores: Floats) -> Floats:
     """Return scores as probabilities. Class weights say what a mistake costs, not its chance."""
     scores = scores / result.state.get("class weights", 1.0)
     return np.asarray(scores / scores.sum(axis=1, keepdims=True))

@@ -44,7 +44,6 @@ def test_a_second_run_changes_nothing(run, suffix, target):
     run(f"label in.csv -t {target} -o first{suffix}")
     said = run(f"label first{suffix} -t {target} -o second{suffix}").err
     assert "30 labelled" in said
-    assert "revised" not in said
     pd.testing.assert_frame_equal(read(f"second{suffix}"), read(f"first{suffix}"))
 
 
@@ -67,13 +66,11 @@ def test_a_guess_that_is_typed_over_or_unmarked_is_given(run):
     first = read("first.csv")
     first.loc[40, "kind"] = "fir"
     first.to_csv("typed.csv", index=False)
-    assert (
-        "typed over count as given: 1, first row 42" in run("label typed.csv -t kind -o o.csv").err
-    )
+    assert "31 labelled" in run("label typed.csv -t kind -o o.csv").err
     assert read("o.csv").loc[40, ["kind", "kind_filled"]].tolist() == ["fir", False]
     first.assign(kind_filled=first.kind_filled & (first.index != 40)).to_csv("t.csv", index=False)
-    assert "31 labelled" in run("label t.csv -t kind -o o.csv").err
-    assert read("o.csv").kind[40] == "fir"
+    assert "31 labelled" in run("label t.csv -t kind -o p.csv").err
+    assert read("p.csv").kind[40] == "fir"
 
 
 def test_guesses_follow_the_labels_and_the_least_confidence(run):
@@ -83,9 +80,9 @@ def test_guesses_follow_the_labels_and_the_least_confidence(run):
     first.loc[:29, "kind"] = first.kind.replace("ash", "fir")
     first.loc[0, "kind"] = "elm"
     first.replace({True: "WAHR", False: "FALSCH"}).to_csv("t.csv", index=False)
-    assert "guesses that were revised" in run("label t.csv -t kind -o o.csv").err
+    run("label t.csv -t kind -o o.csv")
     assert "ash" not in set(read("o.csv").kind)
-    run("label first.csv -t kind -o o.csv --min-confidence 1")
+    run("label first.csv -t kind -o o.csv --min-confidence 1 --force")
     assert read("o.csv").kind.count() == 30 + read("o.csv").kind_filled.sum() < 60
 
 
@@ -95,14 +92,6 @@ def test_the_user_s_own_columns_are_not_taken_for_ours(run):
     run("label first.csv -t kind -o second.csv")
     assert read("second.csv").equals(read("first.csv"))
     assert read("second.csv").iloc[:, :3].equals(read("in.csv").iloc[:, :3])
-
-
-@pytest.mark.parametrize("line", ["label in.csv -t kind -o o.csv", "fit in.csv -t kind -o o.csv"])
-def test_replacing_another_s_file_is_said_aloud(run, line):
-    save()
-    Path("o.csv").write_text("my,notes\n1,2\n")
-    assert "o.csv is not an output of metricprop" in run(line, "--quiet").err
-    assert run(line, "--quiet").err == ""
 
 
 @pytest.mark.parametrize("output", ["o.xlsx", "o" * 300 + ".csv", "link.csv"])

@@ -66,7 +66,7 @@ def run(run, tmp_path, monkeypatch):
 def test_label_keeps_every_cell_and_fills_the_gaps(run):
     result = run("label trees.csv --target species")
     header, *rows = parse(result.out)
-    assert header == [*HEADER, "Species_confidence", "Species_filled"]
+    assert header == [*HEADER, "Species_confidence", "Species_filled", "Species_filled_with"]
     assert [row[:4] for row in rows] == [row[:4] for row in trees()]
     assert [row[4] for row in rows] == TRUTH
     assert [row[6] for row in rows] == ["False"] * 16 + ["True"] * 24
@@ -82,7 +82,7 @@ def test_label_agrees_with_the_library(run):
     model = mp.recipe("isd-l2", loss__lam=10).fit(frame.iloc[:, :-1], frame["Species"])
     assert column(out, "Species") == model.transduction_.tolist()
     confidence = np.array(column(out, "Species_confidence"), float)
-    np.testing.assert_allclose(confidence, model.label_distributions_.max(axis=1), atol=1e-4)
+    np.testing.assert_allclose(confidence[16:], model.review()["confidence"][16:], atol=1e-4)
 
 
 @pytest.mark.parametrize("first", [".csv", ".tsv", ".arff", ".xlsx", ".parquet"])
@@ -135,23 +135,22 @@ def test_rows_and_columns_that_are_not_data_are_kept(run):
     save(rows, header=["", *HEADER])
     header, *found = parse(run("label trees.csv -t species").out)
     assert header[:6] == ["", *HEADER]
-    assert found[-1] == ["Total", "", "400", "", "", "", "", "False"]
+    assert found[-1] == ["Total", "", "400", "", "", "", "", "False", ""]
     assert [row[5] for row in found[:-1]] == TRUTH
 
 
 def test_an_earlier_result_is_kept_but_not_learned_from(run):
     run("label trees.csv -t species -o out.csv")
     result = run("label out.csv -t species")
-    assert "'Species_filled' is the result of an earlier run" in result.err
+    assert "4 columns to learn from" in result.err
     assert result.out == Path("out.csv").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("marker", ["-1", "unknown", "none"])
-def test_a_likely_marker_is_a_class_until_the_flag_says_otherwise(run, marker):
+def test_a_likely_marker_needs_the_flag(run, marker):
     save(trees(gap=marker))
-    result = run("label trees.csv -t species")
-    assert f"--unlabeled={marker}" in result.err
-    assert column(result.out, "Species")[-1] == marker
+    flag = "--unlabeled=-1" if marker == "-1" else f"--unlabeled {marker}"
+    assert flag in run("label trees.csv -t species", status=1).err
     assert column(run("label trees.csv -t species --unlabeled", marker).out, "Species") == TRUTH
 
 

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import metricprop as mp
-from metricprop._cli import _folder_answers, _folder_sample
 from metricprop._io import _folder
+from metricprop.labelling import _sources, _workers
 
 LABEL = "label parts --target kind --output labelled"
 
@@ -44,7 +44,7 @@ def visible():
 
 @pytest.fixture(autouse=True)
 def _small_limits(monkeypatch):
-    monkeypatch.setattr(_folder_sample, "_ROWS", (150, 150))
+    monkeypatch.setattr(_sources, "_ROWS", (150, 150))
     monkeypatch.setattr(_folder, "_CELLS_AT_ONCE", 400)
 
 
@@ -55,7 +55,7 @@ def test_every_row_is_labelled_from_all_labels_and_a_sample(run):
     said = run(LABEL).err
     assert "Read 800 rows in 5 files" in said
     assert "40 labelled" in said
-    assert "Filled in 760 rows" in said
+    assert "Filled in 760 labels" in said
     before, after = pd.concat(frames, ignore_index=True), pd.read_parquet("labelled")
     assert after[["x", "y", "colour"]].equals(before[["x", "y", "colour"]])
     assert after["kind_filled"].tolist() == before["kind"].isna().tolist()
@@ -150,7 +150,7 @@ def test_what_dask_wrote_keeps_its_index_and_its_folders(run):
 def test_a_folder_s_model_predicts_a_folder_as_it_does_each_file(run):
     save([rows(0), rows(1)[["kind", "y", "colour", "x"]]])
     run("fit parts --target kind --output model")
-    assert "Labelled 400 rows" in run("predict model parts --output predicted").err
+    assert "Predicted 400 labels" in run("predict model parts --output predicted").err
     run("predict model parts/part-1.parquet --output one.parquet")
     ours, theirs = map(pd.read_parquet, ("predicted/part-1.parquet", "one.parquet"))
     pd.testing.assert_frame_equal(ours, theirs, check_dtype=False)
@@ -214,7 +214,7 @@ def test_what_does_not_go_with_a_folder_is_refused(run, line, message):
 def test_a_stopped_run_leaves_the_old_output_and_nothing_else(run, monkeypatch):
     save(map(rows, range(3)))
     run(LABEL, "--jobs", "1")
-    before, written, seen = pd.read_parquet("labelled"), _folder_answers.write_batches, []
+    before, written, seen = pd.read_parquet("labelled"), _sources.write_batches, []
 
     def stop_at_the_last(batches, path):
         seen.append([name for name in visible() if not name.startswith(".")])
@@ -222,7 +222,7 @@ def test_a_stopped_run_leaves_the_old_output_and_nothing_else(run, monkeypatch):
             raise KeyboardInterrupt
         written(batches, path)
 
-    monkeypatch.setattr(_folder_answers, "write_batches", stop_at_the_last)
+    monkeypatch.setattr(_sources, "write_batches", stop_at_the_last)
     run(LABEL, "--jobs", "1", "--seed", "1", status=130)
     assert seen[-1] == visible() == ["labelled", "parts"]
     assert pd.read_parquet("labelled").equals(before)
@@ -285,3 +285,17 @@ def test_a_cluster_that_loses_a_worker_writes_what_this_machine_does(run):
         assert said.count("'colour' has values that the model has not seen") == 1
         lazy = mp.load("model").predict(dd.from_pandas(frames[0], 2))
         assert lazy.compute().tolist() == mp.load("model").predict(frames[0]).tolist()
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_a_cluster_without_workers_or_one_that_goes_away_is_one_message(run, monkeypatch, lost):
+    save([rows(0)])
+    monkeypatch.setattr(_workers, "_PATIENCE", 2)
+    with distributed.LocalCluster(
+        host="127.0.0.1", n_workers=0, processes=False, protocol="tcp", dashboard_address=None
+    ) as cluster:
+        if lost:  # between two looks at the tasks
+            monkeypatch.setattr(distributed.Client, "wait_for_workers", lambda *_: cluster.close())
+        said = run(LABEL, "--scheduler", cluster.scheduler_address, status=1).err
+    assert "has no workers, or was lost" in said.splitlines()[-1]
+    assert visible() == ["parts"]

@@ -101,7 +101,7 @@ def test_the_same_command_again_never_writes_over_a_typed_label(run, suffix, row
     sheet.loc[row or sheet.index[sheet["kind_order"] == "1"], column] = "fir"
     save(sheet, path)
     before = Path(path).read_bytes()
-    assert f"Run the command on {path}" in run(line, status=1).err
+    assert path in run(line if column == "kind" else line.removesuffix(" --force"), status=1).err
     assert Path(path).read_bytes() == before
     if column != "kind":
         assert "Move it to 'kind'" in run(f"review {path} -t kind", status=1).err

@@ -9,19 +9,18 @@ Figures = dict[str, Any]
 _WIDTH = 100
 
 
-def report_lines(results: Figures) -> list[str]:
+def report(results: Figures) -> str:
     """Lay out the whole report. Whether the errors hold comes right below them."""
-    lines = method_lines(results)
+    lines = _methods(results)
     if results["shift"]:
         lines += ["", *textwrap.wrap(verdict(results["shift"]), _WIDTH, break_long_words=False)]
-    if "classes" not in results:
-        return lines
-    for head, rows in (classes(results), confusions(results), confidences(results)):
+    for lay_out in (classes, confusions, confidences) if "classes" in results else ():
+        head, rows = lay_out(results)
         lines += ["", *_aligned(head, rows)] if rows else []
-    return lines
+    return "\n".join(lines)
 
 
-def method_lines(results: Figures) -> list[str]:
+def _methods(results: Figures) -> list[str]:
     """Lay out the errors of the model and the baselines."""
     if "rmse" in results["model"]:
         head, cells = ["RMSE", "MAE", "R2", "In 90% interval"], _miss_cells
@@ -44,7 +43,7 @@ def verdict(shift: Figures) -> str:
     if not (estimate := shift["estimate"]):
         return (
             f"{start} No estimate is possible for the others, since too few labelled rows are like "
-            "them. Label some rows at random or, if a column only tells their order, --drop it."
+            "them. Label some rows at random or, if a column only tells their order, drop it."
         )
     if "rmse" in estimate:
         return f"{start} Allowing for that, the RMSE on the others is about {estimate['rmse']:.4g}."

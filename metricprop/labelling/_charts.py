@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from metricprop._cli._console import printable
+from metricprop._errors import printable
 from metricprop._typing import Floats
 
 Content = Element | str

@@ -42,6 +42,6 @@ def refuse_infinity(X: pd.DataFrame) -> pd.DataFrame:
     for row, place in np.argwhere(np.isinf(floats.to_numpy(float)))[:1]:
         raise InputError(
             f"Row {X.index[row]}, column {floats.columns[place]!r} is infinite. Correct it, or "
-            f"pass --missing={floats.iloc[row, place]} if it is a gap."
+            f"pass `missing={str(floats.iloc[row, place])!r}` if it is a gap."
         )
     return X

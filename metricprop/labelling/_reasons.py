@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from metricprop._cli._training import Training
 from metricprop._estimator import MetricPropagation, fitted
 from metricprop._review import nearest_of_class
 from metricprop._typing import Floats, Ints
+from metricprop.labelling._training import Training
 
 OPENING = "Perhaps '"
 
@@ -23,8 +23,10 @@ class Reasons:
     """Compares some rows with the nearest labelled rows of their two likeliest classes."""
 
     def __init__(
-        self, model: MetricPropagation, data: Training, review: pd.DataFrame, rows: Ints
-    ) -> None:
+        self, model: MetricPropagation, data: Training, review: pd.DataFrame, rows: Ints,
+        numbers: Ints,
+    ) -> None:  # fmt: skip
+        self._numbers = numbers
         self._data, self._review = data, review.astype(object)  # or a row's class 1 would be 1.0
         self._encoder, self._result = fitted(model)
         self._features = self._encoder.transform(data.X)
@@ -64,7 +66,7 @@ class Reasons:
         names, data = [self._encoder.columns[column].name for column in largest], self._data
         sentences = ["Here " + ", ".join(f"{name} = {data.text(row, name)}" for name in names)]
         for other in others:
-            number = data.output_row(other)
+            number = self._numbers[other]
             values = ", ".join(data.text(other, name) for name in names)
             sentences.append(f"The nearest '{data.y.iloc[other]}', row {number}, has {values}")
         return ". ".join(sentences) + "."

@@ -1,23 +1,26 @@
-"""A model's answers for labelled rows whose labels were hidden, and the figures that they give."""
+"""Estimates a model's error by hiding some labels at a time."""
 
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from metricprop._cli._answers import confidences
-from metricprop._cli._report import Figures
-from metricprop._cli._shift import find_shift
+from metricprop import _preprocess
 from metricprop._errors import InputError
-from metricprop._estimator import MetricPropagation, Model, assemble, fitted
+from metricprop._estimator import MetricPropagation, Model, assemble, fitted, fresh_copy
 from metricprop._io import Column
-from metricprop._progress import within
+from metricprop._progress import begin, within
 from metricprop._typing import Floats, Ints
+from metricprop.interfaces import Certificate
+from metricprop.labelling._arguments import least_confidence
+from metricprop.labelling._filling import answers
+from metricprop.labelling._report import Figures, report
+from metricprop.labelling._shift import find_shift
 from metricprop.model_selection import LabeledKFold
 
 _CONFUSIONS = 5
@@ -25,16 +28,88 @@ _CONFIDENCES = 0.6, 0.8, 0.9, 0.99
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class HeldOut:
-    """The answers of several fits.
+class Evaluation:
+    """What `evaluate` found. As text, it is the command's report.
 
     Attributes:
-        rows: In the table's order: `truth`, `answer`, and `confidence` or else `low` and `high`.
+        model: The model's figures, and `euclidean` those of 5-NN. These, `shift` and, for classes,
+            the last four hold what the [keys of the JSON](cli.md#what-the-commands-write) do.
+        held_out: By position, each tested row's `truth` and `answer`, and `confidence` or else
+            `low` and `high`.
+        certificates: One for each fit.
+
+    Examples:
+        >>> X, y = np.arange(20)[:, None], np.repeat(["ash", "oak"], 10)
+        >>> mp.labelling.evaluate(mp.MetricPropagation(), X, y, folds=2).majority["error"]
+        0.5
     """
 
+    recipe: str = "Model"
+    rows: int
+    labeled: int
+    folds: int
+    model: Figures
+    euclidean: Figures
+    shift: Figures | None
+    held_out: pd.DataFrame = field(repr=False)
+    certificates: list[Certificate] = field(repr=False)
+    majority: Figures | None = None
+    classes: list[Figures] | None = None
+    confusions: list[Figures] | None = None
+    by_confidence: list[Figures] | None = None
+
+    @property
+    def error(self) -> float:
+        """The share of the hidden labels that were guessed wrongly, or else the RMSE."""
+        return float(self.model["error" if self.classes else "rmse"])
+
+    def to_dict(self) -> Figures:
+        """Return what `evaluate --json` prints."""
+        figures = {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
+        return {key: value for key, value in figures.items() if value is not None or key == "shift"}
+
+    def __str__(self) -> str:
+        return report(self.to_dict())
+
+
+def evaluate(
+    model: Model, X: Any, y: Any, *, folds: int | Sequence[Ints] = 5, seed: int = 0,
+    min_confidence: float | None = None,
+) -> Evaluation:  # fmt: skip
+    """Hide each fold's labels in turn, with its rows kept in the fit of a copy of the model.
+
+    `folds` is their number, or the positions of each one's labelled rows.
+
+    Examples:
+        >>> X, y = np.r_[:10, 50:60][:, None], np.repeat(["ash", "oak"], 10)
+        >>> mp.labelling.evaluate(mp.MetricPropagation(), X, y).error
+        0.0
+    """
+    least, count = least_confidence(min_confidence, model), _preprocess.as_table(X).shape[0]
+    _preprocess.check_order(X, y)
+    if isinstance(model, MetricPropagation):
+        classes, codes = _preprocess.encode_labels(y, count, model.unlabeled)
+        y = pd.Series(np.append(classes.astype(object), [None])[codes], dtype=object)
+    else:
+        y = pd.Series(_preprocess.read_targets(y, count, model.unlabeled))
+    hidden = folds if isinstance(folds, Sequence) else deal(y, folds, seed)
+    model = fresh_copy(model, {"unlabeled": None})
+    ours, baseline = (_hold_out(each, X, y, hidden) for each in (model, _euclidean(model)))
+    begin("Comparing the labelled rows with the others")
+    return Evaluation(
+        rows=count, labeled=int(y.count()), folds=len(hidden), model=ours.figures(),
+        euclidean=baseline.figures(), shift=ours.allowing_for_shift(model, X, y, seed),
+        held_out=ours.rows, certificates=ours.certificates,
+        **({} if ours.numeric else ours.details(*[least] * bool(least))),
+    )  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _HeldOut:
+    """The answers of several fits, as in an `Evaluation`."""
+
     rows: pd.DataFrame
-    fits: int
-    certified: int
+    certificates: list[Certificate]
 
     @property
     def numeric(self) -> bool:
@@ -50,7 +125,8 @@ class HeldOut:
     def figures(self) -> Figures:
         """Return the errors, and how many fits they come from."""
         count, mean = len(self.rows), self.losses.mean()
-        counts = {"tested": count, "certified": self.certified, "fits": self.fits}
+        certified = [certificate.ok for certificate in self.certificates]
+        counts = {"tested": count, "certified": sum(certified), "fits": len(certified)}
         if not self.numeric:
             return {**_mistakes(int(self.losses.sum()), count), **counts}
         truth = self.rows["truth"].astype(float)
@@ -80,7 +156,8 @@ class HeldOut:
             return None
         estimate: Figures | None = None
         if shift.found and shift.correctable:
-            mean, size = np.average(self.losses, weights=shift.weights), round(shift.effective_size)
+            weights = pd.Series(shift.weights, np.flatnonzero(known))[self.rows.index]
+            mean, size = np.average(self.losses, weights=weights), round(shift.effective_size)
             if self.numeric:
                 estimate = {"rmse": mean**0.5}
             else:
@@ -115,10 +192,10 @@ class HeldOut:
         return {"confidence": confidence, "share": len(losses) / len(self.rows), "error": error}
 
 
-def folds(y: Column, count: int, seed: int) -> list[Ints]:
+def deal(y: Column, count: int, seed: int) -> list[Ints]:
     """Return the positions of the rows to hide in turn."""
     if y.count() < count:
-        raise InputError(f"--folds is {count}, but only {y.count()} rows have a label.")
+        raise InputError(f"`folds` is {count}, but only {y.count()} rows have a label.")
     splitter = LabeledKFold(count, unlabeled=None, random_state=seed)
     hidden = [test for _, test in splitter.split(y.to_frame(), y)]
     if y.dtype == object and min(y.drop(y.index[rows]).nunique() for rows in hidden) < 2:
@@ -126,9 +203,9 @@ def folds(y: Column, count: int, seed: int) -> list[Ints]:
     return hidden
 
 
-def hold_out(model: Model, X: Any, y: Any, hidden: Sequence[Ints]) -> HeldOut:
+def _hold_out(model: Model, X: Any, y: Any, hidden: Sequence[Ints]) -> _HeldOut:
     """Fit a model as each set of rows loses its labels in turn."""
-    truth, answers, certified = np.asarray(y, dtype=object), [], 0
+    truth, parts, certificates = np.asarray(y, dtype=object), [], []
     for number, rows in enumerate(hidden, 1):
         labels = truth.copy()
         labels[rows] = None
@@ -136,17 +213,13 @@ def hold_out(model: Model, X: Any, y: Any, hidden: Sequence[Ints]) -> HeldOut:
             # That is the doing of the folds, not a fact about the user's labels.
             warnings.filterwarnings("ignore", ".* of the classes have one labelled row")
             model.fit(X, labels)
-        found = {"truth": truth, "answer": model.transduction_.astype(object)}
-        if isinstance(model, MetricPropagation):
-            found["confidence"] = confidences(model, model.label_distributions_)
-        else:
-            found["low"], found["high"] = model.predict_interval().T
-        answers.append(pd.DataFrame(found).iloc[rows])
-        certified += model.certificate_.ok
-    return HeldOut(rows=pd.concat(answers).sort_index(), fits=len(hidden), certified=certified)
+        found = answers(model).assign(truth=truth, answer=model.transduction_.astype(object))
+        parts.append(found.drop(columns="prediction").iloc[rows])
+        certificates.append(model.certificate_)
+    return _HeldOut(rows=pd.concat(parts).sort_index(), certificates=certificates)
 
 
-def euclidean(model: Model) -> Model:
+def _euclidean(model: Model) -> Model:
     """Return Euclidean 5-NN, with a model's preprocessing and weights."""
     shared = {"preprocess", "n_jobs", "class_weight"} & model.get_params(deep=False).keys()
     settings = {name: getattr(model, name) for name in shared}

@@ -1,24 +1,24 @@
 """The page that `review --html` writes. It has no script, and loads nothing."""
 
-from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.manifold import TSNE
 
 from metricprop._atomic import atomic_write
-from metricprop._cli import _held_out, _report
-from metricprop._cli._charts import Content, bar, key, reliability, scatter, table, tag
-from metricprop._cli._regions import Region, regions
-from metricprop._cli._training import Training
-from metricprop._cli._worksheet import summary
 from metricprop._engine import FitResult
 from metricprop._errors import InputError
 from metricprop._estimator import MetricPropagation, fitted
 from metricprop._threads import library_threads
 from metricprop._typing import Floats, Ints
+from metricprop.labelling import _report
+from metricprop.labelling._charts import Content, bar, key, reliability, scatter, table, tag
+from metricprop.labelling._evaluation import deal, evaluate
+from metricprop.labelling._output import Output
+from metricprop.labelling._regions import Region, find_regions
+from metricprop.labelling._training import Training
+from metricprop.labelling._worksheet import summary
 
 _MOST_DOTS, _MOST_TASKS, _FOLDS, _COLUMNS = 1_500, 100, 5, 4
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -42,22 +42,13 @@ tr { border-bottom: 1px solid #8884 }
 """
 
 
-def is_our_page(path: Path) -> bool:
-    """Say whether a file is such a report."""
-    with path.open("rb") as stream:
-        return b"<title>Review of " in stream.read(1024)
-
-
 def write_page(
-    path: Path,
-    model: MetricPropagation,
-    data: Training,
-    sheet: pd.DataFrame,
-    seed: int,
+    output: Output, model: MetricPropagation, data: Training, sheet: pd.DataFrame
 ) -> None:
-    """Write a map of the rows, the regions, the held-out errors and the work to do."""
+    """Write a map, the regions, the held-out errors and the work in a sheet, by its row numbers."""
+    seed = model.random_state
     shown = np.sort(np.random.default_rng(seed).permutation(len(data.y))[:_MOST_DOTS])
-    parts = regions(model.explain(), data, fitted(model)[0], shown)
+    parts = find_regions(model, shown, fitted(model)[0].read(data.X.iloc[shown]))
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -70,26 +61,27 @@ def write_page(
         "body",
         tag("h1", title),
         tag("p", f"{data}. {summary(sheet)}"),
-        _maps(model, data, shown, parts, seed),
+        tag("p", "This page holds values and labels of single rows. Share it as the table."),
+        _maps(model, data, sheet, shown, parts),
         _columns(parts, len(shown)),
         *_errors(model, data, seed),
-        _tasks(data, sheet),
+        _tasks(sheet),
     )
     text = tostring(tag("html", head, body, lang="en"), "unicode", method="html")
-    with atomic_write(path) as stream:
+    with output.writing(), atomic_write(output.path) as stream:
         stream.write(f"<!doctype html>\n{text}\n".encode(errors="replace"))
 
 
 def _maps(
-    model: MetricPropagation, data: Training, shown: Ints, parts: list[Region], seed: int
+    model: MetricPropagation, data: Training, sheet: pd.DataFrame, shown: Ints, parts: list[Region]
 ) -> Element:
-    places = _embed(fitted(model)[1], shown, seed, model.n_jobs)
+    places = _embed(fitted(model)[1], shown, model.random_state, model.n_jobs)
     classes, given = model.label_distributions_[shown].argmax(axis=1), data.y.notna().iloc[shown]
     region = np.empty(len(data.y), np.intp)
     for number, part in enumerate(parts):
         region[part.rows] = number
     tips = [
-        f"Row {data.output_row(row)}: {'' if known else 'perhaps '}{label}"
+        f"Row {sheet.index[row]}: {'' if known else 'perhaps '}{label}"
         for row, known, label in zip(shown, given, model.classes_[classes], strict=True)
     ]
     figures = [
@@ -135,18 +127,18 @@ def _columns(parts: list[Region], count: int) -> Element:
 
 def _errors(model: MetricPropagation, data: Training, seed: int) -> list[Element]:
     try:
-        hidden = _held_out.folds(data.y, _FOLDS, seed)
+        hidden = deal(data.y, _FOLDS, seed)
     except InputError:
         return [_section("Errors", "There are too few labels to hide some and test on them.")]
-    held = _held_out.hold_out(clone(model), data.X, data.y, hidden)
-    results = held.details() | {"shift": held.allowing_for_shift(model, data.X, data.y, seed)}
-    figures = held.figures()
+    found = evaluate(model, data.X, data.y, folds=hidden, seed=seed)
+    results, figures, held = found.to_dict(), found.model, found.held_out
     text = (
         f"Hidden a fifth at a time, {figures['wrong']:,} of {figures['tested']:,} labels were "
         f"guessed wrongly. {_report.verdict(results['shift']) if results['shift'] else ''}"
     )
     tables = [table(*lay_out(results)) for lay_out in (_report.classes, _report.confusions)]
-    chart = tag("figure", reliability(held.rows["confidence"].to_numpy(), 1 - held.losses))
+    right = (held["answer"] == held["truth"]).to_numpy(float)
+    chart = tag("figure", reliability(held["confidence"].to_numpy(), right))
     return [
         _section("Errors by class", text, tag("div", *tables, class_="beside")),
         _section(
@@ -157,13 +149,10 @@ def _errors(model: MetricPropagation, data: Training, seed: int) -> list[Element
     ]
 
 
-def _tasks(data: Training, sheet: pd.DataFrame) -> Element:
-    tasks = sheet.reset_index(drop=True).dropna(subset="order").sort_values("order")
+def _tasks(sheet: pd.DataFrame) -> Element:
+    tasks = sheet.dropna(subset="order").sort_values("order")
     first = tasks.groupby("review").head(_MOST_TASKS)
-    rows = [
-        [str(data.output_row(row)), task, reason]
-        for row, task, reason in zip(first.index, first["review"], first["reason"], strict=True)
-    ]
+    rows = [[*map(str, row)] for row in first[["review", "reason"]].itertuples()]
     text = f"{len(first):,} of the {len(tasks):,} rows that are marked in the table."
     return _section("To do", text, table(["Row", "Task", "Reason"], rows))
 

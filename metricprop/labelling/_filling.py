@@ -1,0 +1,172 @@
+"""A model's answers as a table's cells, in the file's own spelling and type."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from metricprop._estimator import MetricPropagation, Model, guesses
+from metricprop._io import Cells, Column, Table, as_objects, decimal_mark, decoded, is_text, text_of
+from metricprop._typing import Ints
+from metricprop._writing import of_one_type
+from metricprop.labelling._arguments import Columns
+from metricprop.labelling._earlier import named, our_columns
+from metricprop.labelling._features import features
+from metricprop.labelling._targets import given_targets
+from metricprop.labelling._training import Training
+
+_DOUBT = 0.6
+_DIGITS = 4  # of a confidence, or of the targets' spread: far finer than any interval
+_AMOUNT = re.compile(r"([$€£¥₹] ?)?[\d.,]+( ?[^\d.,()-]+)?")
+
+
+class Answered(NamedTuple):
+    """Columns that take the place of their namesakes or are added, and counts of their rows."""
+
+    columns: Mapping[str, Cells]
+    answered: int = 0
+    unsure: int = 0
+
+
+Answer = Callable[[Model, Table], Answered]
+
+
+def answers(model: Model, X: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Return a `prediction` for new rows or the fitted ones, and `confidence` or `low` and `high`.
+
+    A class is given by its position among the model's.
+    """
+    if isinstance(model, MetricPropagation):
+        codes, confidence = guesses(model, X)
+        return pd.DataFrame({"prediction": codes, "confidence": confidence.round(_DIGITS)})
+    ends = model.predict_interval(X)
+    values = model.transduction_ if X is None else model.predict(X)
+    return pd.DataFrame({"prediction": values, "low": ends[:, 0], "high": ends[:, 1]})
+
+
+def predicted(least: float, model: Model, table: Table) -> Answered:
+    """Return the columns that `predict` adds."""
+    found, unsure = _written(model, table, table.data_rows, least, fitted=False)
+    added = cells(table, found)
+    if isinstance(model, MetricPropagation):
+        classes = of_one_type(model.classes_.astype(object))
+        added["prediction"] = _taken(classes, found["prediction"].reindex(table.rows))
+    return Answered(named(table, added, {}), found["prediction"].count(), unsure)
+
+
+@dataclass(frozen=True)
+class Filler:
+    """Fills in the target of the fitted table or of a batch, and adds the columns of `label`.
+
+    Attributes:
+        examples: A given cell of each class, or the largest given amount. A filled cell is like it.
+    """
+
+    columns: Columns
+    least: float
+    examples: Cells
+    decimal: str
+
+    @classmethod
+    def like(cls, model: Model, data: Training, columns: Columns, least: float) -> Self:
+        """Take the examples from the fitted rows."""
+        wanted = model.classes_ if isinstance(model, MetricPropagation) else [data.y.max()]
+        first = {label: row for row, label in reversed([*enumerate(data.y)])}
+        examples = data.table.data[data.target].take([first[label] for label in wanted])
+        plain = examples if data.table.whole else decoded(examples)  # files differ in their codes
+        return cls(columns, least, plain, decimal_mark(data.table) or ".")
+
+    def __call__(self, model: Model, table: Table) -> Answered:
+        target, (given, guessed) = (
+            table.find(self.columns.target),
+            given_targets(table, self.columns),
+        )
+        rows = given.index[given.isna()]
+        found, unsure = _written(model, table, rows, self.least, fitted=table.whole)
+        guess, new = found.pop("prediction").dropna(), self.examples
+        if isinstance(model, MetricPropagation):
+            found = found.reindex(given.index, fill_value=1.0)
+        else:
+            found = found.reindex(given.index).apply(pd.Series.fillna, value=given.astype(float))
+            new, guess = self._amounts(guess), pd.Series(np.arange(len(guess)), guess.index)
+        places = pd.Series(np.arange(len(table.rows)), table.rows, float)
+        places[guessed.index[guessed]] = np.nan
+        places[guess.index] = len(places) + guess
+        added = cells(table, found.assign(filled=found.index.isin(guess.index)))
+        added["filled_with"] = _taken(new, guess.reindex(table.rows))
+        added = named(table, added, our_columns(table, target), f"{target}_")
+        filled = _taken(_joined(table.cells[target], new), places)
+        return Answered({target: filled, **added}, len(guess), unsure)
+
+    def _amounts(self, numbers: Column) -> Cells:
+        if isinstance(self.examples, np.ndarray):
+            return np.array(numbers.tolist(), object)
+        kind = self.examples.type
+        if not is_text(self.examples):
+            exact = not pa.types.is_floating(kind)
+            return pa.chunked_array([numbers.to_numpy(float)]).cast(pa.float64() if exact else kind)
+        example = _AMOUNT.fullmatch(as_objects(self.examples)[0].strip())
+        before, after = example.groups("") if example else ("", "")
+        texts = [before + text_of(n).replace(".", self.decimal) + after for n in numbers]
+        return pa.chunked_array([texts], kind)
+
+
+def cells(table: Table, frame: pd.DataFrame) -> dict[str, Cells]:
+    """Return a frame's columns as cells for all of a table's rows."""
+    found = {}
+    for name in frame:
+        own = frame[name].reindex(
+            table.rows, fill_value=False if frame[name].dtype == bool else None
+        )
+        found[str(name)] = (
+            own.to_numpy() if own.dtype == object else pa.chunked_array([pa.array(own)])
+        )
+    return found
+
+
+def _written(
+    model: Model, table: Table, rows: "pd.Index[int]", least: float, *, fitted: bool
+) -> tuple[pd.DataFrame, int]:
+    """Return some rows' `answers` as they are written, and how many of them are unsure."""
+    if fitted:
+        found = answers(model).set_axis(table.data_rows).loc[rows]
+    elif len(rows):
+        found = answers(model, features(table, model).loc[rows]).set_axis(rows)
+    else:
+        more = ["confidence"] if isinstance(model, MetricPropagation) else ["low", "high"]
+        found = pd.DataFrame(columns=["prediction", *more], index=rows, dtype=float)
+    if isinstance(model, MetricPropagation):
+        sure = found["prediction"].where(found["confidence"] >= least)
+        return found.assign(prediction=sure), int((found["confidence"] < (least or _DOUBT)).sum())
+    if spread := np.ptp(np.quantile(model.transduction_, [0.25, 0.75])):
+        found = found.map(round, ndigits=_DIGITS - int(np.ceil(np.log10(spread))))
+    return found.astype(float), 0
+
+
+def summary(model: Model, answered: int, unsure: int, least: float) -> str:
+    """Say how many rows got an answer, and how sure."""
+    if not isinstance(model, MetricPropagation):
+        return f"{answered:,} values, each with a 90% interval."
+    rest = f"{'and left ' * bool(least)}{unsure:,} with a confidence below {least or _DOUBT:g}"
+    return f"{answered:,} labels, {rest}."
+
+
+def _joined(own: Cells, new: Cells) -> Cells:
+    if isinstance(own, np.ndarray):
+        return np.concatenate([own, new])
+    chunks = (
+        [pa.nulls(len(own), new.type)] if own.null_count == len(own) else own.cast(new.type).chunks
+    )
+    return pa.chunked_array([*chunks, *new.chunks], new.type)
+
+
+def _taken(source: Cells, places: Column) -> Cells:
+    """Return the cells at some places, and an empty one for NaN."""
+    taken: Ints = places.fillna(-1).to_numpy(np.intp)
+    if isinstance(source, np.ndarray):
+        return np.concatenate([source, np.array([""], object)])[taken]
+    return source.take(pa.array(taken, mask=taken < 0))

@@ -1,0 +1,201 @@
+"""A file and a folder each give rows to learn from, and are written again with the answers."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from metricprop._atomic import PathLike, atomic_folder
+from metricprop._errors import InputError, MetricPropError
+from metricprop._estimator import Model, fitted, load
+from metricprop._io import (
+    Cells,
+    Habits,
+    Partition,
+    ReadOptions,
+    Table,
+    from_arrow,
+    joined,
+    open_folder,
+    open_table,
+)
+from metricprop._progress import begin
+from metricprop._writing import check_capacity, check_format, write_batches, write_table
+from metricprop.labelling._arguments import Columns
+from metricprop.labelling._earlier import texts
+from metricprop.labelling._filling import Answer, Answered
+from metricprop.labelling._output import Output
+from metricprop.labelling._targets import given_targets
+from metricprop.labelling._training import Training, as_training
+from metricprop.labelling._workers import map_files
+
+Destination = PathLike | IO[bytes] | None
+
+_MOST_ADDED = 5  # columns
+_CELLS, _ROWS = 8_000_000, (5_000, 50_000)  # of a folder's sample: its fit takes about a gigabyte
+_MODEL = ".model"  # the workers share the folder, and one that is started again finds it there
+
+
+@dataclass
+class File:
+    """One file, which is read whole. `expected` names help to find its sheet and its header."""
+
+    path: Path
+    options: ReadOptions
+    expected: Sequence[str]
+    output: Output | IO[bytes] | None = None
+    escape: bool | None = None
+
+    @cached_property
+    def table(self) -> Table:
+        table = open_table(self.path, self.options, expected=self.expected)
+        if isinstance(self.output, Output):
+            check_capacity(table, self.output.path, _MOST_ADDED)
+        return table
+
+    def training(self, columns: Columns, model: Model) -> Training:
+        return as_training(self.table, columns)
+
+    def write(self, model: Model, answer: Answer, *, worked_in: bool) -> Answered:
+        answered, table = answer(model, self.table), self.table
+        if hasattr(model, "classes_"):  # so that they keep their spelling in any format
+            codes = [*table.options.categorical, *answered.columns]
+            table = replace(table, options=replace(table.options, categorical=codes))
+        if isinstance(self.output, Output):
+            with self.output.writing(worked_in=worked_in):
+                write_table(table, answered.columns, self.output.path, escape=self.escape)
+        elif self.output is not None:
+            write_table(table, answered.columns, self.output, escape=self.escape)
+        return answered
+
+    def summary(self, read: object = None) -> str:
+        rows = self.table.data_rows
+        skipped = len(self.table.rows) - len(rows)
+        return (
+            f"Read {read or f'{len(rows):,} rows'}. Skipped {skipped:,} row{'s' * (skipped != 1)}."
+        )
+
+
+@dataclass
+class Folder:
+    """Parquet files, which are read a batch at a time, each by a task of its own."""
+
+    files: list[Partition]
+    options: ReadOptions
+    output: Output | IO[bytes] | None
+    scheduler: str | None
+
+    def training(self, columns: Columns, model: Model) -> Training:
+        """Return every labelled row and a sample of the others, each named by number and file."""
+        begin("Finding the labelled rows")
+        files = [file for file in self.files if file.n_rows]
+        draw = partial(
+            _draw, columns, self.options, sum(f.n_rows for f in files), model.random_state
+        )
+        drawn = map_files(draw, files, self.scheduler, model.n_jobs)
+        names = [f"{n} of {f.name}" for f, (_, own) in zip(files, drawn, strict=True) for n in own]
+        table = from_arrow(joined([rows for rows, _ in drawn]), self.options)
+        data = as_training(replace(table, rows=pd.Index(names), whole=False), columns)
+        if (
+            self.output
+            and (name := table.headings[[*table.cells].index(data.target)]) in files[0].keys
+        ):
+            raise InputError(
+                f"The files are partitioned by {name!r}, so a filled row would be in the wrong "
+                "folder. Save them without that partitioning, or fit a model and predict with it."
+            )
+        return data
+
+    def write(self, model: Model, answer: Answer, *, worked_in: bool) -> Answered:
+        """Write the output, which appears only once it is whole."""
+        assert isinstance(self.output, Output)
+        options = replace(self.options, habits=Habits.restored(fitted(model)[0].reading))
+        begin("Labelling")
+        with self.output.writing(worked_in=worked_in), atomic_folder(self.output.path) as draft:
+            for file in self.files:
+                (draft / file.name).parent.mkdir(parents=True, exist_ok=True)
+            copy(model).set_params(n_jobs=1 if self.scheduler else model.n_jobs).save(
+                draft / _MODEL
+            )
+            task = partial(_write_file, answer, options, draft)
+            counts = map_files(task, self.files, self.scheduler, model.n_jobs)
+            (draft / _MODEL).unlink()
+            (draft / "_SUCCESS").touch()  # as Spark marks a finished folder
+            self.output.check()
+        return Answered({}, *np.sum(counts, axis=0).tolist())
+
+    def summary(self, read: object = None) -> str:
+        rows = f"Read {sum(file.n_rows for file in self.files):,} rows in {len(self.files):,} files"
+        return f"{rows}, and fitted {read}." if read else f"{rows}."
+
+
+def destination(output: Destination, inputs: list[Path], force: bool) -> Output | IO[bytes] | None:
+    """Refuse, before any work, a table's output that would fail or would lose something."""
+    folder = inputs[0].is_dir()
+    if isinstance(output, str | os.PathLike):
+        if not folder:
+            check_format(output)
+        return Output(Path(output), inputs, force, folder=folder)
+    if folder:
+        raise InputError("A folder's answers are written to a folder. Name one with `output`.")
+    return output
+
+
+def open_source(
+    path: PathLike, options: ReadOptions, expected: Sequence[str], scheduler: str | None,
+    output: Output | IO[bytes] | None = None, escape: bool | None = None,
+) -> File | Folder:  # fmt: skip
+    """Return the file or the folder at a path, unless an argument is for the other."""
+    if not Path(path).is_dir():
+        if scheduler is not None:
+            raise InputError(f"`scheduler` is for a folder of Parquet files, which {path} is not.")
+        return File(Path(path), options, expected, output, escape)
+    if options.skip_rows:
+        raise InputError("`skip_rows` names a row of one file, and does not go with a folder.")
+    return Folder(open_folder(Path(path)), options, output, scheduler)
+
+
+def _draw(
+    columns: Columns, options: ReadOptions, total: int, seed: int, file: Partition
+) -> tuple[pa.Table, list[int]]:
+    random, kept, numbers = np.random.default_rng([seed, *bytes(file.name)]), [], []
+    with file.blamed():
+        for table in file.tables(options):
+            share = np.clip(_CELLS // len(table.columns), *_ROWS) / total
+            # Each spelling of "no label" comes too, since it may be a class after all.
+            first = ~texts(table, table.find(columns.target)).duplicated()
+            first &= columns.task != "regression"
+            chosen = (
+                first
+                | given_targets(table, columns)[0].notna()
+                | (random.random(len(first)) < share)
+            )
+            kept.append(pa.table(table.columns, table.headings).filter(chosen.to_numpy()))
+            numbers += table.rows[chosen].tolist()
+    return pa.concat_tables(kept), numbers
+
+
+def _write_file(answer: Answer, options: ReadOptions, draft: Path, file: Partition) -> list[int]:
+    counts = np.zeros(2, int)
+
+    def batches() -> Iterator[tuple[Table, Mapping[str, Cells]]]:
+        for table in file.tables(options):
+            if not (draft / _MODEL).exists():
+                raise MetricPropError(f"{draft} is gone, or this worker does not share its disk.")
+            columns, *own = answer(_load(draft / _MODEL), table)
+            counts[:] += own
+            yield table, columns
+
+    with file.blamed():
+        write_batches(batches(), draft / file.name)
+    return counts.tolist()
+
+
+_load = lru_cache(maxsize=1)(load)

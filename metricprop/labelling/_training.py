@@ -1,0 +1,72 @@
+"""A table as features and labels."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from metricprop._errors import InputError
+from metricprop._io import Column, Table, as_objects, note, text_of, tidy, values
+from metricprop.labelling._arguments import Columns
+from metricprop.labelling._earlier import our_columns, results
+from metricprop.labelling._features import refuse_infinity
+from metricprop.labelling._targets import checked_targets
+
+_LONGEST_VALUE = 40
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Training:
+    """A table ready to fit. As text, it counts its rows, labels and columns.
+
+    Attributes:
+        X: The features, indexed by their rows' numbers in the file.
+        y: The given labels, or None; in a regression the numbers, or NaN.
+        target: The name of their column.
+        table: The file's cells.
+
+    Examples:
+        >>> _ = open("trees.csv", "w").write("height,kind\\n1,ash\\n2,\\n9,oak\\n")
+        >>> print(mp.labelling.read("trees.csv", target="kind"))
+        3 rows, 2 labelled in 2 classes; 1 columns to learn from
+    """
+
+    X: pd.DataFrame
+    y: Column
+    target: str
+    table: Table
+
+    def text(self, row: int, column: str) -> str:
+        """Return a cell for a sentence, by the row's position."""
+        text = tidy(text_of(as_objects(self.table.data[column][row : row + 1])[0])) or "nothing"
+        return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+
+    def __str__(self) -> str:
+        classes = f" in {self.y.nunique():,} classes" * (self.y.dtype == object)
+        return (
+            f"{len(self.y):,} rows, {self.y.count():,} labelled{classes}; "
+            f"{self.X.shape[1]:,} columns to learn from"
+        )
+
+
+def as_training(table: Table, columns: Columns) -> Training:
+    """Set a table's labels apart, and leave out the columns that no model may learn from."""
+    target, y = table.find(columns.target), checked_targets(table, columns)
+    dropped = {target, *our_columns(table, target).values()}
+    for given in columns.drop:
+        dropped.update(map(table.find, [given] if table.match(given) else given.split(",")))
+    for name in sorted({*results(table, target)} - dropped):
+        note(f"Column {name!r} is named as the result of an earlier run, and was not used.")
+        dropped.add(name)
+    features = [name for name in table.data if name not in dropped]
+    if not features:
+        raise InputError(f"There is no column to learn from beside {target!r}. Add or keep one.")
+    X = refuse_infinity(values(table, features))
+    gaps = X.isna()
+    if len(empty := X.columns[gaps.all()]):
+        note(f"There are no values in {', '.join(map(repr, empty[:10]))}.")
+    if len(blank := X.index[gaps.all(axis=1)]):
+        note(
+            f"Rows with no value to learn from: {len(blank):,}, first row {blank[0]}. They count "
+            "as average rows. `skip_rows` leaves one out."
+        )
+    return Training(X=X, y=y, target=target, table=table)

@@ -1,0 +1,128 @@
+"""The table that `review` writes: the user's own, with the work marked in it."""
+
+import warnings
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from metricprop._errors import InputError
+from metricprop._estimator import MetricPropagation
+from metricprop._io import ReadOptions, Table, as_objects, fold, is_gap, open_table
+from metricprop._typing import Ints
+from metricprop.labelling._earlier import (
+    CHECK,
+    CHECKED,
+    LABEL,
+    NOVEL,
+    REVIEW_COLUMNS,
+    TASKS,
+    named,
+    our_columns,
+    texts,
+)
+from metricprop.labelling._filling import Answered, cells
+from metricprop.labelling._output import Output
+from metricprop.labelling._reasons import OPENING, Reasons, verdict
+from metricprop.labelling._sources import File
+from metricprop.labelling._training import Training
+
+_DOUBTED = 0.2  # a look costs little, so one wrong label in five is worth it
+_NOVEL = 1.5  # labels there are about three times scarcer, or further off, than usual
+_MOST_NOVEL = 20
+
+
+def worksheet(
+    model: MetricPropagation, data: Training, n_suggested: int, numbers: Ints
+) -> pd.DataFrame:
+    """Return the columns to add, for the rows of `data`, which have these numbers in the output."""
+    review = model.review().reset_index(drop=True)
+    given, novelty = review["doubt"].notna(), review["novelty"]
+    asks = ~_typed(data, "review").to_numpy()
+    suggested = model.suggest(n_suggested + np.count_nonzero(~asks & ~given) * bool(n_suggested))
+    suggested = suggested[asks[suggested]][:n_suggested]
+    doubted = (
+        review["doubt"][asks & (review["doubt"] > _DOUBTED)].sort_values(ascending=False).index
+    )
+    unusual = novelty[asks & ~given & (novelty > max(_NOVEL, novelty[given].quantile(0.9)))]
+    novel = unusual.drop(suggested, errors="ignore").nlargest(_MOST_NOVEL).index
+    tasks = [LABEL] * len(suggested) + [CHECK] * len(doubted) + [NOVEL] * len(novel)
+    rows = np.r_[suggested, doubted, novel].astype(np.intp)
+
+    guess = review["label"].astype(object).where(~given)
+    guess[doubted] = review["runner_up"][doubted].astype(object)
+    reasons = Reasons(model, data, review, rows, numbers)
+    sentences = [reasons.novel(row) if row in unusual.index else reasons.torn(row) for row in rows]
+    columns = (
+        pd.Series(tasks, rows, object),
+        pd.Series(np.arange(1, len(rows) + 1), rows, "Int64"),
+        guess,
+        review["confidence"].round(4),
+        pd.Series(sentences, rows, object),
+    )
+    sheet = pd.DataFrame(dict(zip(REVIEW_COLUMNS, columns, strict=True)), review.index)
+    return sheet.set_axis(data.y.index)
+
+
+def columns(data: Training, sheet: pd.DataFrame) -> Answered:
+    """Name the columns as those of an earlier review, and keep people's own words in them."""
+    table, earlier, sheet = data.table, our_columns(data.table, data.target), sheet.copy()
+    for kind in earlier.keys() & {"review", "reason"}:
+        old = pd.Series(as_objects(table.data[earlier[kind]]), sheet.index, object)
+        sheet[kind] = sheet[kind].mask(_typed(data, kind), old)
+    return Answered(named(table, cells(table, sheet), earlier, f"{data.target}_"))
+
+
+def summary(sheet: pd.DataFrame) -> str:
+    """Count the work."""
+    label, check, novel = ((sheet["review"] == task).sum() for task in TASKS)
+    return f"To label next: {label:,}. Labels to check: {check:,}. Unlike any label: {novel:,}."
+
+
+def instructions(data: Training) -> str:
+    """Say how to go on."""
+    return (
+        f"Filter the output by {data.target + '_review'!r}, type labels into {data.target!r}, and "
+        f"review it again. Where a label is right as it is, type {CHECKED!r} over the mark."
+    )
+
+
+def refuse_to_lose_labels(source: File, target: str) -> None:
+    """Refuse to write over a label typed in a column of ours or, even by force, in the output."""
+    table, output = source.table, source.output
+    _refuse_typed_guesses(table, target := table.find(target))
+    if not (isinstance(output, Output) and output.force and output.path.is_file()):
+        return
+    typed = 0
+    with suppress(InputError), warnings.catch_warnings(action="ignore"):
+        old = open_table(output.path, ReadOptions(), expected=[target])
+        theirs, ours = (texts(t, t.find(target)).reset_index(drop=True) for t in (old, table))
+        if "review" in our_columns(old, target):
+            typed = (~theirs.map(is_gap) & (theirs != ours.reindex(theirs.index))).sum()
+    if typed:
+        raise InputError(
+            f"{output.path} has labels that {source.path} lacks, in {typed:,} of its rows. Review "
+            "that file to go on from it, or name another `output`."
+        )
+
+
+def _typed(data: Training, kind: str) -> "pd.Series[bool]":
+    """Say where a column of ours has words that are not ours."""
+    own = texts(data.table, our_columns(data.table, data.target).get(kind))
+    return ~(own.isin(["", "?", *TASKS]) | own.str.startswith(OPENING))
+
+
+def _refuse_typed_guesses(table: Table, target: str) -> None:
+    """A reason begins with the guess that was written, so any other guess was typed."""
+    names = our_columns(table, target)
+    own = [texts(table, name) for name in (names.get("guess"), names.get("reason"), target)]
+    for row, guess, reason, label in pd.concat(own, axis=1)[
+        own[1].str.startswith(OPENING)
+    ].itertuples():
+        if fold(guess) not in ("", fold(label)) and not fold(reason).startswith(
+            fold(verdict(guess))
+        ):
+            raise InputError(
+                f"Row {row} has {guess!r} typed in {names['guess']!r}, a column that is written "
+                f"anew. Move it to {target!r}, or clear it."
+            )
