@@ -223,10 +223,13 @@ class MetricEstimator(TransformerMixin, HasSlots):
         names = [f"coordinate{f}" for f in range(self.field_.points.shape[1])]
         return np.array(names + self._output_names(), dtype=object)
 
-    def save(self, path: PathLike) -> None:
-        """Write the model as arrays and JSON, for `metricprop.load`."""
-        saved = SavedModel(self.get_params(deep=False), *fitted(self), self._answers(), self._index)
-        _model_file.write(path, saved)
+    def save(self, path: PathLike, *, index: bool = False) -> None:
+        """Write the model as arrays and JSON, for `metricprop.load`.
+
+        The file holds the fitted rows' values. It holds their index too only if `index` is true.
+        """
+        content = *fitted(self), self._answers(), self._index if index else None
+        _model_file.write(path, SavedModel(self.get_params(deep=False), *content))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -14,7 +14,7 @@ from metricprop import _limits
 MANIFEST = "model.json"
 _PLAIN_KINDS = "biufUSMm"  # NumPy's kinds that hold no Python objects
 _HEADER_BYTES = 128  # of an NPY member
-_REMEDY = "Fit it on fewer rows or features."
+_REMEDY = "Fit it on fewer rows or features, and save it without its index."
 
 
 def write_archive(stream: IO[bytes], manifest: object, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -35,34 +35,28 @@ class Archive:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._zip = zipfile.ZipFile(stream)
-        self._arrays: dict[str, NDArray[Any]] = {}
         members = self._zip.infolist()
         if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
             raise ValueError("an unknown compression")
-        self._text_bytes = self._zip.getinfo(MANIFEST).file_size
-        _check_sizes(self._text_bytes, sum(m.file_size for m in members) - self._text_bytes)
-
-    def manifest(self) -> Any:
-        """Return the JSON document."""
+        text_bytes = self._zip.getinfo(MANIFEST).file_size
+        _check_sizes(text_bytes, sum(m.file_size for m in members) - text_bytes)
         with self._zip.open(MANIFEST) as source:
-            return json.loads(source.read(self._text_bytes))
+            self.manifest: Any = json.loads(source.read(text_bytes))
 
     def array(self, name: str) -> NDArray[Any]:
         """Return an array of plain values, whose checksum has been verified."""
-        if name not in self._arrays:
-            with self._zip.open(name) as source:
-                if np.lib.format.read_magic(source) != (1, 0):
-                    raise ValueError(f"{name} is not in version 1.0 of the NPY format")
-                shape, _, dtype = np.lib.format.read_array_header_1_0(source)
-                if dtype.kind not in _PLAIN_KINDS or not dtype.itemsize:
-                    raise ValueError(f"{name} does not hold plain values")
-                size = source.tell() + math.prod(shape) * dtype.itemsize
-                if size != self._zip.getinfo(name).file_size:
-                    raise ValueError(f"{name} is not as long as its shape says")
-                source.seek(0)
-                array = np.lib.format.read_array(source, allow_pickle=False)
-            self._arrays[name] = array.astype(dtype.newbyteorder("="), copy=False)
-        return self._arrays[name]
+        with self._zip.open(name) as source:
+            if np.lib.format.read_magic(source) != (1, 0):
+                raise ValueError(f"{name} is not in version 1.0 of the NPY format")
+            shape, _, dtype = np.lib.format.read_array_header_1_0(source)
+            if dtype.kind not in _PLAIN_KINDS or not dtype.itemsize:
+                raise ValueError(f"{name} does not hold plain values")
+            size = source.tell() + math.prod(shape) * dtype.itemsize
+            if size != self._zip.getinfo(name).file_size:
+                raise ValueError(f"{name} is not as long as its shape says")
+            source.seek(0)
+            array = np.lib.format.read_array(source, allow_pickle=False)
+        return array.astype(dtype.newbyteorder("="), copy=False)
 
 
 def _check_sizes(text: int, arrays: int) -> None:

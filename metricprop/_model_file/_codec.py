@@ -12,27 +12,19 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from metricprop import _registry
+from metricprop import _registry, interfaces
 from metricprop._errors import InputError, PluginError
 from metricprop._preprocess import Column, Encoder, Reduction
-from metricprop.interfaces import (
-    Certificate,
-    Extension,
-    MetricField,
-    Part,
-    Projection,
-    Solution,
-    Status,
-)
+from metricprop.interfaces import MetricField, Part, Status
 
 _RECORDS: dict[str, type] = {
     "encoder": Encoder,
     "column": Column,
     "reduction": Reduction,
-    "projection": Projection,
-    "extension": Extension,
-    "solution": Solution,
-    "certificate": Certificate,
+    "projection": interfaces.Projection,
+    "extension": interfaces.Extension,
+    "solution": interfaces.Solution,
+    "certificate": interfaces.Certificate,
 }
 # Each type with its way to a plainer value and back. A subclass comes before its base.
 _VALUES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -67,8 +59,8 @@ def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
     def attributes() -> dict[str, Any]:
         return each({f.name: getattr(value, f.name) for f in fields(value) if f.init})
 
-    if isinstance(value, np.generic):
-        return encode(value.item(), store)
+    if isinstance(value, np.generic) or value is pd.NA:
+        return encode(value.item(), store) if isinstance(value, np.generic) else None
     for tag, (kind, simplify, _) in _VALUES.items():
         if isinstance(value, kind):
             return {"type": tag, "value": encode(simplify(value), store)}
@@ -128,16 +120,14 @@ def decode(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
 
 
 def _identity(part: Part | MetricField) -> dict[str, str]:
-    name = _registry.name_of(part)
+    kind, name = _registry.kind_of(part), _registry.name_of(part)
     if name is None:
         raise UnsavableError(
             f"The {_registry.describe(part)} has no registered name to be saved by. First call "
-            f"metricprop.register({_registry.kind_of(part)!r}, NAME, {type(part).__name__})."
+            f"metricprop.register({kind!r}, NAME, {type(part).__name__})."
         )
-    package = next(
-        plugin.package for e, plugin in _registry.claims(_registry.kind_of(part)) if e.name == name
-    )
-    return {"kind": _registry.kind_of(part), "name": name, "package": package}
+    package = next(plugin.package for e, plugin in _registry.claims(kind) if e.name == name)
+    return {"kind": kind, "name": name, "package": package}
 
 
 def _registered(node: dict[str, Any], base: type) -> Any:

@@ -3,9 +3,11 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
@@ -65,7 +67,8 @@ def write(path: PathLike, model: SavedModel) -> None:
     solution = Solution(**{f.name: getattr(result.solution, f.name) for f in fields(Solution)})
     state = each(field=result.field, solution=solution, certificate=result.certificate)
     if (index := model.row_index) is not None and not index.equals(pd.RangeIndex(len(index))):
-        state["index"] = _encode_index(index, store)
+        levels = map(index.get_level_values, range(index.nlevels))
+        state |= each(index=[(level.name, level.to_numpy()) for level in levels])
     manifest = {
         "format": FORMAT,
         "version": VERSION,
@@ -117,9 +120,9 @@ def _encode_setting(name: str, value: Any, store: Callable[[NDArray[Any]], str])
         return f"{type(value).__name__} (not saved with the model)" if name in SLOTS else None
 
 
-def _decode_parameter(node: Any, archive: Archive) -> Any:
+def _decode_parameter(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
     try:
-        return decode(node, archive.array)
+        return decode(node, fetch)
     except MissingPartError as error:
         warnings.warn(f"{error} Without it the model predicts, but cannot refit.", DataWarning, 5)
         return f"{node['name']} (missing when the model was loaded)"
@@ -127,7 +130,7 @@ def _decode_parameter(node: Any, archive: Archive) -> Any:
 
 def _read(stream: IO[bytes]) -> SavedModel:
     archive = Archive(stream)
-    manifest = archive.manifest()
+    manifest, fetch = archive.manifest, cache(archive.array)  # one array may be named many times
     require(manifest["format"] == FORMAT and manifest["version"] >= 1, "format")
     if manifest["version"] > VERSION:
         raise _NewerFormatError(
@@ -136,36 +139,28 @@ def _read(stream: IO[bytes]) -> SavedModel:
             "Upgrade metricprop."
         )
     nodes = {**manifest["state"].pop("fitted")["value"], **manifest["state"]}
-    backend = _decode_backend(nodes.pop("backend"), archive)
-    values = {name: decode(node, archive.array) for name, node in nodes.items()}
+    backend = _decode_backend(nodes.pop("backend"), fetch)
+    values = {name: decode(node, fetch) for name, node in nodes.items()}
     names = "y", "projection", "solution", "certificate", "field", "predictor", "state"
     sampled = {name: values.pop(name, None) for name in ("seen", "sample")}
     result = FitResult(backend=backend, **sampled, **{name: values.pop(name) for name in names})
     check_shapes(encoder := values.pop("encoder"), result)
+    index = _decode_index(values.pop("index", None), len(result.y))
+    arrays = *result.state.values(), *values.values()  # a plugin's may hold infinity
+    require(not any(np.any(pd.isna(array)) for array in arrays), "numbers")
     parameters = {}
     for name, node in manifest["parameters"].items():
-        parameters[name] = _decode_parameter(node, archive)
-    index = _decode_index(values.pop("index", None), len(result.y))
+        parameters[name] = _decode_parameter(node, fetch)
     return SavedModel(parameters, encoder, result, values, index)
 
 
-def _decode_backend(node: Any, archive: Archive) -> Any:
+def _decode_backend(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
     """Return the fit's back end, of which format 1 has only the name, or else the CPU's."""
     name = node if isinstance(node, str) else node["name"]
     if name not in _registry.available("backend"):
         warnings.warn(f"The back end {name!r} is missing, so 'cpu' is used.", DataWarning, 5)
         return _registry.create("backend", "cpu")
-    return _registry.create("backend", name) if node is name else decode(node, archive.array)
-
-
-def _encode_index(index: "pd.Index[Any]", store: Callable[[NDArray[Any]], str]) -> Any:
-    """Encode each level's name and values, with text as an array, since the JSON has a limit."""
-    levels = map(index.get_level_values, range(index.nlevels))
-    arrays = [
-        (level.name, level.to_numpy(str if level.inferred_type == "string" else None))
-        for level in levels
-    ]
-    return _encode_setting("index", arrays, store)
+    return _registry.create("backend", name) if node is name else decode(node, fetch)
 
 
 def _decode_index(levels: Any, count: int) -> "pd.Index[Any] | None":

@@ -12,19 +12,13 @@ from metricprop._preprocess import Encoder
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Backend, Certificate, MetricField, Predictor, Solution
 
-_TYPES = {
-    "field": MetricField,
-    "solution": Solution,
-    "certificate": Certificate,
-    "predictor": Predictor,
-    "backend": Backend,
-}
-
 
 def check_shapes(encoder: Encoder, result: FitResult) -> None:
     """Check what compiled kernels take on trust."""
-    for name, kind in _TYPES.items():
+    for kind in (Solution, Certificate, Predictor, Backend):
+        name = kind.__name__.lower()
         require(isinstance(getattr(result, name), kind), name)
+    require(isinstance(result.field, MetricField), "field")
     field, projection, y = result.field, result.projection, result.y
     (count, width), n_features = field.points.shape, len(encoder.sources)
     require(all(map(_is_finite, (field, encoder, projection))), "numbers")

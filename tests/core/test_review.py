@@ -178,7 +178,7 @@ def test_suggest_names_what_is_wrong():
 def test_a_saved_model_and_another_number_of_threads_give_the_same(recipe):
     X, y, _ = blobs(90)
     model = fit(pd.DataFrame(X, np.arange(90) + 100), y, recipe)
-    model.save("saved.model")
+    model.save("saved.model", index=True)
     loaded = mp.load("saved.model").set_params(n_jobs=1)
     pd.testing.assert_frame_equal(loaded.review(), model.review())
     assert loaded.suggest(5).tolist() == model.suggest(5).tolist()

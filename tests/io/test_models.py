@@ -199,6 +199,61 @@ def test_saving_again_gives_the_same_bytes(members, path):
     assert again.read_bytes() == path.read_bytes()
 
 
+def unpacked(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+INDEXES = {
+    "text": pd.Index([f"{n}é\0" for n in range(30)], name="who"),
+    "gaps": pd.Index([None, *"abcdefghijklmnopqrstuvwxyzABC"]),
+    "numbers": pd.Index([np.nan, *range(29)]),
+    "times": pd.to_datetime(np.arange(30) ** 2, unit="D").rename("when"),
+    "levels": pd.MultiIndex.from_product([["a", "b"], range(15)], names=["site", "plot"]),
+}
+
+
+@pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
+def test_an_index_is_saved_only_when_asked_for(index, path):
+    mp.recipe("euclidean").fit(pd.DataFrame(X), Y).save(plain := path.with_name("plain"))
+    model = mp.recipe("euclidean").fit(pd.DataFrame(X, index), Y)
+    model.save(path)
+    assert path.read_bytes() == plain.read_bytes()
+    model.save(path, index=True)
+    pd.testing.assert_index_equal(mp.load(path).review().index, index)
+
+
+def test_an_index_of_nullable_text_keeps_its_gap(path):
+    index = INDEXES["gaps"].astype("string")
+    mp.recipe("euclidean").fit(pd.DataFrame(X, index), Y).save(path, index=True)
+    pd.testing.assert_index_equal(mp.load(path).review().index.astype("string"), index)
+
+
+def test_one_long_name_in_an_index_costs_its_own_length(path):
+    model = mp.recipe("euclidean").fit(pd.DataFrame(X, ["w" * 50_000, *map(str, range(29))]), Y)
+    model.save(path, index=True)
+    assert 50_000 < sum(map(len, unpacked(path).values())) < 100_000
+
+
+def test_an_index_of_padded_text_as_earlier_releases_saved_it_is_read(members, path):
+    names, state = [f"row {n}" for n in range(30)], json.loads(members["model.json"])["state"]
+    state["index"] = [{"type": "tuple", "value": ["who", {"type": "array", "value": "i.npy"}]}]
+    rewrite(path, members | {"i.npy": npy(np.array(names))}, state=state)
+    pd.testing.assert_index_equal(mp.load(path).review().index, pd.Index(names, name="who"))
+
+
+@pytest.mark.parametrize("name", ["default", "ismets", "regressor", "sampled", "sparse"])
+def test_a_nan_in_any_array_is_refused(name, path):
+    whole = unpacked(FIXTURES / "0.2.0" / f"{name}.model")
+    arrays = {m: np.load(io.BytesIO(whole[m])) for m in whole if m != "model.json"}
+    floats = {m: array for m, array in arrays.items() if array.dtype.kind == "f" and array.size}
+    assert len(floats) > 5
+    for member, array in floats.items():
+        array.flat[-1] = np.nan
+        with pytest.raises(mp.InputError, match="is damaged"):
+            mp.load(rewrite(path, whole | {member: npy(array)}))
+
+
 def test_an_unfitted_model_is_not_saved(path):
     with pytest.raises(NotFittedError):
         mp.MetricPropagation().save(path)
