@@ -14,7 +14,7 @@ from metricprop._io._cells import (
 from metricprop._io._folder import Partition, decoded, is_parquet, joined, open_folder
 from metricprop._io._gaps import is_error, is_gap, may_be_gap
 from metricprop._io._options import Habits, ReadOptions
-from metricprop._io._parquet import from_arrow
+from metricprop._io._parquet import from_arrow, read_as
 from metricprop._io._read import open_table, read_table
 from metricprop._io._table import Sheet, Table, TextFile, distinct_names
 from metricprop._io._text import fold, note, tidy
@@ -51,6 +51,7 @@ __all__ = [
     "open_folder",
     "open_table",
     "quote",
+    "read_as",
     "read_table",
     "text_of",
     "tidy",

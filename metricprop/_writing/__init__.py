@@ -1,6 +1,6 @@
 """Writing a table again, with some columns changed or added."""
 
-from metricprop._writing._arrow import with_columns, write_batches
+from metricprop._writing._arrow import write_batches
 from metricprop._writing._delimited import write_delimited
 from metricprop._writing._write import (
     changed,
@@ -15,7 +15,6 @@ __all__ = [
     "check_capacity",
     "check_format",
     "keeps_workbook",
-    "with_columns",
     "write_batches",
     "write_delimited",
     "write_table",

@@ -175,9 +175,10 @@ def test_a_file_that_disagrees_is_named_and_nothing_is_written(run, spoil, messa
 def test_damaged_and_foreign_files_are_named(run):
     save(map(rows, range(2)))
     Path("parts/more.csv").write_text("x,y\n")
-    assert "more.csv" in run(LABEL).err
+    assert "more.csv" in run(LABEL, status=1).err
+    Path("parts/more.csv").unlink()
     Path("parts/part-1.parquet").write_bytes(Path("parts/part-1.parquet").read_bytes()[:-9])
-    assert "part-1.parquet as Parquet" in run(LABEL, status=1).err
+    assert "part-1.parquet is damaged" in run(LABEL, status=1).err
 
 
 def test_only_our_own_output_is_replaced_unasked(run):
