@@ -274,7 +274,7 @@ def test_transform_measures_by_the_mean_metric_and_names_its_columns(recipe):
 )
 def test_explain_keeps_the_index_of_the_fitted_rows(index):
     model = mp.recipe("euclidean").fit(pd.DataFrame(X, index, [*"abc"]), Y)
-    model.save("model")
+    model.save("model", index=True)
     for shares in (model.explain(), mp.load("model").explain()):
         pd.testing.assert_index_equal(shares.index, index)
     assert model.fit(X, Y).explain().index.equals(pd.RangeIndex(60))
