@@ -112,7 +112,7 @@ def test_a_named_index_is_kept_but_is_not_data(rewritten):
     frame = FISH.to_pandas().assign(tag=[9, 4, 7, 1], net=list("abab")).set_index(["tag", "net"])
     with pytest.warns(mp.DataWarning, match="The index 'tag', 'net' was not used"):
         rewritten(pa.Table.from_pandas(frame))
-    before = pq.ParquetFile("in/sea=north/a.parquet").read().to_pandas()
+    before = pd.read_parquet("in").drop(columns="sea")
     assert before.index.names == ["tag", "net"]
     pd.testing.assert_frame_equal(pd.read_parquet("out.parquet").drop(columns="sure"), before)
     with warnings.catch_warnings(action="ignore"):
