@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -96,17 +97,13 @@ class Folder:
         """Return every labelled row and a sample of the others, each named by number and file."""
         begin("Finding the labelled rows")
         files = [file for file in self.files if file.n_rows]
-        draw = partial(
-            _draw, columns, self.options, sum(f.n_rows for f in files), model.random_state
-        )
-        drawn = map_files(draw, files, self.scheduler, model.n_jobs)
-        names = [f"{n} of {f.name}" for f, (_, own) in zip(files, drawn, strict=True) for n in own]
-        table = from_arrow(joined([rows for rows, _ in drawn]), self.options)
-        data = as_training(replace(table, rows=pd.Index(names), whole=False), columns)
-        if (
-            self.output
-            and (name := table.headings[[*table.cells].index(data.target)]) in files[0].keys
-        ):
+        share = np.clip(_CELLS // len(files[0].kinds), *_ROWS) / sum(file.n_rows for file in files)
+        draw = partial(_draw, columns, self.options, share, model.random_state)
+        rows, names = zip(*chain(*map_files(draw, files, self.scheduler, model.n_jobs)), strict=True)
+        table = from_arrow(joined(rows), self.options)
+        data = as_training(replace(table, rows=pd.Index([*chain(*names)]), whole=False), columns)
+        name = table.headings[[*table.cells].index(data.target)]
+        if self.output and name in files[0].keys:
             raise InputError(
                 f"The files are partitioned by {name!r}, so a filled row would be in the wrong "
                 "folder. Save them without that partitioning, or fit a model and predict with it."
@@ -163,23 +160,18 @@ def open_source(
 
 
 def _draw(
-    columns: Columns, options: ReadOptions, total: int, seed: int, file: Partition
-) -> tuple[pa.Table, list[int]]:
-    random, kept, numbers = np.random.default_rng([seed, *bytes(file.name)]), [], []
+    columns: Columns, options: ReadOptions, share: float, seed: int, file: Partition
+) -> list[tuple[pa.Table, list[str]]]:
+    random, drawn = np.random.default_rng([seed, *bytes(file.name)]), []
     with file.blamed():
         for table in file.tables(options):
-            share = np.clip(_CELLS // len(table.columns), *_ROWS) / total
-            # Each spelling of "no label" comes too, since it may be a class after all.
-            first = ~texts(table, table.find(columns.target)).duplicated()
-            first &= columns.task != "regression"
-            chosen = (
-                first
-                | given_targets(table, columns)[0].notna()
-                | (random.random(len(first)) < share)
-            )
-            kept.append(pa.table(table.columns, table.headings).filter(chosen.to_numpy()))
-            numbers += table.rows[chosen].tolist()
-    return pa.concat_tables(kept), numbers
+            chosen = given_targets(table, columns)[0].notna() | (random.random(len(table.rows)) < share)
+            if columns.task != "regression":  # each spelling of "no label" may be a class after all
+                chosen |= ~texts(table, table.find(columns.target)).duplicated()
+            rows = pa.table(table.columns, table.headings, metadata=table.source.metadata)
+            names = [f"{number} of {file.name}" for number in table.rows[chosen]]
+            drawn.append((rows.filter(chosen.to_numpy()), names))
+    return drawn
 
 
 def _write_file(answer: Answer, options: ReadOptions, draft: Path, file: Partition) -> list[int]:
