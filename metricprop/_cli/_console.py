@@ -76,6 +76,8 @@ def progress(step: str, source: Path | None = None, *, quiet: bool) -> Iterator[
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     logging.getLogger("metricprop").setLevel(logging.ERROR if quiet else logging.NOTSET)
+    # Dask logs tracebacks as it loses a scheduler, which the command words itself.
+    logging.getLogger("distributed.client").disabled = True
     with ExitStack() as stack:
         if not quiet and sys.stderr.isatty():
             text = TextColumn("{task.description}", markup=False)

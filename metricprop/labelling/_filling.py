@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -155,13 +155,12 @@ def summary(model: Model, answered: int, unsure: int, least: float) -> str:
     return f"{answered:,} labels, {rest}."
 
 
-def _joined(own: Cells, new: Cells) -> Cells:
+def _joined(own: Any, new: Any) -> Cells:
     if isinstance(own, np.ndarray):
         return np.concatenate([own, new])
-    chunks = (
-        [pa.nulls(len(own), new.type)] if own.null_count == len(own) else own.cast(new.type).chunks
-    )
-    return pa.chunked_array([*chunks, *new.chunks], new.type)
+    if own.null_count == len(own):  # a file without labels may give them any type
+        own = pa.chunked_array([pa.nulls(len(own))])
+    return pa.chunked_array([*own.cast(new.type).chunks, *new.chunks], new.type)
 
 
 def _taken(source: Cells, places: Column) -> Cells:

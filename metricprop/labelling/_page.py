@@ -137,7 +137,7 @@ def _errors(model: MetricPropagation, data: Training, seed: int) -> list[Element
         f"guessed wrongly. {_report.verdict(results['shift']) if results['shift'] else ''}"
     )
     tables = [table(*lay_out(results)) for lay_out in (_report.classes, _report.confusions)]
-    right = (held["answer"] == held["truth"]).to_numpy(float)
+    right = np.asarray(held["answer"] == held["truth"], np.float64)
     chart = tag("figure", reliability(held["confidence"].to_numpy(), right))
     return [
         _section("Errors by class", text, tag("div", *tables, class_="beside")),

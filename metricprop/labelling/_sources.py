@@ -62,7 +62,8 @@ class File:
         return table
 
     def training(self, columns: Columns, model: Model) -> Training:
-        return as_training(self.table, columns)
+        self.table = (data := as_training(self.table, columns)).table
+        return data
 
     def write(self, model: Model, answer: Answer, *, worked_in: bool) -> Answered:
         answered, table = answer(model, self.table), self.table
@@ -78,7 +79,7 @@ class File:
 
     def summary(self, read: object = None) -> str:
         rows = self.table.data_rows
-        skipped = len(self.table.rows) - len(rows)
+        skipped = len(self.table.rows) - len(rows) + len(self.table.empty_rows)
         return (
             f"Read {read or f'{len(rows):,} rows'}. Skipped {skipped:,} row{'s' * (skipped != 1)}."
         )
@@ -99,7 +100,9 @@ class Folder:
         files = [file for file in self.files if file.n_rows]
         share = np.clip(_CELLS // len(files[0].kinds), *_ROWS) / sum(file.n_rows for file in files)
         draw = partial(_draw, columns, self.options, share, model.random_state)
-        rows, names = zip(*chain(*map_files(draw, files, self.scheduler, model.n_jobs)), strict=True)
+        rows, names = zip(
+            *chain(*map_files(draw, files, self.scheduler, model.n_jobs)), strict=True
+        )
         table = from_arrow(joined(rows), self.options)
         data = as_training(replace(table, rows=pd.Index([*chain(*names)]), whole=False), columns)
         name = table.headings[[*table.cells].index(data.target)]
@@ -162,13 +165,18 @@ def open_source(
 def _draw(
     columns: Columns, options: ReadOptions, share: float, seed: int, file: Partition
 ) -> list[tuple[pa.Table, list[str]]]:
-    random, drawn = np.random.default_rng([seed, *bytes(file.name)]), []
+    random, drawn, met = np.random.default_rng([seed, *bytes(file.name)]), [], set[str]()
     with file.blamed():
         for table in file.tables(options):
-            chosen = given_targets(table, columns)[0].notna() | (random.random(len(table.rows)) < share)
+            chosen = given_targets(table, columns)[0].notna() | (
+                random.random(len(table.rows)) < share
+            )
             if columns.task != "regression":  # each spelling of "no label" may be a class after all
-                chosen |= ~texts(table, table.find(columns.target)).duplicated()
-            rows = pa.table(table.columns, table.headings, metadata=table.source.metadata)
+                own = texts(table, table.find(columns.target))
+                chosen |= ~(own.duplicated() | own.isin(met))
+                met |= {*own}
+            schema: pa.Schema = table.source
+            rows = pa.table(table.columns, table.headings, metadata=schema.metadata)
             names = [f"{number} of {file.name}" for number in table.rows[chosen]]
             drawn.append((rows.filter(chosen.to_numpy()), names))
     return drawn

@@ -30,8 +30,8 @@ _TO_DO = {"unlabeled", "unlabelled", "tbd", "todo"}
 _FEW_CLASSES = 20
 
 
-def checked_targets(table: Table, columns: Columns) -> Column:
-    """Return the `given_targets` as a model takes them, unless they cannot be learned from."""
+def checked_targets(table: Table, columns: Columns) -> tuple[Column, set[str]]:
+    """Return the `given_targets` as a model takes them, and the texts that stand for none."""
     target = table.find(columns.target)
     for row, cell in zip(table.data_rows, table.data[target], strict=True):
         if isinstance(cell, Uncomputed):
@@ -46,15 +46,16 @@ def checked_targets(table: Table, columns: Columns) -> Column:
             f"count as missing. To keep one, clear its cell in "
             f"{our_columns(table, target)['filled']!r}."
         )
+    written = texts(table, target).mask(guessed, "")
+    markers = {*written[y.isna()]}
     if columns.task == "regression":
-        return _checked_amounts(y)
+        return _checked_amounts(y), markers
     if columns.unlabeled is None and not _declares_classes(table, target):
-        written = texts(table, target).mask(guessed, "")
         _settle_markers(Counter("" if table.options.names_as_gap(t) else t for t in written))
     _check_classes(counts := Counter(y.dropna()), target)
     whole = all(map(_WHOLE.fullmatch, counts))
     labels = [None if pd.isna(text) else int(text) if whole else text for text in y]
-    return pd.Series(labels, y.index, object)
+    return pd.Series(labels, y.index, object), markers
 
 
 def given_targets(table: Table, columns: Columns) -> tuple[Column, Column]:

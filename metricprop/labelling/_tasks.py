@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from metricprop._atomic import PathLike
@@ -118,7 +119,7 @@ def review(
     )
     _worksheet.refuse_to_lose_labels(source, target)
     data, summary = _fit(model, source, columns)
-    numbers = output_rows(data.table, output).loc[data.y.index].to_numpy()
+    numbers = output_rows(data.table, output).loc[data.y.index].to_numpy(np.intp)
     sheet = _worksheet.worksheet(model, data, suggest, numbers)
     added, worked_in = _worksheet.columns(data, sheet), our_columns(data.table, data.target)
     done = source.write(model, lambda *_: added, worked_in=bool(worked_in))

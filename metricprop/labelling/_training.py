@@ -1,6 +1,6 @@
 """A table as features and labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -50,8 +50,9 @@ class Training:
 
 def as_training(table: Table, columns: Columns) -> Training:
     """Set a table's labels apart, and leave out the columns that no model may learn from."""
-    target, y = table.find(columns.target), checked_targets(table, columns)
-    dropped = {target, *our_columns(table, target).values()}
+    target = table.find(columns.target)
+    (y, markers), ours = checked_targets(table, columns), our_columns(table, target).values()
+    dropped = {target, *ours}
     for given in columns.drop:
         dropped.update(map(table.find, [given] if table.match(given) else given.split(",")))
     for name in sorted({*results(table, target)} - dropped):
@@ -69,4 +70,5 @@ def as_training(table: Table, columns: Columns) -> Training:
             f"Rows with no value to learn from: {len(blank):,}, first row {blank[0]}. They count "
             "as average rows. `skip_rows` leaves one out."
         )
+    table = replace(table, gaps={**dict.fromkeys(ours, ()), target: markers})
     return Training(X=X, y=y, target=target, table=table)

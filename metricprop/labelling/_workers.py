@@ -58,9 +58,9 @@ def map_files(
             cause = f"Several workers died on {waiting[future].path}"
             raise MetricPropError(f"{cause}. See their logs, and their memory.") from error
         except (CancelledError, OSError, RuntimeError) as error:
-            if isinstance(error, MetricPropError):
-                raise
-            cause = f"The cluster at {scheduler} has no workers, or was lost ({error})"
+            if client.status == "running" and not isinstance(error, TimeoutError | CancelledError):
+                raise  # a task's own error
+            cause = f"The cluster at {scheduler} has no workers, or was lost"
             raise MetricPropError(f"{cause}. Start it, and run again.") from error
     return [results[file.path] for file in files]
 

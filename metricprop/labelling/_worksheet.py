@@ -39,7 +39,7 @@ def worksheet(
     review = model.review().reset_index(drop=True)
     given, novelty = review["doubt"].notna(), review["novelty"]
     asks = ~_typed(data, "review").to_numpy()
-    suggested = model.suggest(n_suggested + np.count_nonzero(~asks & ~given) * bool(n_suggested))
+    suggested = model.suggest(n_suggested + int((~asks & ~given).sum()))
     suggested = suggested[asks[suggested]][:n_suggested]
     doubted = (
         review["doubt"][asks & (review["doubt"] > _DOUBTED)].sort_values(ascending=False).index

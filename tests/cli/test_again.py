@@ -174,7 +174,7 @@ def test_a_model_remembers_the_order_and_the_century_of_dates(run):
 
 def test_na_is_a_category_in_new_files_if_it_was_one_in_the_fit(run):
     save(region=np.array(["EU", "NA", "AS"])[CLASS])
-    assert "--categorical 'region'" in run("fit in.csv -t kind -o m").err
+    assert "--categorical region" in run("fit in.csv -t kind -o m").err
     assert "has not seen" not in predicted(run, "in.csv")[1]
     run("fit in.csv -t kind --categorical region -o m")
     assert mp.load("m").metrics().shape[1] == 3
@@ -198,7 +198,7 @@ def test_the_summary_counts_the_rows(run):
         file.write("\nSource: the survey\n")
     said = run("label in.csv -t kind --skip-row 3").err
     assert "Read 59 rows, 29 labelled" in said
-    assert "Skipped 3 rows, 1 empty." in said
+    assert "Skipped 3 rows." in said
     assert "Filled in 30 labels" in said
 
 

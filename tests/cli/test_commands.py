@@ -122,8 +122,8 @@ def test_a_european_file_gives_the_same_result_in_its_own_style(run):
     rows = [[row[0], row[1].replace(".", ","), *row[2:]] for row in trees()]
     save(rows, encoding="cp1252", delimiter=";")
     run("label trees.csv -t species -o out.csv")
-    text = Path("out.csv").read_bytes().decode()
-    assert text.startswith("\ufeffcode;")
+    text = Path("out.csv").read_bytes().decode("cp1252")
+    assert text.startswith("code;")
     found = parse(text, delimiter=";")[1:]
     assert [row[:4] for row in found] == [row[:4] for row in rows]
     confidence = [value.replace(".", ",") for value in column(clean, "Species_confidence")]

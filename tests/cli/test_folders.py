@@ -200,7 +200,7 @@ def test_only_our_own_output_is_replaced_unasked(run):
     [
         ("label parts -t kind", "--output"),
         ("label empty -t kind -o out", "no Parquet files"),
-        ("evaluate parts -t kind", "is a folder"),
+        ("evaluate parts -t kind", "take a folder"),
         (f"{LABEL} --skip-row 2", "--skip-row"),
         (f"{LABEL} --scheduler nonsense://here", "no Dask scheduler"),
         ("label parts/part-0.parquet -t kind --scheduler anywhere", "--scheduler is for"),

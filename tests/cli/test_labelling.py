@@ -64,12 +64,12 @@ def test_review_marks_the_work_and_changes_no_cell(run):
 def test_a_reason_quotes_the_cells_that_matter_by_their_rows_in_the_output(run):
     Path("trees.csv").write_text("Our trees\n\n" + trees().to_csv(index=False), encoding="utf-8")
     run("review trees.csv -t kind -o todo.csv")
-    sheet = read("todo.csv")
+    sheet = pd.read_csv("todo.csv", dtype=str, keep_default_na=False, skiprows=2)
     assert f"Here height = {sheet['height'][WRONG]}" in sheet["kind_reason"][WRONG]
     quoted = re.findall(r"nearest '(\w+)', row (\d+), has ([\d.]+\d)", sheet["kind_reason"][WRONG])
     assert [label for label, *_ in quoted] == ["oak", "élm"]
     for label, number, height in quoted:
-        assert sheet.loc[int(number) - 2, ["kind", "height"]].tolist() == [label, height]
+        assert sheet.loc[int(number) - 4, ["kind", "height"]].tolist() == [label, height]
     for _, row in sheet[sheet["kind_review"] == "unlike any label"].iterrows():
         assert f"Here girth = {row['girth']}" in row["kind_reason"]
 
