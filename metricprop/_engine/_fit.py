@@ -7,10 +7,10 @@ from sklearn.base import clone
 from metricprop._engine._compatibility import check_assembly
 from metricprop._engine._records import Assembly, FitOptions, FitResult
 from metricprop._engine._sampling import as_dense, check_size, draw, take, with_other_rows
-from metricprop._engine._solving import certify, solve
+from metricprop._engine._solving import certify, pose
 from metricprop._engine._warm_start import WarmStart
 from metricprop._progress import begin
-from metricprop.interfaces import Data, Problem, Solution, projected, with_columns
+from metricprop.interfaces import Data, Solution, projected, with_columns
 
 
 def fit(table: Data, assembly: Assembly, options: FitOptions) -> FitResult:
@@ -37,14 +37,12 @@ def fit(table: Data, assembly: Assembly, options: FitOptions) -> FitResult:
     posed = replace(posed, guess=restated)
     coupling = unrefined = warm.coupling(posed) or assembly.graph.build(posed)
 
-    def run_solver(problem: Problem) -> Solution:
-        start = solution or warm.solution(problem)
-        return assembly.solver.solve(problem, replace(options.solving, start=start))
-
     begin("Step 3 of 4, the metrics")
     solution: Solution | None = None
     for remaining in range(options.n_refinements, -1, -1):
-        problem, solution = solve(assembly, posed, coupling, run_solver)
+        problem = pose(assembly, posed, coupling)
+        start = solution or warm.solution(problem)
+        solution = assembly.solver.solve(problem, replace(options.solving, start=start))
         solution, certificate = certify(problem, solution, assembly.solver)
         learned = problem.field(solution)
         if remaining:

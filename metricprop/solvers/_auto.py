@@ -57,7 +57,7 @@ def _warn_if_slow(solver: Solver, problem: Problem) -> None:
             f"The solver 'auto' has chosen 'cvxpy', which may take minutes. For 'primal-dual', "
             f"{reason}. Set solver='cvxpy' to accept that.",
             DataWarning,
-            stacklevel=8,
+            stacklevel=6,
         )
 
 

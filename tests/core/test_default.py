@@ -143,17 +143,20 @@ def test_a_prior_for_each_row_leads_every_solver_to_the_optimum(solver):
     assert model.solution_.objective == pytest.approx(Oracle(model.problem_).optimum(), rel=1e-4)
 
 
-def test_a_solver_that_counts_on_one_prior_is_given_one():
-    class Old(Solver):
+@pytest.mark.parametrize("error", [TypeError, ValueError])
+def test_a_solver_s_error_reaches_the_user_and_no_other_problem_is_solved(error):
+    class OnePrior(Solver):
         def unsupported(self, problem):
             return None
 
         def solve(self, problem, options):
-            np.full(problem.data.X.size, problem.coupling.regularizer.prior)
+            if np.ndim(problem.coupling.regularizer.prior):
+                raise error("one prior only")
             return mp.create("solver", "native").solve(problem, options)
 
-    with pytest.warns(mp.DataWarning, match="'Old' failed on a prior for each row"):
-        assert mp.MetricPropagation(solver=Old()).fit(X, Y).certificate_.ok
+    with pytest.raises(error, match="one prior only"):
+        mp.MetricPropagation(solver=OnePrior()).fit(X, Y)
+    assert mp.MetricPropagation(solver=OnePrior(), graph="knn").fit(X, Y).certificate_.ok
 
 
 def test_explain_finds_where_each_column_decides_for_new_rows_too():
