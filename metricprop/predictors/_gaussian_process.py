@@ -149,7 +149,7 @@ def _scores(state: State, X: Floats, anchors: Floats, backend: Backend) -> Float
     """Return the values and their spreads."""
     X, anchors, found = X - anchors[0], anchors - anchors[0], []
     for number, scales in enumerate(state["scales"]):
-        fitted = Regression(*(state[f"{name} {number}"] for name in Regression._fields))
+        fitted = Regression.of(state, f"{{}} {number}")
         found.append(predict(fitted, X * scales, anchors * scales, backend, _KERNELS[number]))
     (centre, unit), own = state["centre and unit"], state["spread scales"]
     misses, noise = state["misses"], state["noise"][0]

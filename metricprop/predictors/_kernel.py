@@ -81,9 +81,7 @@ class KernelPredictor(Predictor):
             return KnnPredictor(direction=self.direction).scores(field, y, queries, state)
         anchors, backend = field.points[y >= 0] / state["unit"], queries.backend
         whole = anchors[:1], np.arange(len(anchors))[None], state["coefficients"][None]
-        regression = Regression(
-            *([state[name] for name in Regression._fields] if "members" in state else whole)
-        )
+        regression = Regression.of(state) if "members" in state else Regression(*whole)
         scores = predict(regression, queries.points / state["unit"], anchors, backend)
         order = state.get("order", np.arange(len(y)))  # a model of 0.1 has none
         scores += self._step(field, order, queries) @ state["spread"]

@@ -64,7 +64,7 @@ def values(state: State, X: Floats, anchors: Floats, backend: Backend, prefix: s
     """Return both regressions' values at some features, given those of their anchors."""
     found = np.empty((2, len(X), state[f"{prefix}coefficients 0"].shape[2]))
     for number in range(2):
-        regression = Regression(*(state[f"{prefix}{name} {number}"] for name in Regression._fields))
+        regression = Regression.of(state, f"{prefix}{{}} {number}")
         own = _points(state, number, anchors - anchors[0])
         for rows in batches(*X.shape):
             points = _points(state, number, X[rows] - anchors[0])

@@ -3,36 +3,50 @@
 It is the posterior mean of a Gaussian process, and `t_i - a_i / inverse_ii` is its exact prediction
 for anchor i without that anchor (Rasmussen and Williams, 2006, Eq. 5.12). Equal anchors are merged
 into one with their mean target and less noise, which changes nothing. Many anchors are cut into
-overlapping cells with a regression each. That loses little, because with this kernel near anchors
-screen off far ones.
+overlapping cells with a regression each, and a point is answered by the cell of an anchor near it.
+That loses little, because with this kernel near anchors screen off far ones.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import linalg, sparse
 
 from metricprop._blocks import blocks
 from metricprop._progress import update
 from metricprop._threads import parallel_map
 from metricprop._ties import equal_rows
-from metricprop.interfaces import Backend, Floats, Ints
+from metricprop._typing import Floats, Ints, State
+from metricprop.interfaces import Backend
 
 Kernel = Callable[[Floats, Floats, Backend], Floats]
 
 _MOST_IN_ONE = 4_096  # its factor takes 134 MB and about a second
 _CELL, _CORE = 768, 384  # a cell answers for its core, and has as many anchors again around it
-_LLOYD_STEPS = 3  # the cells need only be roughly round
+_POWER_STEPS = 5  # a cut need only be roughly across the longest axis
+_NEIGHBORS = 8  # of each anchor, outside its core; two or three mostly fill the cell
+_MOST_SITES = 80_000  # so that the time of the searches grows only as the rows do
+_PULL = 0.25  # of a place to its cell's middle; more would lose the rows of small categories
 _IN_CACHE = 1 << 19  # 4 MB of kernel, which is made, exponentiated and multiplied in one go
 
 
 class Regression(NamedTuple):
-    """By cell: its centre, which anchors it has, and their coefficients."""
+    """By cell: which anchors it has, their coefficients, and the places that lead a point to it.
+
+    Each cell has equally many places: the anchors `sites`, or in a model of 0.2 one centre.
+    """
 
     centres: Floats
     members: Ints
     coefficients: Floats
+    sites: Ints = np.zeros(0, np.intp)
+
+    @classmethod
+    def of(cls, state: State, pattern: str = "{}") -> "Regression":
+        """Read the fields that a state holds, under names of some pattern."""
+        return cls(*(state[key] for key in map(pattern.format, cls._fields) if key in state))
 
 
 def kernel(points: Floats, anchors: Floats, backend: Backend) -> Floats:
@@ -67,38 +81,33 @@ def regress(
     # A row that is left out takes only its share of the point's leverage with it.
     rest = 1 - shares + shares * room[point]
     left_out = targets - (targets - means[point] + misses[point]) / rest[:, None]
-    return regression._replace(members=first[regression.members]), left_out
+    members, sites = first[regression.members], first[regression.sites]
+    return regression._replace(members=members, sites=sites), left_out
 
 
 def _regress_distinct(
     anchors: Floats, targets: Floats, noises: Floats, backend: Backend, kernel: Kernel
 ) -> tuple[Regression, Floats, Floats]:
     """Return the regression, by how much it misses each target, and 1 less each one's leverage."""
-    centres, members = _cells(anchors, backend)
+    cores, members, sites = _cells(anchors, backend)
     coefficients, misses = np.empty((*members.shape, targets.shape[1])), np.empty(targets.shape)
-    room = np.ones(len(anchors))
-    home, outside = _homes(anchors, centres, backend), np.ones(len(anchors), bool)
+    room = np.empty(len(anchors))
 
     def solve(cell: int) -> None:
         if len(members) > 1:
             update(f"a regression, cell {cell + 1:,} of {len(members):,}")
-        # With the core last, its block of the inverse needs only that corner of the factor.
-        members[cell] = own = members[cell, np.argsort(home[members[cell]] == cell, kind="stable")]
-        core = own[home[own] == cell]
+        own, core = members[cell], cores[cell]
         system, first = kernel(anchors[own], anchors[own], backend), len(own) - len(core)
         system[np.diag_indices(len(own))] += noises[own]
         root = _cholesky(system, len(members) > 1)
         coefficients[cell] = linalg.cho_solve((root, True), targets[own], check_finite=False)
-        if len(core):
-            corner, _ = linalg.lapack.dtrtri(root[first:, first:], lower=True, overwrite_c=True)
-            room[core] = noises[core] * np.einsum("ij,ij->j", corner, corner)
-            misses[core], outside[core] = noises[core, None] * coefficients[cell, first:], False
+        # The core is last, so its block of the inverse needs only that corner of the factor.
+        corner, _ = linalg.lapack.dtrtri(root[first:, first:], lower=True, overwrite_c=True)
+        room[core] = noises[core] * np.einsum("ij,ij->j", corner, corner)
+        misses[core] = noises[core, None] * coefficients[cell, first:]
 
     parallel_map(solve, range(len(members)), backend.n_jobs)
-    regression = Regression(centres, members, coefficients)
-    found = predict(regression, anchors[outside], anchors, backend, kernel)
-    misses[outside] = targets[outside] - found
-    return regression, misses, room
+    return Regression(anchors[:0], members, coefficients, sites), misses, room
 
 
 def predict(
@@ -109,8 +118,9 @@ def predict(
     kernel: Kernel = kernel,
 ) -> Floats:
     """Return the regression's values at some points."""
-    centres, members, coefficients = regression
-    values, home = np.empty((len(points), coefficients.shape[2])), _homes(points, centres, backend)
+    centres, members, coefficients, sites = regression
+    values = np.empty((len(points), coefficients.shape[2]))
+    home = _homes(points, np.vstack([centres, anchors[sites]]), len(members), backend)
     insides = [np.flatnonzero(home == cell) for cell in np.unique(home)]
     tasks = [
         rows[part] for rows in insides for part in blocks(len(rows), members.shape[1], _IN_CACHE)
@@ -131,24 +141,48 @@ def _cholesky(system: Floats, beside_others: bool) -> Floats:
     return np.asarray(linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False))
 
 
-def _homes(points: Floats, centres: Floats, backend: Backend) -> Ints:
-    if len(centres) == 1:
+def _homes(points: Floats, places: Floats, n_cells: int, backend: Backend) -> Ints:
+    """Return the cell of each point's nearest place."""
+    if n_cells == 1:
         return np.zeros(len(points), np.intp)
-    return backend.index(centres).nearest(points, 1)[0][:, 0]
+    # Between equally near anchors, the cell that surrounds the point wins, and not rounding.
+    by_cell = places.reshape(n_cells, -1, places.shape[1])
+    pulled = by_cell + _PULL * (by_cell.mean(axis=1, keepdims=True) - by_cell)
+    found, _ = backend.index(pulled.reshape(places.shape)).nearest(points, 1)
+    return found[:, 0] // by_cell.shape[1]
 
 
-def _cells(anchors: Floats, backend: Backend) -> tuple[Floats, Ints]:
-    """Return k-means centres, each with the anchors that are inside its cell or least beyond."""
+def _cells(anchors: Floats, backend: Backend) -> tuple[list[Ints], Ints, Ints]:
+    """Return the cores, each cell's anchors with its core last, and the sites.
+
+    A core is surrounded by its own anchors' neighbours. Those nearest to its centre would not do,
+    since the rows of a category can be close to each other and far from every centre.
+    """
+    everyone = np.arange(len(anchors))
     if len(anchors) <= _MOST_IN_ONE:
-        return anchors[:1], np.arange(len(anchors))[None]
-    middle = anchors.mean(axis=0)
-    centres = anchors[np.argsort(np.square(anchors - middle).sum(axis=1))[_CORE // 2 :: _CORE]]
-    for _ in range(_LLOYD_STEPS):
-        home = np.unique(_homes(anchors, centres, backend), return_inverse=True)[1]
-        shares = 1 / np.bincount(home)[home]
-        centres = sparse.csr_array((shares, (home, np.arange(len(home))))) @ anchors
-    # How far an anchor is beyond a cell is its squared distance less that to its own centre. With
-    # one more coordinate, that is a distance again. The share that is left orders those inside.
-    least = 0.999 * backend.index(centres).nearest(anchors, 1)[1]
-    index = backend.index(np.hstack([anchors, np.sqrt(least.max() - least)]))
-    return centres, index.nearest(np.pad(centres, ((0, 0), (0, 1))), _CELL)[0]
+        return [everyone], everyone[None], everyone[:0]
+    cores = _cut(anchors, everyone, -(-len(anchors) // _CORE))
+    each = int(np.clip(_MOST_SITES // len(cores), 1, _CORE))
+    sites = np.concatenate([core[np.arange(each) * len(core) // each] for core in cores])
+    index = backend.index(anchors[sites], groups=np.arange(len(sites)) // each)
+    centres = np.array([anchors[core].mean(axis=0) for core in cores])
+    members = backend.index(anchors).nearest(centres, _CELL)[0]  # they fill what room is left
+    for cell, core in enumerate(cores):
+        near, _ = index.nearest(anchors[core], _NEIGHBORS, exclude=np.full(len(core), cell))
+        # Every anchor has its first neighbour before any has a second.
+        own = pd.unique(np.r_[core, sites[near.T.ravel()], members[cell]])[:_CELL]
+        members[cell] = np.roll(own, -len(core))
+    return cores, members, sites
+
+
+def _cut(anchors: Floats, rows: Ints, n_parts: int) -> list[Ints]:
+    """Cut some anchors into parts of equal size, each time across their principal axis."""
+    if n_parts == 1:
+        return [rows]
+    centred = anchors[rows] - anchors[rows].mean(axis=0)
+    along = centred @ centred[np.square(centred).sum(axis=1).argmax()]
+    for _ in range(_POWER_STEPS):
+        along = centred @ (along / (np.abs(along).max() or 1.0) @ centred)
+    half = n_parts // 2
+    low, high = np.split(rows[np.argsort(along, kind="stable")], [len(rows) * half // n_parts])
+    return _cut(anchors, low, half) + _cut(anchors, high, n_parts - half)

@@ -49,7 +49,7 @@ def test_cells_come_close_to_the_whole_regression(monkeypatch):
     _, whole = _regression.regress(anchors, targets, np.full(2_000, 0.1), CPU)
     monkeypatch.setattr(_regression, "_MOST_IN_ONE", 1_000)
     regression, left_out = _regression.regress(anchors, targets, np.full(2_000, 0.1), CPU)
-    assert len(regression.centres) > 3
+    assert len(regression.members) > 3
     expected = ridge_regression(0.1).fit(anchors, targets).predict(new)
     assert np.abs(_regression.predict(regression, new, anchors, CPU) - expected).mean() < 0.01
     assert np.abs(left_out - whole).mean() < 0.01
