@@ -17,6 +17,7 @@ from metricprop._typing import Floats, Ints
 _WRONG, _RIGHT = 1, 20  # the prior on e, as labels that were seen
 _POWER_SPREAD = 0.5  # of its log
 _MOST_SCORES = 60_000  # rows by classes: far more than two numbers need
+_FIRST_SHARE, _EM_STEPS = 0.1, 30  # the share of exceptions is then far within its sampling error
 
 
 def doubts(left_out: Floats, y: Ints) -> Floats:
@@ -40,3 +41,19 @@ def doubts(left_out: Floats, y: Ints) -> Floats:
 
     wrong, right = odds(minimize(loss, [0, -3], bounds=[(-2, 2), (-12, -1)]).x, slice(None))
     return np.asarray(wrong / (wrong + right))
+
+
+def exceptions(left_out: Floats, y: Ints, trust: Floats) -> Floats:
+    """Return, by class, the share of all labels that are of it whatever their rows say.
+
+    These are the likeliest v in `(1 - sum(v)) p + v`, by expectation maximisation. Each class has
+    its own, since an even share would make a rare class far commoner than it is.
+    """
+    sizes = np.bincount(y)
+    # A lone label could not be predicted, which does not make it an exception.
+    weights, p = trust * (sizes[y] > 1) / trust.sum(), left_out[np.arange(len(y)), y]
+    shares = _FIRST_SHARE * sizes / len(y)
+    for _ in range(_EM_STEPS):
+        chances = shares[y] + (1 - shares.sum()) * p
+        shares = np.bincount(y, weights * shares[y] / np.maximum(chances, 1e-300))
+    return np.asarray(shares, np.float64)

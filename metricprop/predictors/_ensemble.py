@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from metricprop._checks import check_choice, check_count, check_number
-from metricprop._label_noise import doubts
+from metricprop._label_noise import doubts, exceptions
 from metricprop._progress import update
 from metricprop._ties import nearest
 from metricprop._typing import Floats, Ints, Sparse, State
@@ -79,11 +79,14 @@ class EnsemblePredictor(Predictor):
         steps = plain_steps(X * state["relevance"], self._degree(len(X)), y, backend)
         values, state["faith"] = np.empty((2, len(X), y.max() + 1)), np.ones(len(X))
         values[:, labeled], spreading, left_out = self._fit(data, steps, state)
-        doubt = doubts(left_out, y[labeled])
+        doubt, later = doubts(left_out, y[labeled]), {}
         if doubt.max() > 1 / 2:  # once more, so that a wrong label does not spoil its neighbours
             state["faith"][labeled] = np.maximum((1 - doubt) ** 2, _LEAST_FAITH)
-            data = discounted(data, state["faith"])
-            values[:, labeled], spreading, _ = self._fit(data, steps, state)
+            trusted, data = trust(data)[labeled], discounted(data, state["faith"])
+            values[:, labeled], spreading, left_out = self._fit(data, steps, state)
+            # Other rows break the rule as often as these did. Only the answers allow for that,
+            # since the guess is what labels are doubted against.
+            later["exceptions"] = exceptions(left_out, y[labeled], trusted)
         update("the unlabelled rows")
         values[:, y < 0] = kernels.values(state, X[y < 0], X[labeled], backend)
         probabilities = _probabilities(_experts(values, spreading, y), state)
@@ -93,7 +96,7 @@ class EnsemblePredictor(Predictor):
             probabilities=probabilities,
             relevance=state["relevance"],
             sensitivities=sensitivities(scaled, kernels.centred(y[labeled]), noises),
-            state={**state, "y": y, "values": values, "left out": probabilities},
+            state={**state, **later, "y": y, "values": values, "left out": probabilities},
         )
 
     def prepare(self, field: MetricField, data: Data) -> State:
@@ -174,6 +177,8 @@ def _prior(y: Ints) -> Floats:
 def _probabilities(experts: Floats, state: State) -> Floats:
     chances = softmax(np.tensordot(state["weights"], experts, 1), axis=1)
     chances += state["caution"] * (np.exp(experts[-1]) - chances)
+    if "exceptions" in state:
+        chances += state["exceptions"] - state["exceptions"].sum() * chances
     # A guess has no class weights: it says what the rows are, not what a mistake costs.
     chances *= state.get("class weights", 1.0)
     return np.asarray(chances / chances.sum(axis=1, keepdims=True))
