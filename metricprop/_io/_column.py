@@ -55,7 +55,7 @@ class ColumnReader:
                 if self.options.last_year is None and (code := written.open_century()) is not None:
                     note(
                         f"{self._locate(code)} was read as in {dates[code].year}, and no year of "
-                        f"two digits as after {style[1]}. --last-year names another end."
+                        f"two digits as after {style[1]}. `last_year` names another end."
                     )
                 return self._spread(dates.array)
         return as_text(self.cells, lambda text: is_gap(text) or self.options.names_as_gap(text))
@@ -71,7 +71,7 @@ class ColumnReader:
         except AmbiguousDateError as error:
             raise InputError(
                 f"{self._locate(error.args[0])} could have the day or the month first. "
-                "Pass --day-first or --month-first."
+                "Pass `day_first=True` or `day_first=False`."
             ) from None
 
     def _numbers(self, decimal: str | None) -> tuple[Floats, str]:
@@ -90,7 +90,7 @@ class ColumnReader:
             if first.found == second.found == len(texts) and differs.any():
                 raise InputError(
                     f"{self._locate(int(np.argmax(differs)))} could have a decimal mark or a "
-                    "thousands separator. Name the decimal mark: --decimal . or --decimal ,"
+                    "thousands separator. Name the decimal mark: `decimal='.'` or `decimal=','`"
                 )
         read = np.append(best.values, np.nan)[self.codes]
         return np.where(np.isnan(stored) | (self.codes < 0), read, stored), best.unit
@@ -109,11 +109,11 @@ class ColumnReader:
         code = int(np.argmin(fits))
         cause = f"{self._locate(code)} is not {kind} like most of that column"
         if fits.sum() <= _FEW or misfits > max(1, total // 10):
-            note(f"{cause}, which was therefore read as categories. --missing names a gap's text.")
+            note(f"{cause}, which was therefore read as categories. `missing` names a gap's text.")
             return False
         raise InputError(
-            f"{cause}. Correct it, or pass --missing {self.texts[code][:40]!r} if it is a gap, "
-            f"--skip-row {self._row(code)} if the row is not data, or --categorical {self.name!r}."
+            f"{cause}. Correct it, or pass `missing={self.texts[code][:40]!r}` if it is a gap, "
+            f"`skip_rows={self._row(code)}` if it is no data, or `categorical={self.name!r}`."
         )
 
     def _row(self, code: int) -> object:

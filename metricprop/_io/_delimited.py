@@ -35,7 +35,7 @@ def read_delimited(
     sample = first[: max(5, _SAMPLE_CHARACTERS // max(map(len, first), default=1))]
     sep = _NAMED.get(sep, sep) if sep else max(_SEPARATORS, key=lambda s: _regularity(sample, s))
     if len(sep) != 1 or sep in '"\r\n':
-        raise InputError(f"--sep must be one character, 'tab' or 'space', not {sep!r}.")
+        raise InputError(f"`sep` must be one character, 'tab' or 'space', not {sep!r}.")
     rows = _rows(chain(first, rest), sep, _is_spaced(sample, sep))
     count = max(data.count(b"\n"), data.count(b"\r")) - 1
     source = TextFile(sep, encoding != "utf-8" or data.startswith(codecs.BOM_UTF8))

@@ -71,12 +71,12 @@ def _split(sample: list[Row], header_row: int | None, expected: set[str]) -> tup
         if position:
             note(
                 f"Row {numbers[position]} was read as the header, and the rows above it were "
-                "left out. --header-row names another."
+                "left out. `header_row` names another."
             )
     elif header_row in numbers:
         position = numbers.index(header_row)
     else:
-        raise InputError(f"--header-row is {header_row}, but that row is empty or not there.")
+        raise InputError(f"`header_row` is {header_row}, but that row is empty or not there.")
     return (numbers[position], [*map(str, rows[position])]), sample[position + 1 :]
 
 
@@ -116,7 +116,7 @@ def _with_one_more(header: list[str], columns: list[Cells], numbers: list[int]) 
             note(f"{cause}. The last is empty. If the first names the row, give it a heading.")
         return [*header, ""]
     if not names:
-        raise InputError(f"{cause}. Name every column, or pass --sep or --header-row.")
+        raise InputError(f"{cause}. Name every column, or pass `sep` or `header_row`.")
     if not (all(map(str.isdecimal, first)) and (np.diff([*map(int, first)]) == 1).all()):
         note(f"{cause}. The first was read as the row's name. If it is not, name every column.")
     return ["", *header]
@@ -139,8 +139,8 @@ def _padded(rows: Iterator[Row], width: int, skipped: Collection[int]) -> Iterat
             elif not all(map(is_blank, cells[width:])):
                 raise InputError(
                     f"Row {number} has {len(cells)} fields, but the table has {width}. Remove a "
-                    "doubled separator, put quotes around a value that holds one, or pass --sep, "
-                    f"--header-row or --skip-row {number}."
+                    "doubled separator, put quotes around a value that holds one, or pass `sep`, "
+                    f"`header_row` or `skip_rows={number}`."
                 )
             elif any(map(is_blank, cells[: width - 1])) and not is_blank(cells[width - 1]):
                 shifted.append(number)

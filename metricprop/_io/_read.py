@@ -41,7 +41,7 @@ def read_table(
     """Read a CSV, TSV, ARFF, xlsx or Parquet file as the command line does.
 
     Whatever is None is found from the file. Where that could be read in two ways, an `InputError`
-    names the flag that settles it; each is a parameter here.
+    names the parameter that settles it.
 
     Parameters:
         path: The file, which may be compressed with gzip, bzip2, xz or zip.
@@ -78,13 +78,11 @@ def _texts(given: Any) -> list[str]:
 def open_table(path: PathLike, options: ReadOptions, *, expected: Collection[str] = ()) -> Table:
     """Return a file's cells. Column names in `expected` help to find its sheet and header."""
     if options.decimal not in (None, ".", ","):
-        raise InputError(f"--decimal must be . or , and not {options.decimal!r}.")
+        raise InputError(f"`decimal` must be . or , and not {options.decimal!r}.")
     if options.last_year is not None and not 1800 <= options.last_year <= 2200:
-        raise InputError(f"--last-year must be from 1800 to 2200, not {options.last_year}.")
+        raise InputError(f"`last_year` must be from 1800 to 2200, not {options.last_year}.")
     if Path(path).is_dir():
-        raise InputError(
-            f"Cannot read {path}: it is a folder, which only label, fit and predict take."
-        )
+        raise InputError(f"Cannot read {path}: only label, fit and predict take a folder.")
     data = read_content(path)
     if data.startswith(b"PK\x03\x04"):
         return read_xlsx(data, options, expected)

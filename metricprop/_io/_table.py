@@ -71,7 +71,7 @@ class Table:
     def data_rows(self) -> "pd.Index[int]":
         """The rows but for those that the user skips, and totals and notes at the end."""
         if absent := [number for number in self.options.skip_rows if number not in self.rows]:
-            raise InputError(f"--skip-row is {absent[0]}, which is not a row of the table.")
+            raise InputError(f"`skip_rows` is {absent[0]}, which is not a row of the table.")
         kept = np.flatnonzero(~self.rows.isin(self.options.skip_rows))
         footer = self.whole and count_footer(self.columns, self.rows, kept, self.empty_rows)
         return self.rows[kept[: len(kept) - footer]]
@@ -104,7 +104,7 @@ class Table:
         unsplit = isinstance(self.source, TextFile) and len(self.columns) == 1
         raise InputError(
             f"There is no column {name!r}. {suggest(name, self.data)} If those are not the file's "
-            f"columns, pass {'--sep' if unsplit else '--header-row (0 if it has none)'}."
+            f"columns, pass {'`sep`' if unsplit else '`header_row` (0 if it has none)'}."
         )
 
     @cached_property

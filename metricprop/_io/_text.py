@@ -39,10 +39,10 @@ def find_encoding(data: bytes, given: str | None) -> str:
     if encoding not in _READ or read.contains_replacement_characters or start.count("\0") > 25:
         raise InputError(
             "The file is binary, or is not UTF-8 or Windows-1252 text. Save it as UTF-8 text, or "
-            "name its encoding, as in --encoding utf-16-le."
+            "name its encoding, as in `encoding='utf-16-le'`."
         )
     if encoding == "cp1252":
-        note("The file is not UTF-8, so it was read as Windows-1252. --encoding names another.")
+        note("The file is not UTF-8, so it was read as Windows-1252. `encoding` names another.")
     return encoding
 
 

@@ -50,7 +50,7 @@ def values(
     if with_na:
         note(
             f"'NA' was read as a gap in {', '.join(map(repr, with_na[:10]))}. Where it is a "
-            f"category, name the column: --categorical {with_na[0]!r}."
+            f"category, name the column: `categorical={with_na[0]!r}`."
         )
     return pd.DataFrame(found, table.data_rows)
 
@@ -68,7 +68,7 @@ def decimal_mark(table: Table) -> str | None:
     if proven and given and proven != given:
         note(
             f"The numbers show the decimal mark {proven!r} and were read so, though the model was "
-            f"fitted with --decimal {given!r}. Pass that flag again to insist."
+            f"fitted with `decimal={given!r}`. Pass that again to insist."
         )
     return proven or given
 

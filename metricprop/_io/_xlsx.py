@@ -73,7 +73,7 @@ def _choose(sheets: list[Any], name: str | None, expected: Collection[str]) -> A
     ranks = [_rank(sheet, wanted) for sheet in sheets]
     chosen = sheets[ranks.index(max(ranks))]
     if chosen is not sheets[0] or ranks.count(max(ranks)) > 1:
-        note(f"The sheet {chosen.title!r} was read. --sheet names another.")
+        note(f"The sheet {chosen.title!r} was read. `sheet` names another.")
     return chosen
 
 
@@ -137,7 +137,7 @@ def _complete(rows: dict[int, list[Any]], xml: IO[bytes]) -> None:
     if hidden:
         note(
             f"Hidden rows were read like the others: {len(hidden):,}, first row {hidden[0]}. "
-            "--skip-row leaves one out."
+            "`skip_rows` leaves one out."
         )
     if uncomputed:
         note(

@@ -31,7 +31,7 @@ def write_delimited(
     if formula is not None:
         note(
             f"A spreadsheet would run the text {formula[:40]!r} in this output as a formula. "
-            "To open it in one, write .xlsx or pass --escape-formulas."
+            "To open it in one, write .xlsx or pass `escape_formulas=True`."
         )
 
 

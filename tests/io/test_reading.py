@@ -171,17 +171,17 @@ def test_spellings_of_dates(column, texts):
     assert column(*texts) == [pd.Timestamp(2024, 1, 31), pd.Timestamp(2024, 2, 1)]
 
 
-def test_an_ambiguous_date_names_the_flag_that_settles_it(column):
-    with pytest.raises(InputError, match=r"Row 3, column 'x': '01/02/2024'.*--day-first"):
+def test_an_ambiguous_date_names_the_argument_that_settles_it(column):
+    with pytest.raises(InputError, match=r"Row 3, column 'x': '01/02/2024'.*`day_first=True`"):
         column("03/03/2024", "01/02/2024")
     assert column("01/02/2024", day_first=True) == [pd.Timestamp(2024, 2, 1)]
     assert column("01/02/2024", day_first=False) == [pd.Timestamp(2024, 1, 2)]
 
 
-def test_an_ambiguous_number_names_the_flag_that_settles_it(column, read):
-    with pytest.raises(InputError, match=r"Row 3, column 'x': '1,234'.*--decimal"):
+def test_an_ambiguous_number_names_the_argument_that_settles_it(column, read):
+    with pytest.raises(InputError, match=r"Row 3, column 'x': '1,234'.*`decimal='.'`"):
         column("7", "1,234")
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="`decimal=','`"):
         read("x;y\n1.234;a\n")
     assert column("1,234", decimal=",") == [1.234]
     assert column("1,234", decimal=".") == [1234]
@@ -190,7 +190,7 @@ def test_an_ambiguous_number_names_the_flag_that_settles_it(column, read):
 
 def test_a_slip_among_numbers_stops_with_three_remedies(column):
     texts = [*map(str, range(20)), "about 5"]
-    with pytest.raises(InputError, match=r"Row 22, column 'x': 'about 5'.*--skip-row 22"):
+    with pytest.raises(InputError, match=r"Row 22, column 'x': 'about 5'.*`skip_rows=22`"):
         column(*texts)
     assert column(*texts, missing=["about 5"]) == [*range(20), None]
     assert column(*texts, skip_rows=[22]) == [*range(20)]
@@ -244,13 +244,13 @@ def test_names_match_in_any_case_unless_that_is_ambiguous(tmp_path):
         ("a,b\n1,x\n2,y,z\n3,w\n", {}, "Row 3 has 3 fields, but the table has 2"),
         ('a,b\n1,"x\n2,y\n', {}, "Row 2 opens a quote"),
         ('a,b\n1,"' + "x" * 200_000 + '"\n', {}, "longer than the limit of 131,072"),
-        (CLEAN.encode("utf-16-le"), {}, "--encoding utf-16-le"),
+        (CLEAN.encode("utf-16-le"), {}, "`encoding='utf-16-le'`"),
         (CLEAN, {"encoding": "ascii"}, "not ascii text"),
         (CLEAN, {"encoding": "klingon"}, "no encoding 'klingon'"),
-        (CLEAN, {"sep": "::"}, "--sep must be one character"),
-        (CLEAN, {"decimal": ";"}, "--decimal must be"),
-        (CLEAN, {"header_row": 9}, "--header-row is 9"),
-        (CLEAN, {"skip_rows": [9]}, "--skip-row is 9"),
+        (CLEAN, {"sep": "::"}, "`sep` must be one character"),
+        (CLEAN, {"decimal": ";"}, "`decimal` must be"),
+        (CLEAN, {"header_row": 9}, "`header_row` is 9"),
+        (CLEAN, {"skip_rows": [9]}, "`skip_rows` is 9"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "cannot be unpacked"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", {}, "Save it as .xlsx"),
         (b"PK\x03\x04 cut short", {}, "cannot be unpacked"),
@@ -334,9 +334,9 @@ def test_years_of_two_digits_keep_their_order(column, form):
     def years(*short, **options):
         return [day.year for day in column(*map(form.format, short), **options)]
 
-    with pytest.warns(DataWarning, match="Row 2, column 'x'.* in 1959.*--last-year"):
+    with pytest.warns(DataWarning, match="Row 2, column 'x'.* in 1959.*`last_year`"):
         assert years(59, 72, 98) == [1959, 1972, 1998]
-    with pytest.warns(DataWarning, match="--last-year"):
+    with pytest.warns(DataWarning, match="`last_year`"):
         assert years(20, 45, 65) == [2020, 2045, 2065]
     assert years(98, 12) == [1998, 2012]
     assert years(20, 45, last_year=1999) == [1920, 1945]

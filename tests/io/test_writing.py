@@ -107,7 +107,7 @@ def test_a_formula_in_csv_is_reported_or_escaped():
         write_delimited(as_table(pd.DataFrame({"a": [*FORMULAS, "-1.5"]})), stream, **options)
         return [row[0] for row in csv.reader(stream.getvalue().decode().splitlines())][1:]
 
-    with pytest.warns(DataWarning, match="--escape-formulas"):
+    with pytest.warns(DataWarning, match="`escape_formulas=True`"):
         assert written() == [*FORMULAS, "-1.5"]
     assert written(escape=True) == [*("'" + text for text in FORMULAS), "-1.5"]
 
