@@ -1,6 +1,6 @@
 """Reading tables."""
 
-from metricprop._io._arff import ARFF, quote
+from metricprop._io._arff import ARFF, parse_arff, quote
 from metricprop._io._cells import (
     Cells,
     Column,
@@ -11,14 +11,15 @@ from metricprop._io._cells import (
     text_of,
     without_point_zero,
 )
+from metricprop._io._delimited import records, unquoted
 from metricprop._io._folder import Partition, decoded, is_parquet, joined, open_folder
 from metricprop._io._gaps import is_error, is_gap, may_be_gap
 from metricprop._io._options import Habits, ReadOptions
 from metricprop._io._parquet import from_arrow, read_as
 from metricprop._io._read import open_table, read_table
 from metricprop._io._table import Sheet, Table, TextFile, distinct_names
-from metricprop._io._text import fold, note, tidy
-from metricprop._io._values import decimal_mark, habits, values
+from metricprop._io._text import Text, fold, note, tidy
+from metricprop._io._values import decimal_mark, gaps, habits, values
 from metricprop._io._xlsx import numbered
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "ReadOptions",
     "Sheet",
     "Table",
+    "Text",
     "TextFile",
     "Uncomputed",
     "as_objects",
@@ -39,6 +41,7 @@ __all__ = [
     "distinct_names",
     "fold",
     "from_arrow",
+    "gaps",
     "habits",
     "is_error",
     "is_gap",
@@ -50,11 +53,14 @@ __all__ = [
     "numbered",
     "open_folder",
     "open_table",
+    "parse_arff",
     "quote",
     "read_as",
     "read_table",
+    "records",
     "text_of",
     "tidy",
+    "unquoted",
     "values",
     "without_point_zero",
 ]

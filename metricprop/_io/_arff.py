@@ -1,10 +1,9 @@
 """Weka's ARFF format, dense and sparse."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal
 
@@ -13,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from metricprop import _limits
-from metricprop._errors import DataWarning, InputError, suggest
+from metricprop._errors import InputError, suggest
+from metricprop._io._text import note
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BARE = r"""[^\s,'"{}%][^\s,{}%]*+"""
@@ -31,6 +31,7 @@ _CELLS_AT_ONCE = 500_000
 _MISSING = "?"
 ARFF = {b"format": b"ARFF"}
 _LONG_WHOLE = re.compile(r"-?\d{16,}")
+_Row = tuple[int, list[str], str]  # the line's number, its tokens, and its weight and comment
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,7 @@ class _Attribute:
     kind: Literal["numeric", "nominal", "string", "date"]
     categories: tuple[str, ...] = ()
     date_format: str = "ISO8601"
+    lines: range = range(0)
 
     @property
     def omitted(self) -> str:
@@ -50,13 +52,11 @@ class _Attribute:
 
 def read_arff(text: Iterable[str]) -> pa.Table:
     """Read the lines of an ARFF file. Nominal attributes become categoricals."""
-    lines = _content(text)
-    attributes = _header(lines)
-    rows = _rows(lines, attributes)
+    attributes, rows = parse_arff(text)
     chunks = []
     size = max(1, _CELLS_AT_ONCE // len(attributes))
     while chunk := list(islice(rows, size)):
-        numbers, tokens = zip(*chunk, strict=True)
+        numbers, tokens, _ = zip(*chunk, strict=True)
         columns = zip(attributes, zip(*tokens, strict=True), strict=True)
         chunks.append([_column(a, cells, numbers) for a, cells in columns])
     if not chunks:
@@ -70,10 +70,11 @@ def _joined(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
     return pa.chunked_array([chunk.cast(pa.string()) if mixed else chunk for chunk in chunks])
 
 
-def _content(text: Iterable[str]) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(text, 1):
-        if (line := line.strip()) and not line.startswith("%"):
-            yield number, line
+def parse_arff(text: Iterable[str]) -> tuple[list[_Attribute], Iterator[_Row]]:
+    """Return a file's attributes and its rows."""
+    lines = ((n, line) for n, line in enumerate(map(str.strip, text), 1) if line[:1] not in "%")
+    attributes = _header(lines)
+    return attributes, _rows(lines, attributes)
 
 
 def _header(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
@@ -82,9 +83,10 @@ def _header(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
         keyword, *rest = _tokenize(line, number)
         match keyword.lower():
             case "@attribute":
+                last = number
                 while "{" in rest and "}" not in rest and (more := next(lines, None)):
-                    rest += _tokenize(more[1], more[0])
-                attributes.append(_attribute(rest, number))
+                    rest += _tokenize(more[1], last := more[0])
+                attributes.append(replace(_attribute(rest, number), lines=range(number, last + 1)))
                 _limits.check_shape(0, len(attributes))
             case "@data" if attributes:
                 for name, count in Counter(a.name for a in attributes).items():
@@ -138,9 +140,7 @@ def _strptime(java: str, number: int) -> str:
     return _JAVA_DATE.sub(translate, java)
 
 
-def _rows(
-    lines: Iterator[tuple[int, str]], attributes: list[_Attribute]
-) -> Iterator[tuple[int, list[str]]]:
+def _rows(lines: Iterator[tuple[int, str]], attributes: list[_Attribute]) -> Iterator[_Row]:
     # A few bytes of sparse rows can stand for a huge table, so count before expanding any.
     pending = list(lines)
     _limits.check_shape(len(pending), len(attributes))
@@ -148,10 +148,12 @@ def _rows(
     weighted = 0
     for number, line in pending:
         if _PLAIN_ROW.fullmatch(line):
-            row = line.replace(" ", "").split(",")
+            row, tail = line.replace(" ", "").split(","), ""
         else:
-            tokens = _tokenize(line, number)
+            tokens, last = _tokenize(line, number), _TOKEN.findall(line)[-1]
+            tail = f" {last}" * last.startswith("%")
             if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
+                tail = f",{{{tokens[-2]}}}{tail}"
                 tokens = tokens[: -4 if tokens[-4] == "," else -3]
                 weighted += 1
             sparse = tokens[:1] == ["{"]
@@ -163,10 +165,9 @@ def _rows(
                 f"Line {number} has {len(row)} values, but there are {len(attributes)} attributes. "
                 "Write ? for a missing value, and quote a value that has a comma."
             )
-        yield number, row
+        yield number, row, tail
     if weighted:
-        message = f"{weighted} rows of the ARFF file have a weight, which is ignored."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        note(f"{weighted} rows of the ARFF file have a weight, which is ignored.")
 
 
 def _tokenize(line: str, number: int) -> list[str]:

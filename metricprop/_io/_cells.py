@@ -24,6 +24,10 @@ class Uncomputed(str):
     """The empty text of a formula whose value was not stored."""
 
 
+class Outdated(Uncomputed):
+    """That of one whose value was removed, since a cell that it depends on was filled."""
+
+
 def is_text(cells: Cells) -> bool:
     """Say whether a column is stored as strings."""
     return not isinstance(cells, np.ndarray) and cells.type in (pa.string(), pa.large_string())

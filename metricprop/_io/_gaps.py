@@ -25,4 +25,4 @@ def is_gap(text: str) -> bool:
 
 def may_be_gap(text: str) -> bool:
     """Say whether it does among numbers or dates, though elsewhere it could be a category."""
-    return text.lower() in _DOUBTFUL or is_error(text)
+    return text.lower().removeprefix("'") in _DOUBTFUL or is_error(text)

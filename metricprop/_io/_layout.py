@@ -13,31 +13,32 @@ import pyarrow as pa
 from metricprop import _limits
 from metricprop._errors import InputError
 from metricprop._io._cells import Cells, as_objects, is_blank
+from metricprop._io._gaps import is_gap
 from metricprop._io._options import ReadOptions
 from metricprop._io._table import Sheet, Table, TextFile
-from metricprop._io._text import fold, note
+from metricprop._io._text import Text, fold, note
 
 Row: TypeAlias = tuple[int, list[Any]]
-"""A row's number in its file, and its cells. An empty cell is ""."""
+"""A row's number in its file, and its cells. An empty cell is "", and a blank line has none."""
 
 _SAMPLE_ROWS, _ENDS = 50, 200  # of a wide table, the columns at each end show the header
 _CELLS_AT_ONCE = 500_000
-_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*\s*")
+_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 
 def tabulate(
     rows: Iterable[Row], count: int, source: TextFile | Sheet, options: ReadOptions,
-    expected: Collection[str],
+    expected: Collection[str], text: Text | None = None,
 ) -> Table:  # fmt: skip
     """Return the table in at most `count` rows. The names `expected` help to find its header."""
-    empty: list[int] = []
+    empty: dict[int, bool] = {}
 
     def filled() -> Iterator[Row]:
-        for row in rows:
-            if all(map(is_blank, row[1])):
-                empty.append(row[0])
+        for number, cells in rows:
+            if all(map(is_blank, cells)):
+                empty[number] = bool(cells)
             else:
-                yield row
+                yield number, cells
 
     rest = filled()
     sample = list(islice(rest, _SAMPLE_ROWS + (options.header_row or 0)))
@@ -47,13 +48,14 @@ def tabulate(
     longer = 2 * sum(len(cells) == len(header) + 1 for _, cells in below) > len(below)
     _limits.check_shape(count, width := len(header) + longer)
     body = _padded(chain(below, rest), width, options.skip_rows)
-    numbers, columns = _columns(body, width, text=isinstance(source, TextFile))
+    numbers, columns = _columns(body, width, text=text is not None)
     header = _with_one_more(header, columns, numbers) if longer else header
     kept = [i for i, name in enumerate(header) if name.strip() or not _is_empty(columns[i])]
     return Table(
         headings=[header[i] for i in kept], columns=[columns[i] for i in kept], places=kept,
         rows=pd.Index(numbers), empty_rows=[row for row in empty if top < row < numbers[-1]],
-        header_row=top, source=source, options=options,
+        empty_records=[row for row, has_cells in empty.items() if has_cells and row > top],
+        header_row=top, source=source, text=text, options=options,
     )  # fmt: skip
 
 
@@ -66,18 +68,35 @@ def _split(sample: list[Row], header_row: int | None, expected: set[str]) -> tup
         widths = [len(row) for row in rows if not any(map(is_blank, row))]
         width = max([*widths, Counter(map(len, rows)).most_common(1)[0][0]])
         return (0, [str(number + 1) for number in range(width)]), sample
-    if header_row is None:
-        position = _find_header(rows, expected)
-        if position:
-            note(
-                f"Row {numbers[position]} was read as the header, and the rows above it were "
-                "left out. `header_row` names another."
-            )
-    elif header_row in numbers:
-        position = numbers.index(header_row)
-    else:
+    if header_row not in (None, *numbers):
         raise InputError(f"`header_row` is {header_row}, but that row is empty or not there.")
-    return (numbers[position], [*map(str, rows[position])]), sample[position + 1 :]
+    position = numbers.index(header_row) if header_row else _find_header(rows, expected)
+    top, header = numbers[position], [*map(str, rows[position])]
+    absent = expected.difference(map(fold, header))
+    if not header_row and absent == expected and _is_data(header, rows[position + 1 :]):
+        raise InputError(
+            f"Row {top} has numbers where a header has names. Pass `header_row=0` if there is no "
+            f"header, or `header_row={top}` if that is it."
+        )
+    if position and not header_row:
+        note(f"Row {top} was read as the header. `header_row` names another.")
+    if position and sum(not is_blank(cell) for cell in rows[position - 1]) > 1:
+        # In a header of two rows, the upper has the name that the lower lacks or that is wanted.
+        for place, upper in enumerate(map(str, rows[position - 1][: len(header)])):
+            used = not all(is_blank(c) for row in rows[position:] for c in row[place : place + 1])
+            if used and (is_blank(header[place]) or fold(upper) in absent):
+                header[place] = upper
+    return (top, header), sample[position + 1 :]
+
+
+def _is_data(first: list[str], below: list[list[Any]]) -> bool:
+    """Say whether a row has a number over each column of numbers, and they do not count up."""
+    columns = zip(first, *(row for row in below if len(row) == len(first)), strict=True)
+    tops = [top for top, *rest in columns if any(_NUMBER.fullmatch(str(cell)) for cell in rest)]
+    tops = [top for top in tops if not is_gap(top.strip())]
+    steps = np.diff([*map(int, tops)] if all(map(str.isdecimal, tops)) else [])
+    counted = len(set(steps)) == 1 and steps[0] > 0 and (steps[0] == 1 or len(steps) > 1)
+    return bool(tops) and all(map(_NUMBER.fullmatch, tops)) and not counted
 
 
 def _find_header(rows: Sequence[list[Any]], expected: set[str]) -> int:
@@ -90,7 +109,7 @@ def _find_header(rows: Sequence[list[Any]], expected: set[str]) -> int:
     wide = [position for position, count in enumerate(counts) if 2 * count > usual]
     for position in wide:
         if counts[position] >= usual - 1 and names.intersection(map(fold, rows[position])):
-            return position
+            return position + _goes_on(rows[position:])
     # Details of the export and names of groups are narrower than the header that follows them.
     best = wide[0]
     for position in wide[1:]:
@@ -100,6 +119,15 @@ def _find_header(rows: Sequence[list[Any]], expected: set[str]) -> int:
         elif counts[position] > counts[best] and counts[best] < usual:
             best = position
     return best
+
+
+def _goes_on(rows: Sequence[list[Any]]) -> bool:
+    """Say whether a header goes on in a row that fills its blanks, and alone has no number."""
+    numbers = [any(_NUMBER.fullmatch(str(cell)) for cell in row) for row in rows[1:]]
+    if len(numbers) < 2 or numbers[0] or not all(numbers[1:]):
+        return False
+    pairs = zip(rows[0][1:], rows[1][1:], strict=False)
+    return any(is_blank(upper) and not is_blank(lower) for upper, lower in pairs)
 
 
 def _with_one_more(header: list[str], columns: list[Cells], numbers: list[int]) -> list[str]:
@@ -127,32 +155,27 @@ def _is_empty(cells: Cells) -> bool:
 
 
 def _padded(rows: Iterator[Row], width: int, skipped: Collection[int]) -> Iterator[Row]:
-    short, shifted, exact = [], [], 0
+    short, before = [], 0
     for number, cells in rows:
-        exact += len(cells) == width
+        # An empty field too many may come from a doubled separator, unless the last row had it too.
+        shifted = before == width < len(cells) and "" in cells[: width - 1] and cells[width - 1]
+        before = len(cells)
         if len(cells) < width:
             short.append(number)
-            cells = cells + [""] * (width - len(cells))
-        elif len(cells) > width:
-            if number in skipped:
-                cells[width - 1] = " ".join(cells[width - 1 :])
-            elif not all(map(is_blank, cells[width:])):
-                raise InputError(
-                    f"Row {number} has {len(cells)} fields, but the table has {width}. Remove a "
-                    "doubled separator, put quotes around a value that holds one, or pass `sep`, "
-                    f"`header_row` or `skip_rows={number}`."
-                )
-            elif any(map(is_blank, cells[: width - 1])) and not is_blank(cells[width - 1]):
-                shifted.append(number)
-            del cells[width:]
-        yield number, cells
+        elif len(cells) > width and number in skipped:
+            cells[width - 1] = " ".join(cells[width - 1 :])
+        elif shifted or not all(map(is_blank, cells[width:])):
+            raise InputError(
+                f"Row {number} has {len(cells)} fields, but the table has {width}. Remove a "
+                "doubled separator, put quotes around a value that holds one, or pass `sep`, "
+                f"`header_row` or `skip_rows={number}`."
+            )
+        yield number, cells[:width] + [""] * (width - len(cells))
     if short:
         note(
             f"Rows with fewer fields than the table: {len(short):,}, first row {short[0]}. "
             "Their last cells were read as empty."
         )
-    if 0 < len(shifted) < exact:
-        note(f"Row {shifted[0]} has a field too many. Check that no doubled separator shifts it.")
 
 
 def _columns(rows: Iterator[Row], width: int, *, text: bool) -> tuple[list[int], list[Cells]]:

@@ -20,7 +20,7 @@ _CURRENCY = "[$€£¥₹]"
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     whole = rf"[1-9]\d{{0,2}}(?:[{thousands} '\u2019]\d{{2,3}})*[{thousands} '\u2019]\d{{3}}|\d+"
     return re.compile(
-        rf"(?P<open>\()?(?P<sign>[-+])?(?P<currency>{_CURRENCY})? ?(?P<inner>-)?"
+        rf"(?P<open>\()?(?:'?(?P<sign>[-+]))?(?P<currency>{_CURRENCY})? ?(?P<inner>-)?"
         rf"(?P<digits>(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?P<exponent>[eE][-+]?\d+)?"
         rf"(?(open)\)|(?P<after>-)?) ?(?P<unit>{_CURRENCY}|%|°?[^\W\d_][^\s,;]{{0,9}}|°)?"
     )

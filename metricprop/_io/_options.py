@@ -48,6 +48,7 @@ class ReadOptions:
     """The parameters of `read_table`, and a model's habits."""
 
     sep: str | None = None
+    quotes: bool | None = None
     encoding: str | None = None
     decimal: str | None = None
     day_first: bool | None = None

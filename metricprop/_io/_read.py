@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from metricprop._io._delimited import read_delimited
 from metricprop._io._options import ReadOptions
 from metricprop._io._parquet import from_arrow, read_parquet
 from metricprop._io._table import Table
-from metricprop._io._text import find_encoding, lines
+from metricprop._io._text import Text, find_encoding
 from metricprop._io._values import values
 from metricprop._io._xlsx import read_xlsx
 
@@ -28,6 +29,7 @@ def read_table(
     path: PathLike,
     *,
     sep: str | None = None,
+    quotes: bool | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
@@ -46,6 +48,7 @@ def read_table(
     Parameters:
         path: The file, which may be compressed with gzip, bzip2, xz or zip.
         sep: The character between the fields of a text file.
+        quotes: Whether its quotes can enclose a field, or are ordinary text.
         encoding: The encoding of a text file.
         decimal: The decimal mark, "." or ",".
         day_first: Whether 01/02/2024 is in February.
@@ -66,7 +69,7 @@ def read_table(
     options = ReadOptions(
         sep=sep, encoding=encoding, decimal=decimal, day_first=day_first, last_year=last_year,
         sheet=sheet, header_row=header_row, skip_rows=np.ravel(skip_rows).tolist(),
-        missing=_texts(missing), categorical=_texts(categorical),
+        quotes=quotes, missing=_texts(missing), categorical=_texts(categorical),
     )  # fmt: skip
     return values(open_table(path, options)).reset_index(drop=True)
 
@@ -88,8 +91,8 @@ def open_table(path: PathLike, options: ReadOptions, *, expected: Collection[str
         return read_xlsx(data, options, expected)
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:100]):
         return from_arrow(read_parquet(data), options)
-    encoding = find_encoding(data, options.encoding)
-    start = (line for line in islice(lines(data, encoding), 10_000) if line.strip()[:1] not in "%")
-    if Path(path).suffix.lower() == ".arff" or _ARFF_START.match(next(start, "")):
-        return from_arrow(read_arff(lines(data, encoding)), options)
-    return read_delimited(data, encoding, options, expected)
+    text = Text(data, find_encoding(data, options.encoding), Path(path).suffix.lower())
+    start = (line for line in islice(text.lines(), 10_000) if line.strip()[:1] not in "%")
+    if text.suffix == ".arff" or _ARFF_START.match(next(start, "")):
+        return replace(from_arrow(read_arff(text.lines()), options), text=text)
+    return read_delimited(text, options, expected)

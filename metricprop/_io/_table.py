@@ -1,8 +1,8 @@
 """A table as its file holds it: its cells, their names, and which of them are data."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,25 +14,26 @@ from metricprop._errors import InputError, suggest
 from metricprop._io._cells import Cells, distinct_texts
 from metricprop._io._footer import count_footer
 from metricprop._io._options import ReadOptions
-from metricprop._io._text import fold, note, tidy
+from metricprop._io._text import Text, fold, note, tidy
 
 SAVED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _NO_NAME = re.compile(r"Unnamed: \d+(\.\d+)?")
 
 
 class TextFile(NamedTuple):
-    """A delimited file's separator, and whether it was anything but plain UTF-8."""
+    """A delimited file's separator, and whether its first line declares it."""
 
     sep: str
-    marked: bool
+    declared: bool
 
 
 class Sheet(NamedTuple):
-    """A workbook's bytes, and the names in it of its main part and of the sheet that was read."""
+    """A workbook's bytes, its main part, each sheet's part, and the title of the one read."""
 
     workbook: bytes
     main_part: str
-    part: str
+    parts: dict[str, str]
+    title: str
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,9 +45,12 @@ class Table:
         rows: Each row's number in the file.
         options: What the user said about the file.
         source: What else the file says, for a writer of the same format.
+        text: The file itself, if it is text.
         header_row: The number of the row that has the headings, or 0.
         places: Each column's position in the file's rows, where empty ones were left out.
         empty_rows: The numbers of those that were left out.
+        empty_records: Those of them, and of later ones, that are more than a blank line.
+        gaps: For a column whose gaps the caller has settled, such as a target, their texts.
         index: The headings of the columns that the file marks as its index.
         whole: Whether it ends where the user's table does, unlike a batch.
     """
@@ -56,9 +60,12 @@ class Table:
     rows: "pd.Index[int]"
     options: ReadOptions
     source: "TextFile | Sheet | pa.Schema"
+    text: Text | None = None
     header_row: int = 0
     places: Sequence[int] = ()
     empty_rows: Sequence[int] = ()
+    empty_records: Sequence[int] = ()
+    gaps: Mapping[str, Collection[str]] = field(default_factory=dict)
     index: Sequence[str] = ()
     whole: bool = True
 

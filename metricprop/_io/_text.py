@@ -5,6 +5,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from bs4 import UnicodeDammit
 
@@ -46,20 +47,33 @@ def find_encoding(data: bytes, given: str | None) -> str:
     return encoding
 
 
-def lines(data: bytes, encoding: str) -> Iterator[str]:
-    """Yield a file's lines with their ends."""
-    try:
-        stream = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
-        line = stream.readline(_limits.LINE_CHARACTERS + 2).removeprefix("\ufeff")
-        while line:
-            if len(line) > _limits.LINE_CHARACTERS:
-                raise InputError(
-                    f"A line is longer than the limit of {_limits.LINE_CHARACTERS:,} characters. "
-                    f"A table has one row on each line, and at most {_limits.COLUMNS:,} columns."
-                )
-            yield line
-            line = stream.readline(_limits.LINE_CHARACTERS + 1)
-    except LookupError:
-        raise InputError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
-    except UnicodeError:
-        raise InputError(f"The file is not {encoding} text. Save it as UTF-8.") from None
+class Text(NamedTuple):
+    """A text file's bytes, their encoding, and the extension of its name."""
+
+    data: bytes
+    encoding: str
+    suffix: str
+
+    @property
+    def mark(self) -> bytes:
+        """Its byte-order mark, if it has one that the codec would not write by itself."""
+        mark = "\ufeff".encode(self.encoding, "ignore")
+        return mark * self.data.startswith(mark)
+
+    def lines(self) -> Iterator[str]:
+        """Yield the lines with their ends."""
+        try:
+            stream = io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline="")
+            line = stream.readline((limit := _limits.LINE_CHARACTERS) + 2).removeprefix("\ufeff")
+            while line:
+                if len(line) > limit:
+                    raise InputError(
+                        f"A line is longer than the limit of {limit:,} characters. A table has one "
+                        f"row on each line, and at most {_limits.COLUMNS:,} columns."
+                    )
+                yield line
+                line = stream.readline(limit + 1)
+        except LookupError:
+            raise InputError(f"There is no encoding {self.encoding!r}. Try cp1252.") from None
+        except UnicodeError:
+            raise InputError(f"The file is not {self.encoding} text. Save it as UTF-8.") from None

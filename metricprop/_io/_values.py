@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metricprop._io._cells import as_array, as_text, distinct_texts, is_text, text_of
+from metricprop._errors import InputError
+from metricprop._io._cells import Outdated, as_array, as_text, distinct_texts, is_text, text_of
 from metricprop._io._column import ColumnReader
 from metricprop._io._gaps import is_gap, may_be_gap
 from metricprop._io._numbers import plain_numbers, proven_mark, read_numbers
 from metricprop._io._options import Habits, ReadOptions
-from metricprop._io._table import Table, TextFile
+from metricprop._io._table import Sheet, Table, TextFile
 from metricprop._io._text import fold, note
+from metricprop._typing import Mask
 
 _SAMPLE = 100  # rows and columns
 
@@ -40,6 +42,11 @@ def values(
     found, with_na = {}, []
     for name in names:
         column: Any = plain[name] if name in plain else as_array(data[name])
+        if isinstance(table.source, Sheet) and Outdated in (kinds := [*map(type, column)]):
+            raise InputError(
+                f"Row {table.data_rows[kinds.index(Outdated)]}, column {name!r} is a formula yet "
+                "to be computed. Open the workbook in a spreadsheet program, and save it again."
+            )
         if name in forced and not isinstance(column, pd.Categorical):
             column = _categories(data[name], forced[name], options)
         elif column.dtype == object:
@@ -53,6 +60,17 @@ def values(
             f"category, name the column: `categorical={with_na[0]!r}`."
         )
     return pd.DataFrame(found, table.data_rows)
+
+
+def gaps(table: Table, name: str) -> Mask:
+    """Say which of a column's cells are gaps, in any row and without reading the others."""
+    options, (codes, texts) = table.options, distinct_texts(table.cells[name])
+    words = [t for t in texts[:_SAMPLE] if not may_be_gap(t) and not options.names_as_gap(t)]
+    numbers = any(0 < read_numbers(words, mark).found == len(words) for mark in ".,")
+    kept = ["NA"] * (name in map(table.match, options.categorical) and not numbers)
+    found = {t for t in texts if (may_be_gap if numbers else is_gap)(t) and t not in kept}
+    own = {"", *table.gaps.get(name, found)}
+    return np.array([text in own or options.names_as_gap(text) for text in texts])[codes]
 
 
 def decimal_mark(table: Table) -> str | None:

@@ -15,7 +15,7 @@ from openpyxl.utils.escape import unescape
 
 from metricprop import _limits
 from metricprop._errors import InputError, suggest
-from metricprop._io._cells import Uncomputed
+from metricprop._io._cells import Outdated, Uncomputed
 from metricprop._io._layout import Row, tabulate
 from metricprop._io._options import ReadOptions
 from metricprop._io._table import Sheet, Table
@@ -37,8 +37,8 @@ def read_xlsx(data: bytes, options: ReadOptions, expected: Collection[str]) -> T
             (reader := ExcelReader(io.BytesIO(data), read_only=True, data_only=True)).read()
             with closing(reader.wb):
                 sheet = _choose(reader.wb.worksheets, options.sheet, expected)
-                part = {s.name: link.target for s, link in reader.parser.find_sheets()}[sheet.title]
-                _complete(rows := dict(_rows(sheet)), reader.archive.open(part))
+                parts = {s.name: link.target for s, link in reader.parser.find_sheets()}
+                _complete(rows := dict(_rows(sheet)), reader.archive.open(parts[sheet.title]))
     except (InputError, MemoryError):
         raise
     except Exception as error:  # A damaged workbook can fail anywhere in the zip or XML layers.
@@ -49,8 +49,8 @@ def read_xlsx(data: bytes, options: ReadOptions, expected: Collection[str]) -> T
     width = max(map(len, rows.values()), default=0)
     _limits.check_shape(len(rows), width)
     numbers = range(1, max(rows, default=0) + 1)
-    padded = ((n, rows[n] + [""] * (width - len(rows[n])) if n in rows else []) for n in numbers)
-    source = Sheet(data, reader.parser.workbook_part_name, part)
+    padded = ((n, rows[n] + [""] * (width - len(rows[n])) if n in rows else [""]) for n in numbers)
+    source = Sheet(data, reader.parser.workbook_part_name, parts, sheet.title)
     return tabulate(padded, len(rows), source, options, expected)
 
 
@@ -123,7 +123,7 @@ def _complete(rows: dict[int, list[Any]], xml: IO[bytes]) -> None:
             elif cell.find("{*}f") is not None and not (
                 stored or (stored, cell.get("t")) == ("", "str")
             ):
-                put(number, column, Uncomputed())
+                put(number, column, Outdated() if stored is None else Uncomputed())
                 uncomputed.append(f"{get_column_letter(column)}{number}")
         row.clear()
     for address in (element.get("ref") for element in parsing.root.iterfind("*/{*}mergeCell")):

@@ -243,7 +243,7 @@ def test_names_match_in_any_case_unless_that_is_ambiguous(tmp_path):
         ("a,b\n", {}, "no rows below the header"),
         ("a,b\n1,x\n2,y,z\n3,w\n", {}, "Row 3 has 3 fields, but the table has 2"),
         ('a,b\n1,"x\n2,y\n', {}, "Row 2 opens a quote"),
-        ('a,b\n1,"' + "x" * 200_000 + '"\n', {}, "longer than the limit of 131,072"),
+        ('a,b\n1,"' + "x" * 200_000 + "\n", {}, "never closes"),
         (CLEAN.encode("utf-16-le"), {}, "`encoding='utf-16-le'`"),
         (CLEAN, {"encoding": "ascii"}, "not ascii text"),
         (CLEAN, {"encoding": "klingon"}, "no encoding 'klingon'"),
@@ -262,6 +262,10 @@ def test_names_match_in_any_case_unless_that_is_ambiguous(tmp_path):
 def test_a_fault_is_named(read, content, options, message):
     with pytest.raises(InputError, match=message):
         read(content, **options)
+
+
+def test_a_long_cell_is_read(read):
+    assert rows(read('a,b\n1,"' + "x" * 200_000 + '"\n')) == [[1, "x" * 200_000]]
 
 
 def test_a_path_that_is_no_file(tmp_path):

@@ -30,8 +30,11 @@ def test_backticks_in_a_cell_are_text(read):
 def test_two_stray_quotes_are_named(read):
     with pytest.raises(InputError, match="Row 3 opens a quote that joins the rows up to 7"):
         read(CLEAN.replace("s1,", '"s1,').replace("s5,", '"s5,'))
-    with pytest.warns(DataWarning, match="Row 3 opens a quote that joins the rows up to 7"):
-        read(CLEAN.replace("s1,", '"s1,').replace("s5,", 's5",'))
+    either = CLEAN.replace("s1,", '"s1,').replace("s5,", 's5",')
+    with pytest.raises(InputError, match=r"up to 7.*`quotes=False`.*`quotes=True`"):
+        read(either)
+    assert read(either, quotes=False).site[[1, 5]].tolist() == ['"s1', 's5"']
+    assert len(read(either, quotes=True)) == 4
     assert read(CLEAN.replace("s1,", '5" pipe,')).site[1] == '5" pipe'
     assert len(read(CLEAN.replace("s1,", '"one, two\nthree, four",'))) == 8
 
@@ -76,7 +79,7 @@ def test_a_doubled_separator_is_named_by_its_row(read):
     with pytest.raises(InputError, match="Row 7 has 4 fields"):
         read("".join(rows), header_row=0)
     assert read("".join(rows), header_row=0, skip_rows=[7]).shape == (8, 3)
-    with pytest.warns(DataWarning, match="Row 8 has a field too many"):
+    with pytest.raises(InputError, match="Row 8 has 5 fields"):
         read(CLEAN.replace("6.5,", "6.5,,"))
 
 
@@ -96,3 +99,28 @@ def test_the_field_that_the_header_lacks_is_placed_by_all_rows(read):
     assert list(read("x,kind\n1.5,a,\n2.5,b,\n").x) == [1.5, 2.5]
     with pytest.raises(InputError, match="Name every column"):
         read("x,kind\n1.5,3,a\n2.5,4,b\n")
+
+
+@pytest.mark.parametrize("sep", [",", "\t"])
+def test_quotes_that_do_not_enclose_a_field_are_its_text(read, sep):
+    text = CLEAN.replace("s2,", '"Old" mill,').replace("s3,", '"A" or "B",').replace(",", sep)
+    assert read(text).site[[2, 3]].tolist() == ['"Old" mill', '"A" or "B"']
+
+
+@pytest.mark.parametrize("word", ["Average", "median", "total", "Sum"])
+def test_a_last_row_is_data_unless_its_numbers_sum_up_the_others(read, word):
+    with pytest.warns(DataWarning, match="`skip_rows=10`"):
+        assert read(f"{CLEAN}{word},2.5,2,\n").site.tolist()[8:] == [word]
+
+
+@pytest.mark.parametrize("first", ["0.5,-2", "7,3", "1e-03,2.5e+01", "nan,4.5"])
+def test_a_first_row_of_numbers_is_not_taken_for_the_header(read, first):
+    text = f"{first}\n1.5,2\n2.5,3\n"
+    with pytest.raises(InputError, match=r"`header_row=0`.*`header_row=1`"):
+        read(text)
+    assert (len(read(text, header_row=0)), len(read(text, header_row=1))) == (3, 2)
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "1990,2000,2010", "depth,2020,2024"])
+def test_numbers_that_count_up_or_stand_beside_a_name_are_a_header(read, header):
+    assert list(read(f"{header}\n1.5,2,3\n2.5,3,4\n")) == header.split(",")
