@@ -1,57 +1,68 @@
 """CSV and TSV."""
 
-import codecs
-import csv
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import IO
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from metricprop._io import Table, as_objects, note, text_of
+from metricprop._io import Cells, Table, as_objects, records, text_of, unquoted
+from metricprop._writing._changes import edits
 
-_FORMULA = re.compile(r"\s*(=.|[-+@].*[(!|])", re.DOTALL)
+_FORMULA = re.compile(r"\s*+(?![-+][.,]?\d[\d.,]*([eE][-+]?\d+)?%?\s*\Z)[-+=@]")
 _CELLS_AT_ONCE, _FEWEST_ROWS = 500_000, 100
 
 
-def write_delimited(
-    table: Table, stream: IO[bytes], *, sep: str = ",", decimal: str = ".", bom: bool = False,
-    escape: bool = False,
-) -> None:  # fmt: skip
-    """Write UTF-8 text. With `escape`, an apostrophe goes before what could be a formula."""
-    formula = None
-    # The writer quotes a value only for the characters of its own line end, so it is given both.
-    writer = csv.writer(_Lines(stream), delimiter=sep, lineterminator="\r\n")
-    stream.write(codecs.BOM_UTF8 if bom else b"")
-    for row in chain([table.headings], _text_rows(table, decimal)):
-        if escape:
-            row = ["'" + text if _FORMULA.match(text) else text for text in row]
-        elif formula is None:
-            formula = next(filter(_FORMULA.match, row), None)
-        writer.writerow(row)
-    if formula is not None:
-        note(
-            f"A spreadsheet would run the text {formula[:40]!r} in this output as a formula. "
-            "To open it in one, write .xlsx or pass `escape_formulas=True`."
-        )
+class Dialect(NamedTuple):
+    """How values are spelled. With `escape`, an apostrophe goes before a possible formula."""
+
+    sep: str
+    decimal: str
+    escape: bool
+    quotes: bool = True
+
+    def field(self, cell: object) -> str:
+        """Return a cell as it is written."""
+        text = text_of(cell).replace(".", self.decimal if isinstance(cell, float) else ".")
+        if self.escape and isinstance(cell, str) and _FORMULA.match(text):
+            text = "'" + text
+        special = self.sep in text or '"' in text or "\n" in text or "\r" in text
+        enclosed = self.quotes and (special or (self.sep == " " and not text))
+        return '"' + text.replace('"', '""') + '"' if enclosed else text
 
 
-class _Lines:
-    """Takes the CSV writer's rows and ends them with a line feed."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.stream = stream
-
-    def write(self, row: str) -> None:
-        self.stream.write(row[:-2].encode(errors="replace") + b"\n")
-
-
-def _text_rows(table: Table, decimal: str) -> Iterator[Sequence[str]]:
-    def text(cell: object) -> str:
-        if isinstance(cell, str):
-            return cell
-        return text_of(cell).replace(".", decimal) if isinstance(cell, float) else text_of(cell)
-
+def new_lines(table: Table, dialect: Dialect) -> Iterator[str]:
+    """Yield the lines of a file that has just the table."""
+    yield dialect.sep.join(map(dialect.field, table.headings)) + "\n"
     size = max(_FEWEST_ROWS, _CELLS_AT_ONCE // len(table.columns))
     for start in range(0, len(table.rows), size):
-        block = (map(text, as_objects(cells[start : start + size])) for cells in table.columns)
-        yield from zip(*block, strict=True)
+        for row in zip(*(as_objects(c[start : start + size]) for c in table.columns), strict=True):
+            yield (dialect.sep.join(map(dialect.field, row)) or '""') + "\n"
+
+
+def edited_lines(table: Table, columns: Mapping[str, Cells], dialect: Dialect) -> Iterator[str]:
+    """Yield the table's own file, in which only the changed and the added fields differ."""
+    assert table.text is not None
+    sep, empty, width = dialect.sep, dialect.field(""), table.places[-1] + 1
+    added = [empty for name in columns if name not in table.cells]
+    changes, blank = edits(table, columns), set(table.empty_records)
+    row, values = next(changes)
+    for number, fields, end in records(table.text, sep, table.options.quotes):
+        if not row and number == table.rows[0]:  # a later run finds our columns by their names
+            names = dict(zip(table.places, table.headings, strict=True)) | values
+            yield sep.join(dialect.field(names.get(p)) for p in range(max(names) + 1))
+            yield end or "\n"
+            row, values = next(changes)
+        for place, field in enumerate(fields if dialect.escape else ()):
+            fields[place] = dialect.field(t) if _FORMULA.match(t := unquoted(field)) else field
+        upper = number + 1 == table.header_row and len(fields) >= width and any(fields[1:])
+        fits = not "".join(fields[width:]).strip('" \t')  # a skipped row may be too long
+        if fits and (number == row or number in blank or upper):
+            short = width - len(fields)
+            shift = max(short, 0) * (number == table.header_row)  # as when R names its rows
+            fields += [empty] * short
+            fields[width:width] = added
+            for place, value in values.items() if number == row else ():
+                fields[place] = dialect.field(value)
+            del fields[width - shift : width]
+        if number == row:
+            row, values = next(changes, (-1, {}))
+        yield sep.join(fields) + end

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metricprop._io import Cells, Table, TextFile, as_objects, is_text, text_of
+from metricprop._io import Cells, Table, TextFile, as_objects, decimal_mark, is_text, text_of
 
 # No leading zero, and no more digits than a float keeps: anything else may be a code.
 _PLAIN_NUMBER = re.compile(
@@ -18,9 +18,9 @@ def typed_columns(table: Table) -> list[Cells]:
     """Return the columns, with those of a text file as numbers where that loses nothing."""
     if not isinstance(table.source, TextFile):
         return table.columns
-    codes = {*map(table.match, table.options.categorical)}
+    codes, mark = {*map(table.match, table.options.categorical)}, decimal_mark(table)
     return [
-        _from_text(cells, codes=name in codes) if is_text(cells) else cells
+        _from_text(cells, mark, codes=name in codes) if is_text(cells) else cells
         for name, cells in table.cells.items()
     ]
 
@@ -40,9 +40,12 @@ def of_one_type(cells: Cells) -> pa.ChunkedArray:
     return pa.chunked_array([texts], pa.string())
 
 
-def _from_text(cells: pa.ChunkedArray, *, codes: bool) -> pa.ChunkedArray:
+def _from_text(cells: pa.ChunkedArray, mark: str | None, *, codes: bool) -> pa.ChunkedArray:
     cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    texts = cells.unique().drop_null().to_pylist()
+    numbers = cells
+    if mark == "," and not codes:  # then 1.200 is no plain number
+        numbers = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+    texts = numbers.unique().drop_null().to_pylist()
     if not (texts and all(map(_PLAIN_NUMBER.fullmatch, texts))):
         return cells
     # 1.10 is an amount, unless it is a class or stands beside 1.1.
@@ -51,4 +54,4 @@ def _from_text(cells: pa.ChunkedArray, *, codes: bool) -> pa.ChunkedArray:
     if len(shortest) < len(spellings) or (codes and shortest != spellings):
         return cells
     whole = all(text.lstrip("-").isdecimal() and text != "-0" for text in texts)
-    return cells.cast(pa.int64() if whole else pa.float64())
+    return numbers.cast(pa.int64() if whole else pa.float64())

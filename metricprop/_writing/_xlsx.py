@@ -4,27 +4,34 @@ import datetime
 import io
 import math
 import re
+from contextlib import closing
 from decimal import Decimal
 from itertools import chain
+from tempfile import gettempdir
 from typing import Any
 
 import openpyxl
+from lxml.etree import SerialisationError
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.rich_text import CellRichText
+from openpyxl.utils import get_column_letter
 
 from metricprop._errors import InputError
 from metricprop._io import Table, as_objects, text_of
 from metricprop._limits import SHEET_CHARACTERS, SHEET_COLUMNS, SHEET_ROWS
+from metricprop._writing._changes import without_gaps
 from metricprop._writing._types import typed_columns
 
 _EXACT_INTEGER = 10**15
+_SAMPLE_ROWS, _MARGIN, _WIDEST = 1000, 4, 60  # the margin makes room for the filter's button
 _NOT_IN_XML = "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 _SEAMS = re.compile(f"({_NOT_IN_XML})|(?<=_)(?=x[0-9A-Fa-f]{{4}})")
 
 
 def check_sheet(table: Table, added: int) -> None:
     """Refuse a table that no sheet can hold with so many more columns."""
-    if len(table.rows) >= SHEET_ROWS or len(table.columns) + added > SHEET_COLUMNS:
+    rows = len(table.rows) + len(table.empty_records)
+    if rows >= SHEET_ROWS or len(table.columns) + added > SHEET_COLUMNS:
         raise InputError(
             f"A sheet holds {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns, too few for this "
             "table. Write .csv or .parquet."
@@ -39,12 +46,24 @@ def check_sheet(table: Table, added: int) -> None:
 
 
 def new_workbook(table: Table) -> bytes:
-    """Return a workbook of a table's values."""
-    check_sheet(table, 0)
+    """Return a workbook of a table's values, under a frozen header with a filter."""
+    # A gap keeps its spelling, but does not make text of the numbers around it.
+    columns = [
+        [own if value is None else value for own, value in zip(*map(as_objects, pair), strict=True)]
+        for pair in zip(table.columns, typed_columns(without_gaps(table)), strict=True)
+    ]
     book = openpyxl.Workbook(write_only=True)
-    sheet, columns = book.create_sheet("Table"), map(as_objects, typed_columns(table))
-    for row in chain([table.headings], zip(*columns, strict=True)):
-        sheet.append([_cell(sheet, storable(value)) for value in row])
+    (sheet := book.create_sheet("Table")).freeze_panes = "A2"
+    sheet.auto_filter.ref = f"A1:{get_column_letter(len(columns))}{len(table.rows) + 1}"
+    for place, (heading, cells) in enumerate(zip(table.headings, columns, strict=True), 1):
+        longest = max(len(text_of(cell)) for cell in [heading, *cells[:_SAMPLE_ROWS]])
+        sheet.column_dimensions[get_column_letter(place)].width = min(longest + _MARGIN, _WIDEST)
+    try:
+        with closing(sheet):
+            for row in chain([table.headings], zip(*columns, strict=True)):
+                sheet.append([_cell(sheet, storable(value)) for value in row])
+    except (SerialisationError, StopIteration) as error:  # openpyxl drafts each sheet on disk
+        raise OSError(f"there is no room for a draft in {gettempdir()}") from error
     book.save(buffer := io.BytesIO())  # openpyxl leaves its archive open if a write fails
     return buffer.getvalue()
 

@@ -10,6 +10,9 @@ import pandas as pd
 import pytest
 from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font
+from openpyxl.workbook.defined_name import DefinedName
+from openpyxl.worksheet.formula import ArrayFormula
+from openpyxl.worksheet.table import Table
 
 pytestmark = pytest.mark.filterwarnings("always::metricprop.DataWarning")
 
@@ -129,8 +132,9 @@ def test_formulas_that_give_no_label_make_way_and_leave_no_reference(run):
             "[Content_Types].xml": lambda xml: xml.replace("</Types>", entry),
         }
     )
-    assert "3 formulas gave way" in run(LABEL).err
-    assert written("B")[1:] == TRUTH * 2
+    run(LABEL)
+    assert written("B", data_only=True)[1:] == TRUTH * 2
+    assert written("B")[11:14] == ["ash", "ash", '=IF(A14>0.58,"ash","")']
     assert "calcChain" not in str(members("out.xlsx"))
 
 
@@ -179,3 +183,72 @@ def test_text_that_looks_like_an_escape_or_needs_one(run, text):
     run(LABEL)
     run("label out.xlsx -t kind -o out.csv")
     assert pd.read_csv(Path("out.csv")).kind.tolist() == [*labels, labels[0]]
+
+
+def test_a_filter_covers_the_added_columns(run):
+    book, sheet = workbook(top=2)
+    sheet["F1"], sheet.auto_filter.ref = "A title far to the right", "A2:B22"
+    book.save("in.xlsx")
+    run(LABEL)
+    assert openpyxl.load_workbook("out.xlsx").active.auto_filter.ref == "A2:D22"
+    assert "!$A$2:$D$22<" in members("out.xlsx")["xl/workbook.xml"]
+
+
+def test_a_table_grows_or_is_named(run):
+    book, sheet = workbook(left=2)
+    sheet.add_table(Table(displayName="Stand", ref="B1:C21"))
+    book.save("in.xlsx")
+    run(LABEL)
+    table = openpyxl.load_workbook("out.xlsx").active.tables["Stand"]
+    assert (table.ref, table.autoFilter.ref) == ("B1:E21", "B1:E21")
+    assert table.column_names == ["x", "kind", "kind_confidence", "kind_filled"]
+    assert len({column.id for column in table.tableColumns}) == 4
+    sheet["F3"] = "an aside"
+    book.save("in.xlsx")
+    assert "table 'Stand' cannot grow" in run(LABEL, status=1).err
+
+
+def save_computed(book):
+    """Save in.xlsx with the value 7 stored for each formula."""
+    book.save("in.xlsx")
+    sheets = [name for name in members("in.xlsx") if name.startswith("xl/worksheets/sheet")]
+    rewrite(dict.fromkeys(sheets, lambda xml: re.sub(r"<v ?/>|<v></v>", "<v>7</v>", xml)))
+
+
+def test_just_the_values_that_depend_on_a_filled_cell_are_removed(run):
+    stale = [
+        "=A2+1", "=COUNTA('My data'!B:B)", "='My data'!$B$15", "=COUNTA(Labels)",
+        "=COUNTA(Stand[kind])", "=COUNTA(Stand[[x]:[kind]])", '=INDIRECT("B"&15)',
+        "=SUM('My data'!15:15)", "=COUNTA('My data'!D2:D9)", "=C2",
+    ]  # fmt: skip
+    fresh = [
+        "=SUM('My data'!A:A)", "='My data'!B2", "=SUM(Sizes)", "=SUM(Stand[x])", "=B1*2",
+        '="see A1"', "=IF(TRUE,LOG10(5),0)",
+    ]  # fmt: skip
+    book, sheet = workbook()
+    sheet.title, other = "My data", book.create_sheet("Sums")
+    sheet.add_table(Table(displayName="Stand", ref="A1:B21"))
+    for name, column in {"Sizes": "$A$2:$A$21", "Labels": "$B$2:$B$21"}.items():
+        book.defined_names[name] = DefinedName(name, attr_text=f"'My data'!{column}")
+    for column, formulas in enumerate([stale, fresh], 1):
+        for row, formula in enumerate(formulas, 1):
+            other.cell(row, column, formula)
+    other["C1"], other["C2"] = ArrayFormula("C1:C2", "=LEN('My data'!B14:B15)"), 7
+    save_computed(book)
+    run(LABEL)
+    stored = openpyxl.load_workbook("out.xlsx", data_only=True)["Sums"]
+    assert {cell.value for cell in stored["A"] + stored["C"]} == {None}
+    assert [cell.value for cell in stored["B"][: len(fresh)]] == [7] * len(fresh)
+    assert [cell.value for cell in openpyxl.load_workbook("out.xlsx")["Sums"]["A"]] == stale
+
+
+def test_a_removed_value_is_not_learned_from_as_a_gap(run):
+    book, sheet = workbook()
+    sheet["C1"] = "letters"
+    for row in range(2, 22):
+        sheet[f"C{row}"] = f"=LEN(B{row})"
+    save_computed(book)
+    run(LABEL)
+    said = run("label out.xlsx -t kind", status=1).err
+    assert "Row 12, column 'letters' is a formula yet to be computed" in said
+    run("label out.xlsx -t kind --drop letters")

@@ -15,10 +15,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metricprop import DataWarning, InputError, MetricPropError
+from metricprop import InputError, MetricPropError
 from metricprop._atomic import atomic_write
 from metricprop._io import ReadOptions, as_objects, from_arrow, open_table, read_table
-from metricprop._writing import write_delimited, write_table
+from metricprop._writing import write_table
 
 TEXT = st.text(st.sampled_from("ab é碧'\"\\,;|\t\n\r%{}?=@&<"), max_size=6).map("w{}z".format)
 ROW = st.tuples(
@@ -101,15 +101,54 @@ def test_text_never_becomes_a_formula_in_a_workbook(tmp_path):
     assert {cell.data_type for cell in column} == {"s"}
 
 
-def test_a_formula_in_csv_is_reported_or_escaped():
-    def written(**options):
-        stream = io.BytesIO()
-        write_delimited(as_table(pd.DataFrame({"a": [*FORMULAS, "-1.5"]})), stream, **options)
-        return [row[0] for row in csv.reader(stream.getvalue().decode().splitlines())][1:]
+def test_text_that_could_run_in_csv_is_escaped_unless_it_came_as_csv(tmp_path):
+    def written(table, **options):
+        write_table(table, {}, stream := io.BytesIO(), **options)
+        return [row[0] for row in csv.reader(stream.getvalue().decode().splitlines())]
 
-    with pytest.warns(DataWarning, match="`escape_formulas=True`"):
-        assert written() == [*FORMULAS, "-1.5"]
-    assert written(escape=True) == [*("'" + text for text in FORMULAS), "-1.5"]
+    live, numbers = ["=name", *FORMULAS, "+B2", "-C3*2", "@home", " =1"], ["-1.5", "+3", "-2e-5"]
+    escaped = [*("'" + text for text in live), *numbers]
+    frame = pd.DataFrame({live[0]: live[1:] + numbers, "n": 1})
+    assert written(as_table(frame)) == escaped
+    assert written(as_table(frame), escape=False) == live + numbers
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    table = open_table(tmp_path / "t.csv", ReadOptions())
+    assert (written(table), written(table, escape=True)) == (live + numbers, escaped)
+    write_table(table, {}, tmp_path / "o.csv", escape=True)
+    assert pd.read_csv(tmp_path / "o.csv", header=None)[0].tolist() == escaped
+
+
+def test_escaped_amounts_and_gaps_are_read_again():
+    write_frame(pd.DataFrame({"cost": ["-$3", "-", "$4"], "n": 1}), "t.csv")
+    np.testing.assert_array_equal(read_table("t.csv")["cost"], [-3, np.nan, 4])
+
+
+def test_a_new_workbook_is_ready_to_sort_and_to_read():
+    Path("t.csv").write_text("n;a long heading;remark\n1,5;1.200;" + "w" * 500 + "\nNA;3;x\n")
+    write_table(open_table("t.csv", ReadOptions()), {}, "t.xlsx")
+    sheet = openpyxl.load_workbook("t.xlsx").active
+    assert (sheet.freeze_panes, sheet.auto_filter.ref) == ("A2", "A1:C3")
+    assert 14 < sheet.column_dimensions["B"].width < sheet.column_dimensions["C"].width < 100
+    assert [cell.value for cell in sheet["A"]] == ["n", 1.5, "NA"]
+    assert sheet["B2"].value == "1.200"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+def test_no_room_for_the_draft_of_a_sheet_is_a_clear_error():
+    script = """
+import resource, pyarrow as pa
+from metricprop._io import ReadOptions, from_arrow
+from metricprop._writing import write_table
+resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
+for rows in (170, 200, 400, 5000):
+    try:
+        write_table(from_arrow(pa.table({"a": range(rows)}), ReadOptions()), {}, "t.xlsx")
+    except OSError as error:
+        print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout.count("Cannot write t.xlsx"), done.stderr) == (4, "")
+    assert not list(Path().iterdir())
 
 
 def test_what_a_format_cannot_hold_is_refused(tmp_path):
