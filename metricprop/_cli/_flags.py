@@ -110,6 +110,9 @@ class Reading:
     """How to read a file."""
 
     sep: Annotated[str | None, _reading("--sep", "CHAR", "The separator, tab or space.")] = None
+    quotes: Annotated[
+        bool | None, _reading("--quotes/--no-quotes", None, "Whether quotes enclose fields.")
+    ] = None
     encoding: Annotated[str | None, _reading("--encoding", "NAME", "Such as cp1251.")] = None
     decimal: Annotated[str | None, _reading("--decimal", "CHAR", "The decimal mark.")] = None
     day_first: Annotated[

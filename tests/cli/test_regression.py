@@ -40,7 +40,14 @@ def test_label_writes_the_library_s_values_and_keeps_the_given_text(run):
     table, model = pd.read_csv(io.StringIO(out)), mp.MetricPropagationRegressor()
     model.fit(HOUSES[["area"]], HOUSES["price"])
     assert (status, "Filled in 20 values" in err) == (0, True)
-    assert list(table) == ["area", "price", "price_low", "price_high", "price_filled", "price_filled_with"]
+    assert list(table) == [
+        "area",
+        "price",
+        "price_low",
+        "price_high",
+        "price_filled",
+        "price_filled_with",
+    ]
     np.testing.assert_allclose(table["price"], model.transduction_, atol=0.5)
     np.testing.assert_allclose(table.iloc[:, 2:4], model.predict_interval(), atol=0.5)
     given = Path("houses.csv").read_text().splitlines()[1:41]
