@@ -24,7 +24,7 @@ from metricprop._preprocess import Encoder
 from metricprop._version import __version__
 from metricprop.interfaces import Solution
 
-FORMAT, VERSION = "metricprop-model", 2
+FORMAT, VERSION = "metricprop-model", 3
 _BAD_VALUE = ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError
 
 Model = TypeVar("Model")

@@ -119,7 +119,7 @@ def review(
     )
     _worksheet.refuse_to_lose_labels(source, target)
     data, summary = _fit(model, source, columns)
-    numbers = output_rows(data.table, output).loc[data.y.index].to_numpy(np.intp)
+    numbers = output_rows(data.table, output).loc[data.y.index].to_numpy().astype(np.intp)
     sheet = _worksheet.worksheet(model, data, suggest, numbers)
     added, worked_in = _worksheet.columns(data, sheet), our_columns(data.table, data.target)
     done = source.write(model, lambda *_: added, worked_in=bool(worked_in))
