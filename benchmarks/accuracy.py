@@ -25,7 +25,6 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.semi_supervised import LabelSpreading
 
 import metricprop as mp
-from metricprop._checks import choose
 from metricprop._comparison import (
     Answer,
     Cell,
@@ -43,7 +42,8 @@ from metricprop._comparison import (
 )
 from metricprop._experiments import datasets, reports, votes
 from metricprop._experiments.methods import Recipe
-from metricprop._typing import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.checks import choose
 from metricprop.interfaces import Data, SolveOptions
 
 OURS = {"default": Recipe("default"), "default-inductive": Recipe("default", inductive=True)}

@@ -21,8 +21,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from metricprop._io import ReadOptions, from_arrow, read_table
-from metricprop._writing import write_table
+from metricprop._tables.read import ReadOptions, from_arrow, read_table
+from metricprop._tables.write import write_table
 
 FACTOR, WORST_RATIO, WORST_WIDE = 10, 15, 3
 

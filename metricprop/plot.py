@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from metricprop._checks import require_choice, require_count
-from metricprop._errors import InputError, MetricPropError, suggest
 from metricprop._estimator import MetricPropagation, Model, fitted
-from metricprop._preprocess import slices
-from metricprop._typing import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.checks import require_choice, require_count
+from metricprop._runtime.errors import InputError, MetricPropError, suggest
+from metricprop._tables.encode import slices
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

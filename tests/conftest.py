@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 from threadpoolctl import ThreadpoolController
 
 import metricprop as mp
-from metricprop import _registry
+from metricprop._plugins import registry
 
 os.environ["MPLBACKEND"] = "Agg"
 
@@ -34,8 +34,8 @@ def _own_folder(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _own_registry(monkeypatch):
-    monkeypatch.setattr(_registry, "registered", {})
-    monkeypatch.setattr(_registry, "_adopted", set())
+    monkeypatch.setattr(registry, "registered", {})
+    monkeypatch.setattr(registry, "_adopted", set())
 
 
 @pytest.fixture(autouse=True)

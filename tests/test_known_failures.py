@@ -21,9 +21,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 
 import metricprop as mp
-from metricprop import _registry
 from metricprop._cli import main
-from metricprop._io import read_table
+from metricprop._plugins import registry
+from metricprop._tables.read import read_table
 from metricprop.graphs import AffinityGraph, Edges
 from metricprop.interfaces import Solver, Status
 from metricprop.model_selection import LabeledKFold
@@ -240,7 +240,7 @@ class Laplace(AffinityGraph):
 
 @pytest.mark.parametrize("dense", [True, False])
 def test_16_a_plugin_graph_goes_through_fit_predict_and_save(dense, tmp_path, monkeypatch):
-    monkeypatch.setattr(_registry, "registered", {})
+    monkeypatch.setattr(registry, "registered", {})
     mp.register("graph", "laplace", Laplace)
     model = mp.recipe("isd-l2", graph="laplace", graph__dense=dense).fit(X, Y)
     model.save(tmp_path / "m")
@@ -395,13 +395,13 @@ def test_29_a_broken_plugin_is_named_and_costs_nothing_else(tmp_path, monkeypatc
     (about / "METADATA").write_text("Name: wobbly\nVersion: 1.0\n")
     (about / "entry_points.txt").write_text("[metricprop]\nwobbly = no_such_module_anywhere\n")
     monkeypatch.syspath_prepend(tmp_path)
-    _registry.plugins.cache_clear()
+    registry.plugins.cache_clear()
     try:
         assert mp.MetricPropagation().fit(X, Y).certificate_.ok
         command("plugins")
         assert "no_such_module_anywhere" in "".join(capfd.readouterr())
     finally:
-        _registry.plugins.cache_clear()
+        registry.plugins.cache_clear()
 
 
 def test_30_no_writable_cache_folder():

@@ -11,9 +11,9 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import metricprop as mp
-from metricprop.graphs._knn import KnnGraph
+from metricprop._methods.convex.solvers.auto import AutoSolver
+from metricprop._methods.propagation.graphs.knn import KnnGraph
 from metricprop.model_selection import LabeledKFold, MetricSearchCV
-from metricprop.solvers._auto import AutoSolver
 
 RNG = np.random.default_rng(0)
 TRUTH = np.arange(60) % 3

@@ -10,7 +10,7 @@ import griffe
 import numpy as np
 
 import metricprop as mp
-from metricprop._builtin import metricprop_parts
+from metricprop._plugins.builtin import metricprop_parts
 
 SLOTS = {
     "basis": "basis",

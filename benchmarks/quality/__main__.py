@@ -27,7 +27,6 @@ from measures import figures, region_auc
 from scipy.spatial.distance import cdist
 
 import metricprop as mp
-from metricprop._checks import choose
 from metricprop._comparison import (
     Answer,
     Cell,
@@ -41,6 +40,7 @@ from metricprop._comparison import (
     progress,
 )
 from metricprop._experiments import reports
+from metricprop._runtime.checks import choose
 from metricprop.interfaces import Scheme
 from metricprop.problems import QuadraticRegularizer
 

@@ -23,8 +23,8 @@ import startup
 import variants
 from common import Bench
 
-from metricprop._checks import choose
 from metricprop._experiments import datasets, reports
+from metricprop._runtime.checks import choose
 
 PARTS = {
     "generic": generic.against_generic_solvers,

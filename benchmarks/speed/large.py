@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 import metricprop as mp
-from metricprop._walks import plain_steps
+from metricprop._methods.geometry.walks import plain_steps
 
 COUNTS = 2_000, 10_000, 20_000, 100_000, 200_000, 1_000_000
 

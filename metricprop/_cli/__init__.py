@@ -9,7 +9,7 @@ import typer
 from metricprop._cli import _console, _demo, _plugins, _reproduce
 from metricprop._cli._flags import with_groups
 from metricprop._cli._tables import evaluate, fit, label, predict, review
-from metricprop._errors import MetricPropError
+from metricprop._runtime.errors import MetricPropError
 from metricprop._version import __version__
 
 app = typer.Typer(

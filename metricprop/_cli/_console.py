@@ -14,9 +14,9 @@ from typing import IO, NoReturn
 
 import typer
 
-from metricprop._atomic import write_error
-from metricprop._errors import printable
-from metricprop._progress import begin, lines, listening
+from metricprop._runtime.atomic import write_error
+from metricprop._runtime.errors import printable
+from metricprop._runtime.progress import begin, lines, listening
 
 # As a shell reports the signals SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141

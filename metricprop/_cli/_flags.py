@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from metricprop._errors import InputError
+from metricprop._runtime.errors import InputError
 
 _WORDS = {"none": None, "true": True, "false": False}
 

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from metricprop import _registry, _scaffold
 from metricprop._cli import _console
-from metricprop._errors import InputError, MetricPropError, PluginError, suggest
-from metricprop._host import DISABLE_VARIABLE, KINDS, PART_KINDS, SLOTS
+from metricprop._plugins import registry, scaffold
+from metricprop._plugins.host import DISABLE_VARIABLE, KINDS, PART_KINDS, SLOTS
+from metricprop._runtime.errors import InputError, MetricPropError, PluginError, suggest
 
 app = typer.Typer(help="List the installed parts, start a plugin, or check one.")
 
@@ -22,11 +22,11 @@ def _list(context: typer.Context) -> None:
     if context.invoked_subcommand:
         return
     table = [("KIND", "NAME", "PACKAGE", "VERSION", "SUMMARY")]
-    faults = [f"{p.package} {p.version}: {p.error}" for p in _registry.plugins() if p.error]
+    faults = [f"{p.package} {p.version}: {p.error}" for p in registry.plugins() if p.error]
     for kind in KINDS:
-        for entry, plugin in sorted(_registry.claims(kind), key=lambda claim: claim[0].name):
+        for entry, plugin in sorted(registry.claims(kind), key=lambda claim: claim[0].name):
             try:
-                target = _registry.lookup(kind, entry.name)
+                target = registry.lookup(kind, entry.name)
                 summary = entry.summary or (target.__doc__ if inspect.isclass(target) else "")
             except PluginError as error:
                 faults.append(str(error))
@@ -36,7 +36,7 @@ def _list(context: typer.Context) -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     _console.show(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in table))
 
-    disabled = [f"{p.package} {p.version}" for p in _registry.plugins() if p.disabled]
+    disabled = [f"{p.package} {p.version}" for p in registry.plugins() if p.disabled]
     for title, lines in (("Broken", faults), (f"Switched off by {DISABLE_VARIABLE}", disabled)):
         if lines:
             _console.show("", f"{title}:", *(f"  {line}" for line in dict.fromkeys(lines)))
@@ -49,7 +49,7 @@ def new(
     directory: Annotated[Path, typer.Option(help="Where to put the package's folder.")] = Path(),
 ) -> None:
     """Write a package that holds a small working part, its entry point and its tests."""
-    folder = _scaffold.write(name, kind, directory)
+    folder = scaffold.write(name, kind, directory)
     # Absolute, since pip would look up a bare name in the index.
     place = str(folder.absolute())
     _console.show(
@@ -73,7 +73,7 @@ def check(
 
     broken = 0
     for part in parts:
-        _console.show(_registry.describe(part))
+        _console.show(registry.describe(part))
         for law, outcome in verdicts(part, max_examples=max_examples):
             if isinstance(outcome, bool):
                 _console.show(f"  {'ok    ' if outcome else 'n/a   '}  {law}")
@@ -87,11 +87,11 @@ def check(
 def _parts_named(name: str, only: str | None) -> Iterator[Any]:
     if only is not None and only not in SLOTS:
         raise InputError(f"--kind cannot be {only!r}. {suggest(only, SLOTS)}")
-    for plugin in _registry.plugins():
+    for plugin in registry.plugins():
         if plugin.answers_to(name) and (plugin.error or plugin.disabled):
             why = plugin.error or f"{DISABLE_VARIABLE} switches it off."
             raise PluginError(f"The plugin {plugin.package} was not loaded: {why}")
-    claims = [claim for kind in ([only] if only else SLOTS) for claim in _registry.claims(kind)]
+    claims = [claim for kind in ([only] if only else SLOTS) for claim in registry.claims(kind)]
     chosen = [entry for entry, _ in claims if entry.name == name]
     chosen = chosen or [entry for entry, plugin in claims if plugin.answers_to(name)]
     if not chosen:
@@ -99,4 +99,4 @@ def _parts_named(name: str, only: str | None) -> Iterator[Any]:
         raise InputError(
             f"No {only or 'part'} or package is named {name!r}. {suggest(name, names)}"
         )
-    return (_registry.create(entry.kind, entry.name) for entry in chosen)
+    return (registry.create(entry.kind, entry.name) for entry in chosen)

@@ -12,7 +12,7 @@ from metricprop._comparison import _fingerprint
 from metricprop._comparison._splits import Task
 from metricprop._comparison._trials import Answer
 from metricprop._estimator import MetricPropagation, Model, for_rows
-from metricprop._typing import Ints
+from metricprop._runtime.arrays import Ints
 
 
 class Estimator:

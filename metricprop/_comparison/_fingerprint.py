@@ -14,10 +14,10 @@ from typing import Any
 
 import joblib
 
-from metricprop import _registry
-from metricprop._errors import MetricPropError
-from metricprop._host import SLOTS
-from metricprop._slots import HasSlots
+from metricprop._plugins import registry
+from metricprop._plugins.host import SLOTS
+from metricprop._plugins.slots import HasSlots
+from metricprop._runtime.errors import MetricPropError
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn")
 _NEVER_IN_A_FIT = {
@@ -101,7 +101,7 @@ def _leaves(value: Any) -> Iterator[Any]:
         for slot in sorted(settings.keys() & SLOTS) if isinstance(value, HasSlots) else ():
             if isinstance(settings[slot], str):
                 with suppress(MetricPropError):  # the run will say what is wrong
-                    settings[slot] = _registry.create(slot, settings[slot])
+                    settings[slot] = registry.create(slot, settings[slot])
         yield from _leaves(settings)
     elif isinstance(value, Mapping | list | tuple):
         yield len(value)

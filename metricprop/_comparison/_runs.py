@@ -17,10 +17,10 @@ from joblib import Parallel, delayed, parallel_config
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from metricprop._atomic import atomic_write
 from metricprop._comparison._splits import Split
 from metricprop._comparison._trials import Dataset, Method
-from metricprop._errors import DataWarning, InputError
+from metricprop._runtime.atomic import atomic_write
+from metricprop._runtime.errors import DataWarning, InputError
 
 Record = dict[str, Any]
 """A run's `error`, `seconds`, `notes` and the `code` that made it; or else its `failure`."""

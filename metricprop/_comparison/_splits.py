@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from metricprop._typing import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints
 
 _SERIES = 1_000_003  # more than any number of repeats
 

@@ -7,11 +7,11 @@ from typing import Self
 
 import pandas as pd
 
-from metricprop._checks import choose
 from metricprop._comparison._runs import Run, Runner
 from metricprop._comparison._splits import Split
 from metricprop._comparison._trials import Dataset, Method
-from metricprop._errors import InputError
+from metricprop._runtime.checks import choose
+from metricprop._runtime.errors import InputError
 
 _COLUMNS = ["study", "dataset", "method", "x", "repeat", "error", "seconds", "notes", "failure"]
 

@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.metrics import root_mean_squared_error
 
 from metricprop._comparison._splits import Split, Task
-from metricprop._preprocess import fit_encoder
-from metricprop._typing import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop._tables.encode import fit_encoder
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from metricprop import _registry
 from metricprop._engine._records import Assembly
 from metricprop._engine._settings import equal
-from metricprop._errors import DataWarning, IncompatibleError, MetricPropError
-from metricprop._registry import describe
+from metricprop._plugins import registry
+from metricprop._plugins.registry import describe
+from metricprop._runtime.errors import DataWarning, IncompatibleError, MetricPropError
 from metricprop.interfaces import Coupling, Data, Part, Problem, declined
 
 _READERS = {"affinity": "graph", "pairs": "loss", "triplets": "loss"}
@@ -53,7 +53,7 @@ def check_coupling(assembly: Assembly, coupling: Coupling) -> None:
 def check_problem(assembly: Assembly, data: Data, problem: Problem) -> None:
     """Ask the solver about what no declaration can say, such as the problem's size."""
     if reason := declined(assembly.solver, problem):
-        able = _registry.parts("solver", lambda solver: not declined(solver, problem))
+        able = registry.parts("solver", lambda solver: not declined(solver, problem))
         raise _refusal(assembly, "solver", f"{reason}.{_use('solver', able)}")
     if data.sample_weight is not None and not problem.weighted:
         warnings.warn(f"The {describe(assembly.loss)} ignores the weights.", DataWarning, 7)
@@ -61,11 +61,11 @@ def check_problem(assembly: Assembly, data: Data, problem: Problem) -> None:
 
 def _check_input(name: str, part: Part, *, given: bool) -> None:
     if given and name in part.capabilities.refuses:
-        readers = _registry.parts(
-            _registry.kind_of(part), lambda other: name in other.capabilities.uses
+        readers = registry.parts(
+            registry.kind_of(part), lambda other: name in other.capabilities.uses
         )
         raise IncompatibleError(
-            f"The {describe(part)} cannot use the {name}.{_use(_registry.kind_of(part), readers)}"
+            f"The {describe(part)} cannot use the {name}.{_use(registry.kind_of(part), readers)}"
         )
     if not given and name in part.capabilities.needs:
         raise IncompatibleError(f"The {describe(part)} needs your own {name}: pass {name}= to fit.")
@@ -73,14 +73,14 @@ def _check_input(name: str, part: Part, *, given: bool) -> None:
 
 def _check_task(part: Part, *, regression: bool) -> None:
     """Any part but a predictor can serve a regression by the slices of its targets."""
-    kind = _registry.kind_of(part)
+    kind = registry.kind_of(part)
     if not regression and "targets" in part.capabilities.needs:
         raise IncompatibleError(
             f"The {describe(part)} needs numeric targets. Use MetricPropagationRegressor, or "
             f"{kind}='auto'."
         )
     if regression and kind == "predictor" and "targets" not in part.capabilities.uses:
-        able = _registry.parts(kind, lambda other: "targets" in other.capabilities.uses)
+        able = registry.parts(kind, lambda other: "targets" in other.capabilities.uses)
         raise IncompatibleError(f"The {describe(part)} gives only classes.{_use(kind, able)}")
 
 
@@ -102,7 +102,7 @@ def _substitutes(
     assembly: Assembly, slot: str, served: Part | None = None
 ) -> Iterator[tuple[str, Part]]:
     """Yield the parts for a slot that would meet the needs of `served`, or have their own met."""
-    return _registry.parts(
+    return registry.parts(
         slot, lambda part: not _unmet(replace(assembly, **{slot: part}), served or part)
     )
 
@@ -153,11 +153,11 @@ def _chosen(part: Part, names: Iterable[str], loss: Part) -> str:
     presets = []
     with suppress(MetricPropError, TypeError):  # a broken recipe, or a part without defaults
         presets.append(
-            {f"{_registry.kind_of(part)}__{k}": v for k, v in type(part)().get_params().items()}
+            {f"{registry.kind_of(part)}__{k}": v for k, v in type(part)().get_params().items()}
         )
-        recipes = (_registry.lookup("recipe", name) for name in _registry.available("recipe"))
-        presets += [recipe for recipe in recipes if recipe.get("loss") == _registry.name_of(loss)]
-    values = {f"{_registry.kind_of(part)}__{name}": getattr(part, name) for name in names}
+        recipes = (registry.lookup("recipe", name) for name in registry.available("recipe"))
+        presets += [recipe for recipe in recipes if recipe.get("loss") == registry.name_of(loss)]
+    values = {f"{registry.kind_of(part)}__{name}": getattr(part, name) for name in names}
     return ", ".join(
         key
         for key, value in values.items()

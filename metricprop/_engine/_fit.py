@@ -9,7 +9,7 @@ from metricprop._engine._records import Assembly, FitOptions, FitResult
 from metricprop._engine._sampling import as_dense, check_size, draw, take, with_other_rows
 from metricprop._engine._solving import certify, pose
 from metricprop._engine._warm_start import WarmStart
-from metricprop._progress import begin
+from metricprop._runtime.progress import begin
 from metricprop.interfaces import Data, Solution, projected, with_columns
 
 

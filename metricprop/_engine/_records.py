@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from numpy.typing import NDArray
 
-from metricprop._registry import create
-from metricprop._typing import Floats, Ints, Sparse
+from metricprop._plugins.registry import create
+from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop.interfaces import (
     Backend,
     Basis,

@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from metricprop._blocks import batches
 from metricprop._engine._records import Assembly, FitResult
-from metricprop._errors import IncompatibleError
-from metricprop._limits import IN_PARTS, check_memory
-from metricprop._progress import counted, update
+from metricprop._runtime.blocks import batches
+from metricprop._runtime.errors import IncompatibleError
+from metricprop._runtime.limits import IN_PARTS, check_memory
+from metricprop._runtime.progress import counted, update
 from metricprop.interfaces import Data, Ints, Projection, unit_length
 
 # The solver's time grows with the square of its rows and with their width, and more rows than

@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from metricprop._engine._compatibility import check_coupling, check_problem
 from metricprop._engine._records import Assembly
-from metricprop._registry import describe
+from metricprop._plugins.registry import describe
 from metricprop.interfaces import Certificate, Coupling, Data, Problem, Solution, Solver, Status
 
 

@@ -17,20 +17,23 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from metricprop import _engine, _model_file, _preprocess, _progress, _registry
-from metricprop._atomic import PathLike
-from metricprop._checks import check_affinity, check_choice, check_count, require_choice
+from metricprop import _engine, _model_file
 from metricprop._engine import Assembly, FitOptions, FitResult
-from metricprop._errors import DataWarning, IncompatibleError, InputError
 from metricprop._estimator._explanation import column_weights
 from metricprop._estimator._feedback import adjusted_distances, read_marks
 from metricprop._estimator._neighbor_graph import undirected_graph
+from metricprop._methods.geometry.bases.transformer import TransformerBasis
 from metricprop._model_file import SavedModel
-from metricprop._preprocess import Encoder
-from metricprop._slots import HasSlots
-from metricprop._threads import count_threads, library_threads
-from metricprop._typing import Floats, Ints, Sparse
-from metricprop.bases import TransformerBasis
+from metricprop._plugins import registry
+from metricprop._plugins.slots import HasSlots
+from metricprop._runtime import progress
+from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.atomic import PathLike
+from metricprop._runtime.checks import check_affinity, check_choice, check_count, require_choice
+from metricprop._runtime.errors import DataWarning, IncompatibleError, InputError
+from metricprop._runtime.threads import count_threads, library_threads
+from metricprop._tables import encode
+from metricprop._tables.encode import Encoder
 from metricprop.interfaces import (
     Backend,
     Basis,
@@ -263,11 +266,11 @@ class MetricEstimator(TransformerMixin, HasSlots):
         digest = joblib.hash((X, self.preprocess)) if self.warm_start else ""
         if not (digest and self._encoded and digest == self._encoded[0]):
             with library_threads(self.n_jobs):
-                self._encoded = digest, *_preprocess.fit_encoder(X, self.preprocess)
+                self._encoded = digest, *encode.fit_encoder(X, self.preprocess)
         _, encoder, features = self._encoded
         count = len(features)
-        pairs, pair_weight = _preprocess.check_pairs(pairs, count)
-        triplets, triplet_weight = _preprocess.check_triplets(triplets, count)
+        pairs, pair_weight = encode.check_pairs(pairs, count)
+        triplets, triplet_weight = encode.check_triplets(triplets, count)
         data = Data(
             X=features,
             y=np.full(count, -1),
@@ -310,7 +313,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         if self.verbose:
             print_progress(iteration, objective, residual)
         else:
-            _progress.update(f"iteration {iteration:,}, residual {residual:.0e}")
+            progress.update(f"iteration {iteration:,}, residual {residual:.0e}")
 
     def _index_of(self, X: Any) -> "pd.Index[Any] | None":
         """Return the index of some rows, or else of the fitted ones, if they came in a frame."""
@@ -338,11 +341,11 @@ class MetricEstimator(TransformerMixin, HasSlots):
         return self.set_params(**saved.parameters)
 
     def _backend(self, solver: Solver) -> Backend:
-        wanted: Backend = _registry.create("backend", solver.backend)
+        wanted: Backend = registry.create("backend", solver.backend)
         backend: Backend = wanted if self.backend == "auto" else self._part("backend")
         if solver.backend != Solver.backend and type(backend) is not type(wanted):
             raise IncompatibleError(
-                f"The {_registry.describe(solver)} cannot run on the {_registry.describe(backend)}."
+                f"The {registry.describe(solver)} cannot run on the {registry.describe(backend)}."
                 f" Use backend={solver.backend!r}."
             )
         return copy(backend)
@@ -401,7 +404,7 @@ def portable(model: Same) -> Same:
 
 def listening(model: MetricEstimator) -> AbstractContextManager[None]:
     """Show the work's progress, if the model is verbose."""
-    return _progress.listening(_progress.lines(_say) if model.verbose else None)
+    return progress.listening(progress.lines(_say) if model.verbose else None)
 
 
 def shares(scores: Floats) -> Floats:

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from metricprop import _preprocess
-from metricprop._checks import check_weights, require_count
 from metricprop._engine import FitResult
-from metricprop._errors import InputError
 from metricprop._estimator._base import MetricEstimator, shares
 from metricprop._estimator._streaming import streamed
+from metricprop._estimator.review import class_chances, nearest_of_class, novelty, suggestions
 from metricprop._model_file import SavedModel, require
-from metricprop._review import class_chances, nearest_of_class, novelty, suggestions
-from metricprop._typing import Floats, Ints, Mask
+from metricprop._runtime.arrays import Floats, Ints, Mask
+from metricprop._runtime.checks import check_weights, require_count
+from metricprop._runtime.errors import InputError
+from metricprop._tables import encode
 from metricprop.interfaces import Backend, Basis, Graph, Loss, Predictor, Queries, Solver
 
 
@@ -120,14 +120,14 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         """
         assembly = self._assembly()
         encoder, data = self._read(X, assembly, affinity, pairs, triplets)
-        classes, codes = _preprocess.encode_labels(y, len(data.X), self.unlabeled)
-        classes, codes, weights = _preprocess.weigh_labels(
+        classes, codes = encode.encode_labels(y, len(data.X), self.unlabeled)
+        classes, codes, weights = encode.weigh_labels(
             classes, codes, sample_weight, self.class_weight
         )
-        _preprocess.check_order(X, sample_weight, "sample_weight")
+        encode.check_order(X, sample_weight, "sample_weight")
         data = replace(data, y=codes, sample_weight=weights)
         if y is not None or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
-            _preprocess.check_supervision(X, y, classes, data)
+            encode.check_supervision(X, y, classes, data)
         scores = self._fit(X, encoder, data, assembly).scores
 
         self.classes_: NDArray[Any] = classes
@@ -217,9 +217,9 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return the accuracy on the labelled rows of X."""
-        _preprocess.check_order(X, y)
+        encode.check_order(X, y)
         predicted = self.predict(X, affinity=affinity)
-        labels = _preprocess.as_labels(y, len(predicted))
+        labels = encode.as_labels(y, len(predicted))
         known = scored_rows(self, labels)
         weights = check_weights("sample_weight", sample_weight, len(known))[known]
         right = predicted[known].astype(object) == labels[known].astype(object)
@@ -272,11 +272,11 @@ def guesses(model: MetricPropagation, X: Any) -> tuple[Ints, Floats]:
 def scored_rows(model: MetricEstimator, labels: NDArray[Any]) -> Mask:
     """Say which test rows have a label."""
     marker = model.unlabeled
-    known = _preprocess.labeled_mask(labels, None if marker == "auto" else marker)
+    known = encode.labeled_mask(labels, None if marker == "auto" else marker)
     for value in (-1, "-1") if marker == "auto" else ():
         # The fit has settled whether -1 is a class, which a few test labels could not.
         if isinstance(model, MetricPropagation) and value not in model.classes_.tolist():
-            known &= _preprocess.labeled_mask(labels, value)
+            known &= encode.labeled_mask(labels, value)
     if not known.any():
         raise InputError("No row of y has a label to score. Use metricprop.model_selection.")
     return known

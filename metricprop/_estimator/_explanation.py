@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from metricprop._preprocess import Encoder
-from metricprop._typing import Floats
+from metricprop._runtime.arrays import Floats
+from metricprop._tables.encode import Encoder
 from metricprop.interfaces import MetricField, Projection
 
 

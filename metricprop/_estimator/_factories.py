@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from metricprop import _model_file, _registry
-from metricprop._atomic import PathLike
+from metricprop import _model_file
 from metricprop._estimator._base import MetricEstimator, Same
 from metricprop._estimator._classifier import MetricPropagation
 from metricprop._estimator._regressor import MetricPropagationRegressor
-from metricprop._host import SLOTS
 from metricprop._model_file import SavedModel
-from metricprop._typing import Ints
+from metricprop._plugins import registry
+from metricprop._plugins.host import SLOTS
+from metricprop._runtime.arrays import Ints
+from metricprop._runtime.atomic import PathLike
 
 Model = MetricPropagation | MetricPropagationRegressor
 
@@ -31,7 +32,7 @@ def recipe(name: str, /, **parameters: Any) -> MetricPropagation:
 
 def assemble(model: Same, name: str, parameters: dict[str, Any]) -> Same:
     """Set a new model to a recipe, with changes."""
-    settings = dict(_registry.lookup("recipe", name))
+    settings = dict(registry.lookup("recipe", name))
     # A part that the caller replaces takes the recipe's settings for that part with it.
     slots = parameters.keys() & SLOTS
     replaced = tuple(f"{key}__" for key in slots if parameters[key] != settings.get(key))

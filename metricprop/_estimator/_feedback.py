@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from metricprop._errors import InputError
-from metricprop._typing import Floats, Ints, Mask
+from metricprop._runtime.arrays import Floats, Ints, Mask
+from metricprop._runtime.errors import InputError
 from metricprop.interfaces import MetricField, Queries
 
 

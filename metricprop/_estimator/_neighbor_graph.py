@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import sort_graph_by_row_values
 
-from metricprop._typing import Floats, Ints, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop.interfaces import Backend, MetricField
 
 _LEAST = 1e-100  # for equal rows, since a sparse matrix reads 0 as no edge; its inverse is finite

@@ -10,15 +10,15 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from metricprop import _preprocess
-from metricprop._checks import check_weights
 from metricprop._engine import FitResult
-from metricprop._errors import IncompatibleError, InputError
 from metricprop._estimator._base import MetricEstimator
 from metricprop._estimator._streaming import streamed
 from metricprop._model_file import SavedModel, require
-from metricprop._registry import describe
-from metricprop._typing import Floats
+from metricprop._plugins.registry import describe
+from metricprop._runtime.arrays import Floats
+from metricprop._runtime.checks import check_weights
+from metricprop._runtime.errors import IncompatibleError, InputError
+from metricprop._tables import encode
 from metricprop.interfaces import Queries
 
 
@@ -59,11 +59,11 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         """Learn the metrics. NaN or None in y is unlabelled; the rest is as for the classifier."""
         assembly = self._assembly()
         encoder, data = self._read(X, assembly, affinity, pairs, triplets)
-        targets = _preprocess.read_targets(y, len(data.X), self.unlabeled)
-        targets, weights = _preprocess.weigh_targets(targets, sample_weight)
-        _preprocess.check_target(X, y)
-        _preprocess.check_order(X, sample_weight, "sample_weight")
-        data = replace(data, y=_preprocess.slices(targets), targets=targets, sample_weight=weights)
+        targets = encode.read_targets(y, len(data.X), self.unlabeled)
+        targets, weights = encode.weigh_targets(targets, sample_weight)
+        encode.check_target(X, y)
+        encode.check_order(X, sample_weight, "sample_weight")
+        data = replace(data, y=encode.slices(targets), targets=targets, sample_weight=weights)
         scores = self._fit(X, encoder, data, assembly).scores
         self._estimates = np.column_stack([targets, np.zeros(len(targets))])
         self._estimates[data.y < 0] = scores
@@ -106,9 +106,9 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return R² on the labelled rows of X."""
-        _preprocess.check_order(X, y)
+        encode.check_order(X, y)
         predicted = self.predict(X, affinity=affinity)
-        targets = _preprocess.read_targets(y, len(predicted), self.unlabeled)
+        targets = encode.read_targets(y, len(predicted), self.unlabeled)
         if not (known := ~np.isnan(targets)).any():
             raise InputError("No row of y has a target to score. Use metricprop.model_selection.")
         weights = check_weights("sample_weight", sample_weight, len(known))[known]

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from metricprop._blocks import batches
-from metricprop._checks import check_affinity
-from metricprop._errors import InputError, RowError
 from metricprop._estimator._base import MetricEstimator, fitted, listening, portable
-from metricprop._preprocess import is_dask_frame
-from metricprop._progress import counted
+from metricprop._runtime.blocks import batches
+from metricprop._runtime.checks import check_affinity
+from metricprop._runtime.errors import InputError, RowError
+from metricprop._runtime.progress import counted
+from metricprop._tables.encode import is_dask_frame
 
 Method = TypeVar("Method", bound=Callable[..., NDArray[Any]])
 

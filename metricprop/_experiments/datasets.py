@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from metricprop._comparison import Dataset
-from metricprop._errors import InputError, suggest
-from metricprop._io import read_table
+from metricprop._runtime.errors import InputError, suggest
+from metricprop._tables.read import read_table
 
 _INDEX = "index.csv"
 _SUFFIXES = (".arff", ".csv", ".parquet")

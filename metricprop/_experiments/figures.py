@@ -11,9 +11,9 @@ from matplotlib.patches import Ellipse, Rectangle
 from sklearn.datasets import make_moons
 
 import metricprop as mp
-from metricprop._atomic import atomic_write
 from metricprop._experiments.papers import Curve
-from metricprop._typing import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.atomic import atomic_write
 from metricprop.fields import MixtureField
 
 _PANELS_ACROSS = 5

@@ -11,8 +11,8 @@ import numpy as np
 import metricprop as mp
 from metricprop._comparison import Answer, Task, fingerprint
 from metricprop._experiments import votes
-from metricprop._ties import line_up, nearest
-from metricprop._typing import Ints
+from metricprop._methods.geometry.ties import line_up, nearest
+from metricprop._runtime.arrays import Ints
 
 _FOLDS = 5
 _warmed_up: set[str] = set()

@@ -9,12 +9,12 @@ import pandas as pd
 from sklearn.decomposition import PCA
 
 import metricprop as mp
-from metricprop._checks import choose
 from metricprop._comparison import Cell, Dataset, Repeats, Runner, make_folder, measure
-from metricprop._errors import InputError
 from metricprop._experiments import datasets, reports
 from metricprop._experiments.methods import Recipe
 from metricprop._experiments.papers import Paper
+from metricprop._runtime.checks import choose
+from metricprop._runtime.errors import InputError
 
 _QUICK_SETS = 4
 _MOON_ROWS, _QUICK_MOON_ROWS = 2000, 400

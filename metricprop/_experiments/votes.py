@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metricprop._typing import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints
 
 
 def vote(classes: Ints, weights: Floats | float = 1.0) -> Ints:

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metricprop import _limits
+from metricprop._runtime import limits
 
 MANIFEST = "model.json"
 _PLAIN_KINDS = "biufUSMm"  # NumPy's kinds that hold no Python objects
@@ -60,5 +60,5 @@ class Archive:
 
 
 def _check_sizes(text: int, arrays: int) -> None:
-    _limits.check_bytes("The model's JSON", text, _limits.MANIFEST_BYTES, _REMEDY)
-    _limits.check_bytes("Unpacked, the model", arrays, _limits.MODEL_BYTES, _REMEDY)
+    limits.check_bytes("The model's JSON", text, limits.MANIFEST_BYTES, _REMEDY)
+    limits.check_bytes("Unpacked, the model", arrays, limits.MODEL_BYTES, _REMEDY)

@@ -12,9 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from metricprop import _registry, interfaces
-from metricprop._errors import InputError, PluginError
-from metricprop._preprocess import Column, Encoder, Reduction
+from metricprop import interfaces
+from metricprop._plugins import registry
+from metricprop._runtime.errors import InputError, PluginError
+from metricprop._tables.encode import Column, Encoder, Reduction
 from metricprop.interfaces import MetricField, Part, Status
 
 _RECORDS: dict[str, type] = {
@@ -120,28 +121,28 @@ def decode(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
 
 
 def _identity(part: Part | MetricField) -> dict[str, str]:
-    kind, name = _registry.kind_of(part), _registry.name_of(part)
+    kind, name = registry.kind_of(part), registry.name_of(part)
     if name is None:
         raise UnsavableError(
-            f"The {_registry.describe(part)} has no registered name to be saved by. First call "
+            f"The {registry.describe(part)} has no registered name to be saved by. First call "
             f"metricprop.register({kind!r}, NAME, {type(part).__name__})."
         )
-    package = next(plugin.package for e, plugin in _registry.claims(kind) if e.name == name)
+    package = next(plugin.package for e, plugin in registry.claims(kind) if e.name == name)
     return {"kind": kind, "name": name, "package": package}
 
 
 def _registered(node: dict[str, Any], base: type) -> Any:
     kind, name, package = node["kind"], node["name"], node["package"]
-    if name not in _registry.available(kind):
+    if name not in registry.available(kind):
         raise MissingPartError(f"The model needs the {kind} {name!r}. {_how_to_get(package)}")
-    target = _registry.lookup(kind, name)
+    target = registry.lookup(kind, name)
     if not (isinstance(target, type) and issubclass(target, base)):
         raise ValueError(f"the {kind} {name!r} in the wrong place")
     return target
 
 
 def _how_to_get(package: str) -> str:
-    for plugin in _registry.plugins():
+    for plugin in registry.plugins():
         if plugin.package == package and (plugin.error or plugin.disabled):
             return f"Its plugin {package} is installed, but {plugin.error or 'switched off'}"
     if package == "metricprop":

@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from metricprop import _registry
-from metricprop._atomic import PathLike, atomic_write
 from metricprop._engine import FitResult
-from metricprop._errors import DataWarning, InputError, PluginError
-from metricprop._host import SLOTS
-from metricprop._limits import LimitError
 from metricprop._model_file._archive import Archive, write_archive
 from metricprop._model_file._codec import MissingPartError, UnsavableError, decode, encode
 from metricprop._model_file._validation import check_shapes, require, try_out
-from metricprop._preprocess import Encoder
+from metricprop._plugins import registry
+from metricprop._plugins.host import SLOTS
+from metricprop._runtime.atomic import PathLike, atomic_write
+from metricprop._runtime.errors import DataWarning, InputError, PluginError
+from metricprop._runtime.limits import LimitError
+from metricprop._tables.encode import Encoder
 from metricprop._version import __version__
 from metricprop.interfaces import Solution
 
@@ -157,10 +157,10 @@ def _read(stream: IO[bytes]) -> SavedModel:
 def _decode_backend(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
     """Return the fit's back end, of which format 1 has only the name, or else the CPU's."""
     name = node if isinstance(node, str) else node["name"]
-    if name not in _registry.available("backend"):
+    if name not in registry.available("backend"):
         warnings.warn(f"The back end {name!r} is missing, so 'cpu' is used.", DataWarning, 5)
-        return _registry.create("backend", "cpu")
-    return _registry.create("backend", name) if node is name else decode(node, fetch)
+        return registry.create("backend", "cpu")
+    return registry.create("backend", name) if node is name else decode(node, fetch)
 
 
 def _decode_index(levels: Any, count: int) -> "pd.Index[Any] | None":

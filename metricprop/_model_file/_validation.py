@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from metricprop._engine import FitResult
-from metricprop._preprocess import Encoder
+from metricprop._tables.encode import Encoder
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Backend, Certificate, MetricField, Predictor, Solution
 

@@ -1,7 +1,7 @@
 """The contract with plugins: the abstract parts and the records that pass between them."""
 
-from metricprop._checks import check_choice, check_count, check_number
-from metricprop._typing import Floats, Ints, Mask, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
+from metricprop._runtime.checks import check_choice, check_count, check_number
 from metricprop.interfaces._backend import Backend, Index
 from metricprop.interfaces._backend import weighted_distances as weighted_distances
 from metricprop.interfaces._capabilities import Capabilities

@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from metricprop._blocks import blocks
-from metricprop._typing import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.blocks import blocks
 from metricprop.interfaces._part import Part
 
 

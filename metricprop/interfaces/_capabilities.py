@@ -3,7 +3,7 @@
 from collections.abc import Set
 from dataclasses import dataclass
 
-from metricprop._errors import InputError, suggest
+from metricprop._runtime.errors import InputError, suggest
 
 _WORDS = (
     *("labels", "targets", "pairs", "triplets", "affinity", "weights"),

@@ -7,8 +7,8 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from metricprop._blocks import blocks
-from metricprop._typing import Floats, Ints, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.blocks import blocks
 from metricprop.interfaces._backend import Backend
 from metricprop.interfaces._records import Projection
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from metricprop._blocks import product
-from metricprop._typing import Floats, Ints, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.blocks import product
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,7 +5,7 @@ from abc import ABC
 from dataclasses import dataclass
 from typing import Any, ClassVar, dataclass_transform
 
-from metricprop._slots import HasSlots
+from metricprop._plugins.slots import HasSlots
 from metricprop.interfaces._capabilities import Capabilities
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from metricprop._typing import Floats, Ints, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._field import MetricField, Queries
 from metricprop.interfaces._guess import Guess

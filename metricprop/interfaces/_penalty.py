@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from metricprop._errors import InputError
-from metricprop._typing import Floats
+from metricprop._runtime.arrays import Floats
+from metricprop._runtime.errors import InputError
 from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._part import Part
 

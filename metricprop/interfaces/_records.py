@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from metricprop import _registry
-from metricprop._blocks import product
-from metricprop._typing import Floats, Ints, Mask, Sparse
+from metricprop._plugins import registry
+from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
+from metricprop._runtime.blocks import product
 from metricprop.interfaces._backend import Backend
 from metricprop.interfaces._guess import Guess
 
@@ -50,7 +50,7 @@ class Data:
     pair_weight: Floats | None = None
     triplet_weight: Floats | None = None
     seed: int = 0
-    backend: Backend = field(default_factory=lambda: _registry.create("backend", "cpu"))
+    backend: Backend = field(default_factory=lambda: registry.create("backend", "cpu"))
     guess: Guess | None = None
 
     @property

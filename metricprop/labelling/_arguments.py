@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from metricprop._checks import require_choice
-from metricprop._errors import InputError, suggest
 from metricprop._estimator import MetricPropagation, MetricPropagationRegressor, Model, assemble
-from metricprop._io import ReadOptions
+from metricprop._runtime.checks import require_choice
+from metricprop._runtime.errors import InputError, suggest
+from metricprop._tables.read import ReadOptions
 
 _LISTS = "unlabeled", "drop", "missing", "categorical"
 

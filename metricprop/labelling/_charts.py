@@ -5,8 +5,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from metricprop._errors import printable
-from metricprop._typing import Floats
+from metricprop._runtime.arrays import Floats
+from metricprop._runtime.errors import printable
 
 Content = Element | str
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from metricprop._io import Column, Table, as_text, distinct_names, without_point_zero
+from metricprop._tables.read import Column, Table, as_text, distinct_names, without_point_zero
 
 Same = TypeVar("Same")
 

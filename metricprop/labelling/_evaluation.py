@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from metricprop import _preprocess
-from metricprop._errors import InputError
 from metricprop._estimator import MetricPropagation, Model, assemble, fitted, fresh_copy
-from metricprop._io import Column
-from metricprop._progress import begin, within
-from metricprop._typing import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.errors import InputError
+from metricprop._runtime.progress import begin, within
+from metricprop._tables import encode
+from metricprop._tables.read import Column
 from metricprop.interfaces import Certificate
 from metricprop.labelling._arguments import least_confidence
 from metricprop.labelling._filling import answers
@@ -85,13 +85,13 @@ def evaluate(
         >>> mp.labelling.evaluate(mp.MetricPropagation(), X, y).error
         0.0
     """
-    least, count = least_confidence(min_confidence, model), _preprocess.as_table(X).shape[0]
-    _preprocess.check_order(X, y)
+    least, count = least_confidence(min_confidence, model), encode.as_table(X).shape[0]
+    encode.check_order(X, y)
     if isinstance(model, MetricPropagation):
-        classes, codes = _preprocess.encode_labels(y, count, model.unlabeled)
+        classes, codes = encode.encode_labels(y, count, model.unlabeled)
         y = pd.Series(np.append(classes.astype(object), [None])[codes], dtype=object)
     else:
-        y = pd.Series(_preprocess.read_targets(y, count, model.unlabeled))
+        y = pd.Series(encode.read_targets(y, count, model.unlabeled))
     hidden = folds if isinstance(folds, Sequence) else deal(y, folds, seed)
     model = fresh_copy(model, {"unlabeled": None})
     ours, baseline = (_hold_out(each, X, y, hidden) for each in (model, _euclidean(model)))

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from metricprop._errors import InputError, suggest
 from metricprop._estimator import Model, fitted
-from metricprop._io import Table, note, values
+from metricprop._runtime.errors import InputError, suggest
+from metricprop._tables.read import Table, note, values
 
 
 def features(table: Table, model: Model) -> pd.DataFrame:

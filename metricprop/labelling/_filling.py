@@ -10,9 +10,18 @@ import pandas as pd
 import pyarrow as pa
 
 from metricprop._estimator import MetricPropagation, Model, guesses
-from metricprop._io import Cells, Column, Table, as_objects, decimal_mark, decoded, is_text, text_of
-from metricprop._typing import Ints
-from metricprop._writing import of_one_type
+from metricprop._runtime.arrays import Ints
+from metricprop._tables.read import (
+    Cells,
+    Column,
+    Table,
+    as_objects,
+    decimal_mark,
+    decoded,
+    is_text,
+    text_of,
+)
+from metricprop._tables.write import of_one_type
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import named, our_columns
 from metricprop.labelling._features import features

@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from metricprop._atomic import check_writable
-from metricprop._errors import InputError
-from metricprop._io import is_parquet
+from metricprop._runtime.atomic import check_writable
+from metricprop._runtime.errors import InputError
+from metricprop._tables.read import is_parquet
 
 _SECOND, _MICROSECOND = 10**9, 10**3
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from sklearn.manifold import TSNE
 
-from metricprop._atomic import atomic_write
 from metricprop._engine import FitResult
-from metricprop._errors import InputError
 from metricprop._estimator import MetricPropagation, fitted
-from metricprop._threads import library_threads
-from metricprop._typing import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.atomic import atomic_write
+from metricprop._runtime.errors import InputError
+from metricprop._runtime.threads import library_threads
 from metricprop.labelling import _report
 from metricprop.labelling._charts import Content, bar, key, reliability, scatter, table, tag
 from metricprop.labelling._evaluation import deal, evaluate

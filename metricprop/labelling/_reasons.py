@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from metricprop._estimator import MetricPropagation, fitted
-from metricprop._review import nearest_of_class
-from metricprop._typing import Floats, Ints
+from metricprop._estimator.review import nearest_of_class
+from metricprop._runtime.arrays import Floats, Ints
 from metricprop.labelling._training import Training
 
 OPENING = "Perhaps '"

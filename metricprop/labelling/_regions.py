@@ -9,11 +9,11 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from sklearn.tree import DecisionTreeRegressor
 
-from metricprop._errors import InputError
 from metricprop._estimator import Model, fitted
-from metricprop._io import text_of
-from metricprop._preprocess import Encoder
-from metricprop._typing import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.errors import InputError
+from metricprop._tables.encode import Encoder
+from metricprop._tables.read import text_of
 
 _MOST_REGIONS, _LEAST_SHARE, _MOST_ROWS, _NAMED = 6, 0.05, 5_000, 4
 _LEAST_GAIN = 0.04  # of the variance of the columns' shares

@@ -12,8 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import roc_auc_score
 
-from metricprop._preprocess import Encoder
-from metricprop._typing import Floats, Mask
+from metricprop._runtime.arrays import Floats, Mask
+from metricprop._tables.encode import Encoder
 
 _FEWEST, _MOST = 5, 5_000  # rows of each kind
 _PER_LABEL, _ENOUGH = 3, 300  # unlabelled rows: with more, most leaves would hold no label

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from metricprop._atomic import PathLike, atomic_folder
-from metricprop._errors import InputError, MetricPropError
 from metricprop._estimator import Model, fitted, load
-from metricprop._io import (
+from metricprop._runtime.atomic import PathLike, atomic_folder
+from metricprop._runtime.errors import InputError, MetricPropError
+from metricprop._runtime.progress import begin
+from metricprop._tables.read import (
     Cells,
     Habits,
     Partition,
@@ -27,8 +28,7 @@ from metricprop._io import (
     open_folder,
     open_table,
 )
-from metricprop._progress import begin
-from metricprop._writing import check_capacity, check_format, write_batches, write_table
+from metricprop._tables.write import check_capacity, check_format, write_batches, write_table
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import texts
 from metricprop.labelling._filling import Answer, Answered

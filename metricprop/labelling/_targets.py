@@ -7,8 +7,8 @@ from dataclasses import replace
 import pandas as pd
 import pyarrow as pa
 
-from metricprop._errors import InputError
-from metricprop._io import (
+from metricprop._runtime.errors import InputError
+from metricprop._tables.read import (
     Column,
     Table,
     Uncomputed,

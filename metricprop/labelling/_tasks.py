@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metricprop._atomic import PathLike
-from metricprop._errors import InputError
 from metricprop._estimator import MetricPropagation, Model, fitted, load, remember
-from metricprop._io import Habits, habits, values
-from metricprop._progress import begin
-from metricprop._writing import changed, output_rows
+from metricprop._runtime.atomic import PathLike
+from metricprop._runtime.errors import InputError
+from metricprop._runtime.progress import begin
+from metricprop._tables.read import Habits, habits, values
+from metricprop._tables.write import changed, output_rows
 from metricprop.labelling import _filling, _worksheet
 from metricprop.labelling._arguments import (
     Columns,

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from metricprop._errors import InputError
-from metricprop._io import Column, Table, as_objects, note, text_of, tidy, values
+from metricprop._runtime.errors import InputError
+from metricprop._tables.read import Column, Table, as_objects, note, text_of, tidy, values
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import our_columns, results
 from metricprop.labelling._features import refuse_infinity

@@ -8,10 +8,10 @@ from contextvars import copy_context
 from itertools import count
 from typing import TypeVar
 
-from metricprop._errors import InputError, MetricPropError
-from metricprop._io import Partition, note
-from metricprop._progress import update
-from metricprop._threads import parallel_map
+from metricprop._runtime.errors import InputError, MetricPropError
+from metricprop._runtime.progress import update
+from metricprop._runtime.threads import parallel_map
+from metricprop._tables.read import Partition, note
 
 Result = TypeVar("Result")
 Task = Callable[[Partition], Result]

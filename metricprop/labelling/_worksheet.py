@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from metricprop._errors import InputError
 from metricprop._estimator import MetricPropagation
-from metricprop._io import ReadOptions, Table, as_objects, fold, is_gap, open_table
-from metricprop._typing import Ints
+from metricprop._runtime.arrays import Ints
+from metricprop._runtime.errors import InputError
+from metricprop._tables.read import ReadOptions, Table, as_objects, fold, is_gap, open_table
 from metricprop.labelling._earlier import (
     CHECK,
     CHECKED,

@@ -13,12 +13,13 @@ from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 
-from metricprop import _comparison, _preprocess
-from metricprop._atomic import PathLike
-from metricprop._checks import require_choice, require_count
+from metricprop import _comparison
 from metricprop._comparison import Cell, Dataset, Estimator, Repeats, Runner, Split, Store
-from metricprop._errors import DataWarning, InputError
 from metricprop._estimator import MetricEstimator
+from metricprop._runtime.atomic import PathLike
+from metricprop._runtime.checks import require_choice, require_count
+from metricprop._runtime.errors import DataWarning, InputError
+from metricprop._tables import encode
 from metricprop.model_selection._comparison import Comparison
 from metricprop.model_selection._folds import LabeledKFold
 from metricprop.model_selection._search import MetricSearchCV
@@ -145,12 +146,12 @@ def _dataset(
         X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
     try:
         if regression:
-            classes, targets = np.empty(0), _preprocess.read_targets(y, X.shape[0])
+            classes, targets = np.empty(0), encode.read_targets(y, X.shape[0])
             if not np.nanstd(targets) > 0:
                 raise InputError("all targets are equal.")
-            dataset = Dataset(name=name, X=X, y=_preprocess.slices(targets), targets=targets)
+            dataset = Dataset(name=name, X=X, y=encode.slices(targets), targets=targets)
         else:
-            classes, codes = _preprocess.encode_labels(y, X.shape[0], "auto")
+            classes, codes = encode.encode_labels(y, X.shape[0], "auto")
             dataset = Dataset(name=name, X=X, y=codes)
         return dataset.preprocessed(preprocess) if preprocess else dataset, classes.tolist()
     except InputError as error:

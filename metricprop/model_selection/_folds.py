@@ -8,10 +8,10 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from metricprop import _preprocess
-from metricprop._checks import check_count
-from metricprop._errors import InputError
-from metricprop._typing import Ints
+from metricprop._runtime.arrays import Ints
+from metricprop._runtime.checks import check_count
+from metricprop._runtime.errors import InputError
+from metricprop._tables import encode
 
 
 class LabeledKFold(BaseCrossValidator):
@@ -48,7 +48,7 @@ class LabeledKFold(BaseCrossValidator):
         if groups is not None:
             raise InputError("LabeledKFold would split groups. Use a splitter such as GroupKFold.")
         count = X.shape[0] if hasattr(X, "shape") else len(X)
-        codes = _preprocess.strata(y, count, self.unlabeled)
+        codes = encode.strata(y, count, self.unlabeled)
         labeled = check_random_state(self.random_state).permutation(np.flatnonzero(codes >= 0))
         if len(labeled) < self.n_splits:
             raise InputError(

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from metricprop import _preprocess
-from metricprop._checks import check_affinity, check_weights
 from metricprop._estimator import MetricPropagationRegressor, Model
-from metricprop._typing import Floats, Ints, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.checks import check_affinity, check_weights
+from metricprop._tables import encode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,16 +31,16 @@ class Rows:
         cls, X: Any, y: Any, model: Model, *, sample_weight: Any, affinity: Any, pairs: Any,
         triplets: Any,
     ) -> Self:  # fmt: skip
-        table = _preprocess.as_table(X)
+        table = encode.as_table(X)
         count = table.shape[0]
-        labels = _preprocess.as_labels(y, count)
+        labels = encode.as_labels(y, count)
         if isinstance(model, MetricPropagationRegressor):
-            truth = _preprocess.read_targets(labels, count, model.unlabeled)
-            codes = _preprocess.slices(truth)
+            truth = encode.read_targets(labels, count, model.unlabeled)
+            codes = encode.slices(truth)
         else:
-            classes, codes = _preprocess.encode_labels(labels, count, model.unlabeled)
+            classes, codes = encode.encode_labels(labels, count, model.unlabeled)
             truth = classes[codes] if len(classes) else labels
-        marked = labels[(codes < 0) & _preprocess.labeled_mask(labels, None)]
+        marked = labels[(codes < 0) & encode.labeled_mask(labels, None)]
         weights = check_weights("sample_weight", sample_weight, count)
         return cls(
             X=table,
@@ -50,8 +50,8 @@ class Rows:
             weights=None if sample_weight is None else weights,
             marker=marked[0] if len(marked) else None,
             affinity=check_affinity(affinity, (count, count)),
-            pairs=_preprocess.check_pairs(pairs, count),
-            triplets=_preprocess.check_triplets(triplets, count),
+            pairs=encode.check_pairs(pairs, count),
+            triplets=encode.check_triplets(triplets, count),
         )
 
     def features(self, rows: Ints) -> Any:

@@ -15,9 +15,6 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from metricprop import _preprocess
-from metricprop._checks import check_affinity
-from metricprop._errors import InputError
 from metricprop._estimator import (
     MetricPropagationRegressor,
     Model,
@@ -25,7 +22,10 @@ from metricprop._estimator import (
     fresh_copy,
     scored_rows,
 )
-from metricprop._typing import Floats, Ints, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.checks import check_affinity
+from metricprop._runtime.errors import InputError
+from metricprop._tables import encode
 from metricprop.model_selection._folds import LabeledKFold
 from metricprop.model_selection._rows import Rows
 
@@ -155,8 +155,8 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         model = self._best()
         if self.scoring is None:
             return float(model.score(X, y, sample_weight, affinity=affinity))
-        table = _preprocess.as_table(X)
-        labels = _preprocess.as_labels(y, table.shape[0])
+        table = encode.as_table(X)
+        labels = encode.as_labels(y, table.shape[0])
         rows = np.flatnonzero(scored_rows(model, labels))
         edges = check_affinity(affinity, (table.shape[0], len(model.field_.points)))
         view = model if edges is None else _TestView(model, edges[rows])

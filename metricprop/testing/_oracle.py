@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from metricprop._typing import Floats, Sparse
+from metricprop._runtime.arrays import Floats, Sparse
 from metricprop.interfaces import Data
 from metricprop.problems import MarginProblem
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from hypothesis.errors import HypothesisException
 from scipy import sparse
 
-from metricprop import _registry
-from metricprop._errors import InputError
+from metricprop._plugins import registry
+from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Data, Graph, Guess, Loss, MetricField, Part
 from metricprop.testing._laws import LAWS
 from metricprop.testing._trial import Law, NotApplicableError, Subject, Trial, ViolationError
@@ -166,12 +166,12 @@ def try_law(subject: Subject, law: Law, max_examples: int) -> bool:
 
 
 def _laws_of(part: object) -> tuple[Law, ...]:
-    if not isinstance(part, Part | MetricField) or _registry.kind_of(part) not in LAWS:
+    if not isinstance(part, Part | MetricField) or registry.kind_of(part) not in LAWS:
         raise InputError(
             f"There are laws for an instance of a {', '.join(LAWS)}, and not for {part!r}. "
             "Pass MyPart() or metricprop.create(kind, name)."
         )
-    return LAWS[_registry.kind_of(part)]
+    return LAWS[registry.kind_of(part)]
 
 
 def _report(part: object, law: Law, cause: Exception, example: dict[str, object]) -> BrokenLawError:
@@ -181,7 +181,7 @@ def _report(part: object, law: Law, cause: Exception, example: dict[str, object]
     elif isinstance(cause, InputError):
         finding = f"no example was accepted: {cause}"
     lines = [
-        f"The {_registry.describe(part)} breaks the law {law.__name__!r}.",
+        f"The {registry.describe(part)} breaks the law {law.__name__!r}.",
         f"Law: {' '.join((law.__doc__ or '').split())}",
         f"Found: {finding}",
         "Shrunk example:",

@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
-from metricprop._errors import InputError
-from metricprop._registry import create
+from metricprop._plugins.registry import create
+from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Data, Floats, Graph, Guess, Ints, Loss, Problem, Sparse
 
 Value = TypeVar("Value")

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from hypothesis import strategies as st
 
-from metricprop import _registry
-from metricprop._errors import InputError, PluginError
+from metricprop._plugins import registry
+from metricprop._runtime.errors import InputError, PluginError
 from metricprop.interfaces import Data, Graph, Loss, Problem, Solver, declined
 from metricprop.testing import _scenes, _strategies
 
@@ -56,8 +56,8 @@ class Subject:
         variants = "exact", "printed", "pooled"
         builtin = [
             *_strategies.margin_losses(),
-            _registry.create("loss", "none"),
-            *(_registry.create("loss", "ismets", n_bases=3, variant=v) for v in variants),
+            registry.create("loss", "none"),
+            *(registry.create("loss", "ismets", n_bases=3, variant=v) for v in variants),
         ]
         return self._accepted(builtin) or self._accepted(_installed_losses())
 
@@ -88,16 +88,16 @@ class Trial:
     def assembly(self) -> tuple[Loss, Graph]:
         """Draw a loss and a graph that suit the part, or hold it."""
         part, loss, graph = self.subject.part, self.subject.loss, self.subject.graph
-        if _registry.kind_of(part) == "solver":
+        if registry.kind_of(part) == "solver":
             if not self.subject.partners:
                 raise InputError("it takes no problem that the kit can pose. Pass loss= and graph=")
             chosen, graphs = self.source.draw(st.sampled_from(self.subject.partners))
             loss = loss or self.draw("loss", _strategies.with_any_lam(chosen))
             return loss, self.draw("graph", st.sampled_from(graphs))
-        if _registry.kind_of(part) == "loss":
+        if registry.kind_of(part) == "loss":
             return part, graph or self.draw("graph", st.sampled_from(_strategies.graphs()[:7]))
-        loss, graph = loss or _registry.create("loss", "pair"), graph or _small_graph()
-        return loss, part if _registry.kind_of(part) == "graph" else graph
+        loss, graph = loss or registry.create("loss", "pair"), graph or _small_graph()
+        return loss, part if registry.kind_of(part) == "graph" else graph
 
     def data(
         self, graph: Graph | None, scene: st.SearchStrategy[Data] | None = None, **options: bool
@@ -110,7 +110,7 @@ class Trial:
         data, uses = self.source.draw(scene), self.subject.part.capabilities.uses
         if "targets" in self.subject.part.capabilities.needs:
             data = _strategies.with_targets(data)
-        if "guess" in uses and _registry.kind_of(self.subject.part) != "predictor":
+        if "guess" in uses and registry.kind_of(self.subject.part) != "predictor":
             data = replace(data, guess=self.source.draw(_strategies.guesses(data)))
         self.example["data"] = data
         return data
@@ -135,15 +135,15 @@ Law = Callable[[Any, Trial], None]
 
 
 def _small_graph() -> Graph:
-    graph: Graph = _registry.create("graph", "knn", n_neighbors=3)
+    graph: Graph = registry.create("graph", "knn", n_neighbors=3)
     return graph
 
 
 def _installed_losses() -> list[Loss]:
     losses = []
-    for name in _registry.available("loss"):
+    for name in registry.available("loss"):
         try:
-            losses.append(_registry.create("loss", name))
+            losses.append(registry.create("loss", name))
         except PluginError:
             continue
     return losses

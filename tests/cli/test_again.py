@@ -109,7 +109,7 @@ def test_what_cannot_be_written_is_found_before_the_fit(run, monkeypatch, output
 @pytest.mark.parametrize("writer", ["atomic_write", "atomic_folder"])
 def test_sigterm_leaves_nothing(tmp_path, writer):
     script = (
-        f"import sys\nfrom metricprop._atomic import {writer}\n"
+        f"import sys\nfrom metricprop._runtime.atomic import {writer}\n"
         f"with {writer}(sys.argv[1]):\n    print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import metricprop as mp
-from metricprop._io import _folder
+from metricprop._tables.read import _folder
 from metricprop.labelling import _sources, _workers
 
 LABEL = "label parts --target kind --output labelled"
@@ -68,7 +68,7 @@ def test_every_row_is_labelled_from_all_labels_and_a_sample(run):
 
 
 def test_a_log_shows_each_step_and_how_far_it_is(run, monkeypatch):
-    monkeypatch.setattr(mp._progress, "_BETWEEN_LINES", 0)
+    monkeypatch.setattr(mp._runtime.progress, "_BETWEEN_LINES", 0)
     save(map(rows, range(3)))
     said = run(LABEL).err
     for words in ("Finding the labelled rows: 1 of 3", "Step 3 of 4", "Labelling: 2 of 3 files"):

@@ -11,7 +11,7 @@ from tables import blobs
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import metricprop as mp
-from metricprop._threads import parallel_map
+from metricprop._runtime.threads import parallel_map
 from metricprop.interfaces import Backend, Basis, Capabilities, Solver
 
 X, Y, _ = blobs(60)

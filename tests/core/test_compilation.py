@@ -15,7 +15,7 @@ import metricprop as mp
 
 KERNEL = """
 import numpy as np
-from metricprop.backends._cpu._cityblock import cityblock
+from metricprop._methods.cpu._cityblock import cityblock
 print(cityblock(np.array([[1.0, 2.0]]), np.array([[4.0, 0.0]]), 1).item())
 """
 FULL_DISK = """

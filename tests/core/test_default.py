@@ -17,13 +17,13 @@ from sklearn.preprocessing import scale
 from tables import blobs
 
 import metricprop as mp
-from metricprop._walks import diffuse, steps_to
+from metricprop._methods.geometry.walks import diffuse, steps_to
+from metricprop._methods.pilot import regression
+from metricprop._methods.pilot.relevance import log_gradient, mean_gaps
+from metricprop._methods.pilot.sensitivity import moved_variance
+from metricprop._methods.pilot.spreading import class_sizes, spread_left_out
+from metricprop._methods.pilot.stacking import stack
 from metricprop.interfaces import Backend, Solver
-from metricprop.predictors import _regression
-from metricprop.predictors._relevance import log_gradient, mean_gaps
-from metricprop.predictors._sensitivity import moved_variance
-from metricprop.predictors._spreading import class_sizes, spread_left_out
-from metricprop.predictors._stacking import stack
 from metricprop.testing._oracle import Oracle
 
 CPU = mp.create("backend", "cpu")
@@ -36,9 +36,9 @@ def ridge_regression(ridge):
 
 
 def test_the_regression_and_its_left_out_values_are_scikit_learn_s():
-    regression, left_out = _regression.regress(X, TARGETS, np.full(60, 0.2), CPU)
+    fit, left_out = regression.regress(X, TARGETS, np.full(60, 0.2), CPU)
     expected = ridge_regression(0.2).fit(X, TARGETS).predict(X + 0.1)
-    np.testing.assert_allclose(_regression.predict(regression, X + 0.1, X, CPU), expected)
+    np.testing.assert_allclose(regression.predict(fit, X + 0.1, X, CPU), expected)
     expected = cross_val_predict(ridge_regression(0.2), X, TARGETS, cv=LeaveOneOut())
     np.testing.assert_allclose(left_out, expected)
 
@@ -46,12 +46,12 @@ def test_the_regression_and_its_left_out_values_are_scikit_learn_s():
 def test_cells_come_close_to_the_whole_regression(monkeypatch):
     points = np.random.default_rng(0).random((2_500, 3))
     targets, anchors, new = np.sin(7 * points[:2_000, :2]), points[:2_000], points[2_000:]
-    _, whole = _regression.regress(anchors, targets, np.full(2_000, 0.1), CPU)
-    monkeypatch.setattr(_regression, "_MOST_IN_ONE", 1_000)
-    regression, left_out = _regression.regress(anchors, targets, np.full(2_000, 0.1), CPU)
-    assert len(regression.members) > 3
+    _, whole = regression.regress(anchors, targets, np.full(2_000, 0.1), CPU)
+    monkeypatch.setattr(regression, "_MOST_IN_ONE", 1_000)
+    fit, left_out = regression.regress(anchors, targets, np.full(2_000, 0.1), CPU)
+    assert len(fit.members) > 3
     expected = ridge_regression(0.1).fit(anchors, targets).predict(new)
-    assert np.abs(_regression.predict(regression, new, anchors, CPU) - expected).mean() < 0.01
+    assert np.abs(regression.predict(fit, new, anchors, CPU) - expected).mean() < 0.01
     assert np.abs(left_out - whole).mean() < 0.01
 
 

@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 from typer.testing import CliRunner
 
 import metricprop as mp
-from metricprop import _ties
 from metricprop._cli import app
+from metricprop._methods.geometry import ties
+from metricprop._methods.pilot.regression import predict, regress
 from metricprop.interfaces import Data, SolveOptions
-from metricprop.predictors._regression import predict, regress
 from metricprop.testing._oracle import Oracle
 
 CPU = mp.create("backend", "cpu")
@@ -82,7 +82,7 @@ def test_a_new_row_s_metric_draws_on_all_the_equal_rows_near_it():
 @pytest.mark.parametrize("k", [1, 3, 40])
 def test_the_neighbours_are_nearest_whatever_settles_their_ties(k):
     X, _ = categories(120)
-    found, squares = _ties.neighbors(X, k, CPU)
+    found, squares = ties.neighbors(X, k, CPU)
     expected = cdist(X, X, "sqeuclidean") + np.diag(np.full(len(X), np.inf))
     np.testing.assert_array_equal(squares, np.sort(expected)[:, :k])
     np.testing.assert_array_equal(squares, np.take_along_axis(expected, found, axis=1))
@@ -91,7 +91,7 @@ def test_the_neighbours_are_nearest_whatever_settles_their_ties(k):
 
 def test_rows_that_differ_in_a_last_digit_are_not_equal():
     X = np.array([[1e9, 0.0], [1e9, 1e-30], [1e9, 1e-30], [0.0, 0.0], [-0.0, 0.0]])
-    numbers = _ties.equal_rows(X)
+    numbers = ties.equal_rows(X)
     assert numbers[0] not in numbers[1:]
     assert numbers[3] == numbers[4]
 

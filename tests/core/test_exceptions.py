@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import metricprop as mp
-from metricprop._label_noise import exceptions
+from metricprop._methods.pilot.label_noise import exceptions
 
 LABELS, ROWS = 600, 1_000
 

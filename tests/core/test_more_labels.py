@@ -6,17 +6,10 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 
 import metricprop as mp
-from metricprop import _label_noise, _walks
 from metricprop._engine import _sampling
-from metricprop.predictors import (
-    _gaussian_process,
-    _kernel,
-    _kernel_experts,
-    _knn,
-    _regression,
-    _sensitivity,
-    _stacking,
-)
+from metricprop._methods.geometry import walks
+from metricprop._methods.pilot import kernel_experts, label_noise, regression, sensitivity, stacking
+from metricprop._methods.predictors import gaussian_process, kernel, knn
 
 CPU = mp.create("backend", "cpu")
 SHOPS, HIDDEN = 50, 1_000
@@ -57,18 +50,18 @@ def assert_no_harm(before, after):
 @pytest.mark.parametrize(
     ("task", "size", "predictor"),
     [
-        ("classes", _regression._MOST_IN_ONE, "auto"),
-        ("numbers", _regression._MOST_IN_ONE, "auto"),
-        ("classes", _regression._MOST_IN_ONE, "kernel"),
-        ("classes", _kernel._MAX_LABELED, "kernel"),
-        ("classes", _kernel_experts._LABELS_PER_FEATURE * (SHOPS + 2), "auto"),
-        ("numbers", _gaussian_process._SAMPLE, "auto"),
+        ("classes", regression._MOST_IN_ONE, "auto"),
+        ("numbers", regression._MOST_IN_ONE, "auto"),
+        ("classes", regression._MOST_IN_ONE, "kernel"),
+        ("classes", kernel._MAX_LABELED, "kernel"),
+        ("classes", kernel_experts._LABELS_PER_FEATURE * (SHOPS + 2), "auto"),
+        ("numbers", gaussian_process._SAMPLE, "auto"),
         *[
             (task, size, predictor)
             for task in ("classes", "numbers")
             for size, predictor in [
-                (_knn._SAMPLE, "knn"),
-                (_sensitivity._MOST_ANCHORS, "auto"),
+                (knn._SAMPLE, "knn"),
+                (sensitivity._MOST_ANCHORS, "auto"),
                 # Where the relevance's batches and steps begin to grow, and where they stop.
                 *[(size, "auto") for size in (800, 910, 1_680, 2_000)],
             ]
@@ -83,10 +76,10 @@ def test_a_few_more_labels_do_no_harm(task, size, predictor):
 @pytest.mark.parametrize(
     ("module", "name", "limit"),
     [
-        (_kernel_experts, "_MOST_CROSS_FITTED", 400),
-        (_stacking, "_MOST_SCORES", 3 * 400),
-        (_label_noise, "_MOST_SCORES", 3 * 400),
-        (_walks, "_MOST_STOPS", HIDDEN + 400),
+        (kernel_experts, "_MOST_CROSS_FITTED", 400),
+        (stacking, "_MOST_SCORES", 3 * 400),
+        (label_noise, "_MOST_SCORES", 3 * 400),
+        (walks, "_MOST_STOPS", HIDDEN + 400),
     ],
 )
 def test_nor_at_limits_that_are_lowered_to_be_reached(monkeypatch, module, name, limit):
@@ -96,8 +89,8 @@ def test_nor_at_limits_that_are_lowered_to_be_reached(monkeypatch, module, name,
 
 @both_tasks
 def test_nor_when_only_some_anchors_lead_to_the_cells(monkeypatch, task):
-    monkeypatch.setattr(_regression, "_MOST_IN_ONE", 1_000)
-    monkeypatch.setattr(_regression, "_MOST_SITES", 4 * _regression._CORE)
+    monkeypatch.setattr(regression, "_MOST_IN_ONE", 1_000)
+    monkeypatch.setattr(regression, "_MOST_SITES", 4 * regression._CORE)
     assert_no_harm(*(error(task, count) for count in (1_530, 1_545)))
 
 
@@ -115,10 +108,10 @@ def test_cells_keep_the_rows_of_small_categories_together(monkeypatch):
     # Uneven rates make the rows of some shops near to all others.
     points = np.column_stack([np.eye(300)[shop] * rng.uniform(0.3, 1.5, 300), year / 3])
     targets, anchors, new = rng.normal(size=(300, 1))[shop], points[:2_000], points[2_000:]
-    monkeypatch.setattr(_regression, "_MOST_IN_ONE", 1_000)
-    regression, left_out = _regression.regress(anchors, targets[:2_000], np.full(2_000, 0.01), CPU)
+    monkeypatch.setattr(regression, "_MOST_IN_ONE", 1_000)
+    fit, left_out = regression.regress(anchors, targets[:2_000], np.full(2_000, 0.01), CPU)
     whole = KernelRidge(alpha=0.01, kernel="laplacian", gamma=1.0).fit(anchors, targets[:2_000])
-    found = _regression.predict(regression, new, anchors, CPU)
+    found = regression.predict(fit, new, anchors, CPU)
     assert np.abs(found - whole.predict(new)).mean() < 0.03
     assert np.abs(left_out - targets[:2_000]).mean() < 0.05
 
@@ -126,11 +119,11 @@ def test_cells_keep_the_rows_of_small_categories_together(monkeypatch):
 def test_rounding_does_not_choose_the_cell_of_a_row_between_two_anchors(monkeypatch):
     rng = np.random.default_rng(0)
     anchors, targets = np.indices((40, 40)).reshape(2, -1).T / 40, rng.normal(size=(1_600, 1))
-    monkeypatch.setattr(_regression, "_MOST_IN_ONE", 1_000)
-    regression, _ = _regression.regress(anchors, targets, np.full(1_600, 1.0), CPU)
+    monkeypatch.setattr(regression, "_MOST_IN_ONE", 1_000)
+    fit, _ = regression.regress(anchors, targets, np.full(1_600, 1.0), CPU)
     between = anchors + 1 / 80
     first, second = (
-        _regression.predict(regression, between + rng.normal(0, 1e-14, (1_600, 2)), anchors, CPU)
+        regression.predict(fit, between + rng.normal(0, 1e-14, (1_600, 2)), anchors, CPU)
         for _ in range(2)
     )
     np.testing.assert_allclose(first, second, rtol=0, atol=1e-9)

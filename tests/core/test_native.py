@@ -4,12 +4,12 @@ from scipy.optimize import minimize
 from tables import blobs
 
 import metricprop as mp
+from metricprop._methods.convex.solvers.dual_ascent import DualSweeps, ascend
+from metricprop._methods.convex.solvers.relaxation import Relaxation, color_rows
+from metricprop._methods.convex.solvers.smo import smo
+from metricprop._methods.convex.solvers.working_set import WorkingSet
 from metricprop.interfaces import SolveOptions
 from metricprop.problems import Rows
-from metricprop.solvers._dual_ascent import DualSweeps, ascend
-from metricprop.solvers._relaxation import Relaxation, color_rows
-from metricprop.solvers._smo import smo
-from metricprop.solvers._working_set import WorkingSet
 
 
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(4000, 12), (6000, 2)])

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import linalg
 
 import metricprop as mp
+from metricprop._methods.convex.solvers.multigrid import Multigrid
+from metricprop._methods.convex.solvers.newton import NewtonSteps, hessians
 from metricprop.interfaces import Data
-from metricprop.solvers._multigrid import Multigrid
-from metricprop.solvers._newton import NewtonSteps, hessians
 from metricprop.testing._oracle import Oracle
 
 SEEDS = st.integers(0, 10**6)
@@ -54,7 +54,9 @@ def test_a_cluster_that_needs_far_larger_weights_gets_them_in_few_steps(recipe, 
     X[:24] = 6 + 0.03 * X[:24]
     steps, step = [], NewtonSteps.__call__
     monkeypatch.setattr(NewtonSteps, "__call__", lambda self: steps.append(1) or step(self))
-    monkeypatch.setattr("metricprop.solvers._cvxpy._FEW_WEIGHTS", 0)  # no help from Clarabel
+    monkeypatch.setattr(
+        "metricprop._methods.convex.solvers.cvxpy._FEW_WEIGHTS", 0
+    )  # no help from Clarabel
     model = mp.recipe(recipe, solver__max_iter=2_000).fit(X, y)
     assert steps
     assert model.certificate_.is_proof

@@ -13,11 +13,12 @@ from scipy.special import expit
 from tables import blobs
 
 import metricprop as mp
+from metricprop._methods.convex.margin.objective import dense
+from metricprop._methods.convex.solvers.dual_steps import conjugate_prox
+from metricprop._methods.propagation.regularizers.edge_bound import bound
+from metricprop._methods.propagation.regularizers.laplacian import Laplacian
 from metricprop.interfaces import SolveOptions
-from metricprop.problems import ProximalScheme, dense
-from metricprop.problems._edge_bound import bound
-from metricprop.problems._laplacian import Laplacian
-from metricprop.solvers._dual_steps import conjugate_prox
+from metricprop.problems import ProximalScheme
 from metricprop.testing._oracle import Oracle
 
 X, Y, _ = blobs(36, spread=1.6)
@@ -73,7 +74,7 @@ VARIANTS = {
 
 @pytest.fixture(autouse=True)
 def _without_clarabel(monkeypatch):
-    monkeypatch.setattr("metricprop.solvers._cvxpy._FEW_WEIGHTS", 0)
+    monkeypatch.setattr("metricprop._methods.convex.solvers.cvxpy._FEW_WEIGHTS", 0)
 
 
 def fitted(variant, **changes):
@@ -120,8 +121,8 @@ def test_there_is_a_proof_without_a_ridge(variant):
 
 @pytest.mark.parametrize("free", [False, True])
 def test_a_sample_of_the_implicit_constraints_ends_at_the_optimum_of_all(monkeypatch, free):
-    monkeypatch.setattr("metricprop.solvers._restarts._ALL_HELD", 0)
-    monkeypatch.setattr("metricprop.problems._dense._SAMPLE", 5)
+    monkeypatch.setattr("metricprop._methods.convex.solvers.restarts._ALL_HELD", 0)
+    monkeypatch.setattr("metricprop._methods.convex.margin.dense._SAMPLE", 5)
     model = fitted("logistic", loss__free_margin=free)
     assert model.solution_.rows.max() < len(model.problem_.rows)
     assert model.certificate_.is_proof

@@ -15,11 +15,11 @@ from sklearn.exceptions import ConvergenceWarning
 from tables import blobs
 
 import metricprop as mp
+from metricprop._methods.convex.margin.duals import _least_change
+from metricprop._methods.propagation.regularizers.conjugate_gradients import is_definite
+from metricprop._methods.propagation.regularizers.laplacian import Laplacian
 from metricprop.interfaces import Backend, Capabilities, Index, Scheme
 from metricprop.problems import QuadraticRegularizer
-from metricprop.problems._conjugate_gradients import is_definite
-from metricprop.problems._duals import _least_change
-from metricprop.problems._laplacian import Laplacian
 from metricprop.testing._oracle import Oracle
 
 SEARCH = Path(__file__).parents[2] / "benchmarks" / "certificates.py"
@@ -169,7 +169,9 @@ class Frank(Careless):
 
 
 def test_an_approximate_scan_is_checked_by_an_exact_one(monkeypatch):
-    monkeypatch.setattr("metricprop.solvers._cvxpy._FEW_WEIGHTS", 0)  # Clarabel needs no scan
+    monkeypatch.setattr(
+        "metricprop._methods.convex.solvers.cvxpy._FEW_WEIGHTS", 0
+    )  # Clarabel needs no scan
     X, y = make_classification(80, 4, flip_y=0.2, random_state=0)
     settings = {"graph__ridge": 0.1, "loss__lam": 1, "solver__max_iter": 150}
     with pytest.warns(ConvergenceWarning):

@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import metricprop as mp
 from metricprop import MetricPropagationRegressor as Regressor
-from metricprop.predictors._regression import matern, predict, regress
+from metricprop._methods.pilot.regression import matern, predict, regress
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (900, 4))

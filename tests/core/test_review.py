@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from tables import blobs
 
 import metricprop as mp
-from metricprop._label_noise import doubts
+from metricprop._methods.pilot.label_noise import doubts
 
 RECIPES = ["default", "isd-l2", "fsm", "ismets", "euclidean"]
 COLUMNS = ["label", "confidence", "runner_up", "doubt", "novelty", "like"]

@@ -8,8 +8,9 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
 
 import metricprop as mp
-from metricprop import _blocks, _ties, _walks
 from metricprop._engine import _sampling
+from metricprop._methods.geometry import ties, walks
+from metricprop._runtime import blocks
 
 COUNT, SOLVED, SEEN = 1_500, 100, 400
 X, TRUTH = make_classification(
@@ -22,7 +23,7 @@ Y = np.where(np.arange(COUNT) % 10 == 0, TRUTH, -1)
 def _small_limits(monkeypatch):
     monkeypatch.setattr(_sampling, "_SOLVED_ROWS", (SOLVED, SOLVED))
     monkeypatch.setattr(_sampling, "_SEEN_ROWS", (SEEN, SEEN))
-    monkeypatch.setattr(_blocks, "_BATCH", 5_000)
+    monkeypatch.setattr(blocks, "_BATCH", 5_000)
 
 
 def fit(y=Y, **settings):
@@ -153,10 +154,10 @@ def test_a_fit_beyond_the_memory_is_refused_before_it_starts(
 
 
 def test_the_leading_directions_keep_the_neighbours_of_a_table_of_low_rank(monkeypatch):
-    monkeypatch.setattr(_walks, "_MANY_ROWS", 200)
+    monkeypatch.setattr(walks, "_MANY_ROWS", 200)
     rng = np.random.default_rng(0)
     points = rng.normal(size=(300, 20)) @ rng.normal(size=(20, 250))
-    steps = _walks.plain_steps(points, 5, None, mp.create("backend", "cpu"))
+    steps = walks.plain_steps(points, 5, None, mp.create("backend", "cpu"))
     expected = np.sort(cdist(points, points).argsort(axis=1)[:, :5])
     np.testing.assert_array_equal(np.sort(steps.indices.reshape(-1, 5)), expected)
 
@@ -169,11 +170,11 @@ def test_a_long_table_s_spreading_solves_its_system(n_columns):
     E, sources = ring[order][:, order], rng.random((count, n_columns))
     system = sparse.csc_array(sparse.eye_array(count) - 0.9 * E)
     expected = sparse.linalg.spsolve(system, sources).reshape(count, -1)
-    np.testing.assert_allclose(_walks.diffuse(E, sources, 9, 2), expected, rtol=0.02)
+    np.testing.assert_allclose(walks.diffuse(E, sources, 9, 2), expected, rtol=0.02)
 
 
 def test_labels_reach_the_stops_from_rows_that_are_none(monkeypatch):
-    monkeypatch.setattr(_walks, "_MOST_STOPS", 150)
+    monkeypatch.setattr(walks, "_MOST_STOPS", 150)
     model = fit(subsample=None)
     stops, masses = (model._result.state[name] for name in ("order", "spread"))
     assert len(stops) == 150
@@ -186,7 +187,7 @@ def test_a_large_field_settles_ties_as_a_small_one_does(monkeypatch, direction):
     grid = np.indices((12, 12)).reshape(2, -1).T * 1.0
     points = np.vstack([grid, 20 + X[:100, :2]])
     field = mp.fields.DiagonalField(points=points, weights=np.ones(points.shape))
-    rows, queries = _ties.line_up(points, 3), field.as_queries(mp.create("backend", "cpu"))
-    monkeypatch.setattr(_ties, "_COSTLY_TO_COPY", 0)
+    rows, queries = ties.line_up(points, 3), field.as_queries(mp.create("backend", "cpu"))
+    monkeypatch.setattr(ties, "_COSTLY_TO_COPY", 0)
     expected = rows[cdist(points, points[rows]).argsort(axis=1, kind="stable")[:, :3]]
-    np.testing.assert_array_equal(_ties.nearest(field, rows, queries, 3, direction)[0], expected)
+    np.testing.assert_array_equal(ties.nearest(field, rows, queries, 3, direction)[0], expected)

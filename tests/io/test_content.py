@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from metricprop import InputError, _limits, read_table
+from metricprop import InputError, read_table
+from metricprop._runtime import limits
 
 FRAME = pd.DataFrame({"x": [1.5, 2.5], "town": ["Zürich", "Bonn"]})
 
@@ -20,7 +21,7 @@ def test_a_compressed_file_is_read_within_the_limit(tmp_path, monkeypatch, metho
     FRAME.to_csv(path := tmp_path / "t", index=False, compression=method)
     assert read_table(path).to_dict("list") == FRAME.to_dict("list")
     pd.DataFrame({"x": [0] * 600_000}).to_csv(path, index=False, compression=method)
-    monkeypatch.setattr(_limits, "FILE_BYTES", 2**20)
+    monkeypatch.setattr(limits, "FILE_BYTES", 2**20)
     with pytest.raises(InputError, match="Unpacked, the file is larger"):
         read_table(path)
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from scipy.io import arff
 
 from metricprop import InputError
-from metricprop._io import ReadOptions, as_objects, open_table
-from metricprop._writing import output_rows, write_table
+from metricprop._tables.read import ReadOptions, as_objects, open_table
+from metricprop._tables.write import output_rows, write_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::metricprop.DataWarning")
 

@@ -13,13 +13,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import metricprop as mp
-from metricprop import _limits
-from metricprop._io import read_table
+from metricprop._runtime import limits
+from metricprop._tables.read import read_table
 
 CAPPED = """
 import pathlib, resource, sys
-import metricprop as mp, metricprop._estimator, metricprop._io._parquet, metricprop._io._xlsx
-from metricprop._io import read_table
+import metricprop as mp, metricprop._estimator, metricprop._tables.read._parquet
+import metricprop._tables.read._xlsx
+from metricprop._tables.read import read_table
 
 used = int(pathlib.Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_DATA, (used + 2**28,) * 2)
@@ -61,12 +62,12 @@ def archive_claiming(sizes):
 def refusals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limits")
     with (folder / "large.csv").open("wb") as sparse_file:
-        sparse_file.truncate(_limits.FILE_BYTES + 1)
-    names = [f"c{i}" for i in range(_limits.COLUMNS + 1)]
+        sparse_file.truncate(limits.FILE_BYTES + 1)
+    names = [f"c{i}" for i in range(limits.COLUMNS + 1)]
     attributes = [f"@attribute {name} real\n" for name in names]
-    (folder / "wide.csv").write_text(",".join(names) + "\n" + "1," * _limits.COLUMNS + "1\n")
+    (folder / "wide.csv").write_text(",".join(names) + "\n" + "1," * limits.COLUMNS + "1\n")
     (folder / "wide.arff").write_text("".join(attributes) + "@data\n{}\n")
-    (folder / "line.csv").write_text("1," * _limits.LINE_CHARACTERS)
+    (folder / "line.csv").write_text("1," * limits.LINE_CHARACTERS)
     (folder / "cells.csv").write_text(",".join(names[:1000]) + "\n" + "1\n" * 100_001)
     (folder / "cells.arff").write_text("".join(attributes[:1000]) + "@data\n" + "{}\n" * 100_001)
     nothing = pa.nulls(1_000_001, pa.int8())
@@ -75,7 +76,7 @@ def refusals(tmp_path_factory):
     huge = {"model.json": 2, "a.npy": 2**31, "b.npy": 2**31 + 1}
     (folder / "arrays.model").write_bytes(archive_claiming(huge))
     with zipfile.ZipFile(folder / "text.model", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("model.json", b" " * (_limits.MANIFEST_BYTES + 1))
+        archive.writestr("model.json", b" " * (limits.MANIFEST_BYTES + 1))
     with zipfile.ZipFile(folder / "shape.model", "w") as archive:
         fitted = '{"backend": "cpu", "y": {"type": "array", "value": "a.npy"}}'
         state = f'{{"fitted": {{"type": "fitted", "value": {fitted}}}}}'
@@ -98,7 +99,7 @@ def test_refused_within_256_mib_and_20_seconds(refusals, name):
 
 
 def test_a_pipe_is_counted_as_it_is_read(monkeypatch):
-    monkeypatch.setattr(_limits, "FILE_BYTES", 2**20)
+    monkeypatch.setattr(limits, "FILE_BYTES", 2**20)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(stream := io.BytesIO(b"1\n" * 2**22)))
     with pytest.raises(mp.InputError, match="larger than the limit of 1 MiB"):
         read_table("-")
@@ -106,14 +107,14 @@ def test_a_pipe_is_counted_as_it_is_read(monkeypatch):
 
 
 def test_parquet_is_counted_as_its_repeated_text_is_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(_limits, "FILE_BYTES", 2**20)
+    monkeypatch.setattr(limits, "FILE_BYTES", 2**20)
     pd.DataFrame({"a": ["x" * 500] * 5000}).to_parquet(tmp_path / "t.parquet")
     with pytest.raises(mp.InputError, match="Unpacked, the file is larger"):
         read_table(tmp_path / "t.parquet")
 
 
 def test_a_model_that_could_not_be_loaded_is_not_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr(_limits, "MODEL_BYTES", 100)
+    monkeypatch.setattr(limits, "MODEL_BYTES", 100)
     model = mp.recipe("euclidean").fit([[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1])
     with pytest.raises(mp.InputError, match="the model is larger"):
         model.save(tmp_path / "m")

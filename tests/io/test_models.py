@@ -20,14 +20,14 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 
 import metricprop as mp
-from metricprop import _registry
+from metricprop._plugins import registry
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Basis, MetricField, Predictor, Projection
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
-RECIPES = [e.name for e, plugin in _registry.claims("recipe") if plugin.name == "builtin"]
+RECIPES = [e.name for e, plugin in registry.claims("recipe") if plugin.name == "builtin"]
 RNG = np.random.default_rng(0)
 CODES = np.arange(30) % 3
 X, NEW = RNG.normal(size=(30, 3)) + CODES[:, None], RNG.normal(size=(7, 3))
@@ -265,7 +265,7 @@ def test_a_plugin_predictor_is_saved_by_name_and_is_needed(path):
         model.save(path)
     mp.register("predictor", "centroids", Centroids)
     assert_same(model, reloaded(model, path), NEW)
-    _registry.registered.clear()
+    registry.registered.clear()
     with pytest.raises(mp.PluginError, match=r"needs the predictor 'centroids'.*register"):
         mp.load(path)
 
@@ -288,7 +288,7 @@ def test_without_a_part_of_the_fit_a_model_predicts_but_does_not_refit(path):
     mp.register("basis", "doubled", Doubled)
     model = mp.MetricPropagation(basis=Doubled()).fit(X, Y)
     model.save(path)
-    _registry.registered.clear()
+    registry.registered.clear()
     with pytest.warns(mp.DataWarning, match="basis 'doubled'.*cannot refit"):
         loaded = mp.load(path)
     assert_same(model, loaded, NEW)

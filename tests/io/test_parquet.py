@@ -13,8 +13,15 @@ import pyarrow.parquet as pq
 import pytest
 
 import metricprop as mp
-from metricprop._io import ReadOptions, _folder, from_arrow, joined, open_folder, open_table
-from metricprop._writing import write_batches, write_table
+from metricprop._tables.read import (
+    ReadOptions,
+    _folder,
+    from_arrow,
+    joined,
+    open_folder,
+    open_table,
+)
+from metricprop._tables.write import write_batches, write_table
 
 OPTIONS = ReadOptions()
 FISH = pa.table({"mass": [1.5, 2.5, 3.5, 4.5], "fish": ["côd", None, "eel", "côd"]})

@@ -4,8 +4,8 @@ from textwrap import dedent
 
 import pytest
 
-from metricprop import _registry
 from metricprop._cli import main
+from metricprop._plugins import registry
 
 
 @pytest.fixture
@@ -26,10 +26,10 @@ def install(tmp_path, monkeypatch):
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.2\n")
         (info / "entry_points.txt").write_text(entry_points or f"[metricprop]\nparts = {module}\n")
         importlib.invalidate_caches()
-        _registry.plugins.cache_clear()
+        registry.plugins.cache_clear()
 
     yield install
-    _registry.plugins.cache_clear()
+    registry.plugins.cache_clear()
     for name in [name for name in sys.modules if name.partition(".")[0] in modules]:
         del sys.modules[name]
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_iris
 
 import metricprop as mp
-from metricprop import _registry
+from metricprop._plugins import registry
 from metricprop.interfaces import Penalty, Piece, PiecewisePenalty
 
 X, Y = (array[::5] for array in load_iris(return_X_y=True))
@@ -132,7 +132,7 @@ def test_neither_of_two_claims_wins(install, command, monkeypatch):
     assert command()[1].count("left and right each claim the penalty 'twin'") == 1
 
     monkeypatch.setenv("METRICPROP_DISABLE", "right")
-    _registry.plugins.cache_clear()
+    registry.plugins.cache_clear()
     assert type(mp.create("penalty", "twin")).__module__ == "left"
 
 
@@ -167,7 +167,7 @@ def test_a_registered_class_survives_clone_and_pickle():
     model = fitted("steep")
     assert clone(model).fit(X, Y).solution_.objective == model.solution_.objective
     frozen = pickle.dumps(model)
-    _registry.registered.clear()
+    registry.registered.clear()
     assert pickle.loads(frozen).fit(X, Y).solution_.objective == model.solution_.objective
 
 
@@ -224,7 +224,7 @@ def test_workers_use_a_script_s_class_and_follow_its_replacement():
 def test_register_refuses_what_could_not_be_used(kind, name, target, message):
     with pytest.raises(mp.PluginError, match=message):
         mp.register(kind, name, target)
-    assert not _registry.registered
+    assert not registry.registered
 
 
 def test_a_parameter_without_a_default_is_explained():

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from tables import blobs
 
 import metricprop as mp
-from metricprop import _registry
-from metricprop._host import SLOTS
+from metricprop._plugins import registry
+from metricprop._plugins.host import SLOTS
 from metricprop.interfaces import SolveOptions, Status, declined
 from metricprop.testing import check, problems, suite
 from metricprop.testing._laws._loss import require_convex
@@ -17,7 +17,7 @@ from metricprop.testing._trial import Subject, Trial
 DEFAULTS = [
     mp.create(kind, entry.name)
     for kind in SLOTS
-    for entry, plugin in _registry.claims(kind)
+    for entry, plugin in registry.claims(kind)
     if plugin.package == "metricprop"
 ]
 VARIANTS = [

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import metricprop as mp
-from metricprop._host import PART_KINDS
+from metricprop._plugins.host import PART_KINDS
 from metricprop.testing import check
 
 

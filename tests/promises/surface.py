@@ -8,9 +8,9 @@ from pathlib import Path
 import typer
 
 import metricprop as mp
-from metricprop import _registry
 from metricprop._cli import app
-from metricprop._host import PART_KINDS
+from metricprop._plugins import registry
+from metricprop._plugins.host import PART_KINDS
 
 RECORD = Path(__file__).with_name("surface.txt")
 MODULES = ("fields", "graphs", "hookspecs", "interfaces", "model_selection", "plot", "problems")
@@ -59,7 +59,7 @@ def arguments(path, function):
 
 
 def built_in(kind):
-    return [entry.name for entry, plugin in _registry.claims(kind) if plugin.name == "builtin"]
+    return [entry.name for entry, plugin in registry.claims(kind) if plugin.name == "builtin"]
 
 
 def parts():
@@ -78,7 +78,7 @@ def recipes():
             yield f"recipe:{name} sets preprocess to {model.preprocess!r}"
             for kind in ("basis", "graph", "loss", "predictor"):
                 part = model._part(kind)
-                yield f"recipe:{name} sets {kind} to {_registry.name_of(part)!r}"
+                yield f"recipe:{name} sets {kind} to {registry.name_of(part)!r}"
                 for key, value in part.get_params().items():
                     yield f"recipe:{name} sets {kind}__{key} to {value!r}"
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from metricprop._estimator import MetricPropagation, MetricPropagationRegressor
-from metricprop._registry import kind_of
+from metricprop._plugins.registry import kind_of
 from metricprop.interfaces import Part, SolveOptions
 from metricprop.testing import _strategies
 from metricprop.testing._laws import _backend, _graph, _loss, _predictor

@@ -5,16 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from metricprop._errors import InputError
-from metricprop._registry import kind_of
+from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
+from metricprop._plugins.registry import kind_of
+from metricprop._runtime.errors import InputError
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Data, Graph, Loss, Part, PiecewisePenalty, Scheme
-from metricprop.problems import (
-    MarginProblem,
-    MixtureProblem,
-    ProximalRegularizer,
-    QuadraticRegularizer,
-)
+from metricprop.problems import MarginProblem, MixtureProblem, QuadraticRegularizer
 from metricprop.testing import _scenes, _strategies
 from metricprop.testing._laws import _graph, _loss
 from metricprop.testing._snapshot import difference, snapshot

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from metricprop._registry import create
+from metricprop._plugins.registry import create
 from metricprop.interfaces import Direction, Floats, MetricField, Projection
 from metricprop.testing import _strategies
 from metricprop.testing._trial import Trial, require, require_close

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from metricprop._registry import create
+from metricprop._plugins.registry import create
 from metricprop.interfaces import (
     Coupling,
     Data,

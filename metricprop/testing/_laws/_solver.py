@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 from sklearn.base import clone
 
-from metricprop._errors import SolverError
+from metricprop._runtime.errors import SolverError
 from metricprop.interfaces import Floats, Problem, Solution, SolveOptions, Solver, Status
 from metricprop.problems import MarginProblem, MarginSolution
 from metricprop.testing import _scenes

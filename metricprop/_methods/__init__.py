@@ -1,0 +1,1 @@
+"""The built-in parts, which `_plugins/builtin.py` registers as any plugin's are."""

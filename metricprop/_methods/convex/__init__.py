@@ -1,0 +1,1 @@
+"""The convex problems, their certificates, and their losses and solvers."""

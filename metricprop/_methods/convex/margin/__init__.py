@@ -1,0 +1,1 @@
+"""The margin problem and its certificate."""

@@ -1,0 +1,150 @@
+"""The convex margin problem: ISD, Frome's methods and the default."""
+
+import warnings
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import final
+
+import numpy as np
+
+from metricprop._methods.convex.margin.certificate import certify
+from metricprop._methods.convex.margin.objective import (
+    MarginSolution,
+    MarginTerms,
+    costs,
+    valid_numbers,
+)
+from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.geometry.diagonal_field import DiagonalField
+from metricprop._runtime.errors import DataWarning, SolverError
+from metricprop._runtime.memo import LastResult
+from metricprop.interfaces import Certificate, Floats, Ints, Problem, Solution, Status
+
+_DEGENERATE = 1e-3  # a squared distance across all the data, where the losses ask for about 1
+_IMPUTING_NEIGHBORS = 5  # as many as vote in the papers
+_HASH = 1_000_003 ** np.arange(4)  # the powers of a prime, for the four rows of a constraint
+
+
+@final
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MarginProblem(MarginTerms, Problem):
+    """Minimise `lam * sum(weight * penalty(z)) + regularizer(W) - sum(margins)` over W >= 0.
+
+    A constraint's weight is its own, times the geometric mean of `data.sample_weight` over the ends
+    of the distances that it measures. One whose weight is 0 is left out.
+
+    Constraints have numbers: the explicit `rows` come first, and the implicit constraint that holds
+    row j away from owner i is number `len(rows) + i * len(data.X) + j`.
+
+    Attributes:
+        data: The coordinates and labels.
+        coupling: The graph and the regulariser.
+        rows: The explicit constraints.
+        penalty: The price of a constraint's value z.
+        lam: The weight of the penalties.
+        separation: If not None, every labelled row i also owns the implicit constraint
+            `z = separation - D(i, j)` for every labelled row j of another class. It is one
+            number, or one for each row.
+        free: The owners that have a free margin, which is added to all their constraints.
+
+    Examples:
+        >>> problem = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
+        >>> len(problem.rows), problem.n_rows  # each row holds one near, and two away
+        (4, 12)
+    """
+
+    def solution(
+        self,
+        *,
+        weights: Floats,
+        rows: Ints,
+        duals: Floats,
+        status: Status,
+        margins: Floats | None = None,
+        edge_duals: Floats | None = None,
+        n_iter: int = 0,
+        history: tuple[float, ...] = (),
+    ) -> MarginSolution:
+        """Make a solution from a solver's numbers: clip the weights and work out the objective."""
+        margins = np.zeros(len(weights)) if margins is None else margins
+        if not all(np.isfinite(array).all() for array in (weights, margins, duals)):
+            raise SolverError("The solver gave non-finite numbers. Scale the data or lower lam.")
+        weights, clipped = np.maximum(weights, 0.0), max(0.0, -float(weights.min()))
+        stranded, prior = self.coupling.stranded, self.coupling.regularizer.prior
+        weights[stranded] = np.broadcast_to(prior, weights.shape)[stranded]
+        used = duals != 0
+        solution = MarginSolution(
+            weights=weights, margins=margins, rows=rows[used], duals=duals[used], clipped=clipped,
+            edge_duals=edge_duals, objective=np.nan, status=status, n_iter=n_iter, history=history,
+        )  # fmt: skip
+        return replace(solution, objective=self.objective(solution))
+
+    def objective(self, solution: Solution) -> float:
+        answer = self._own(solution)
+        return costs(self, answer.weights, answer.margins)[1]
+
+    def certify(self, solution: Solution) -> Certificate:
+        answer = self._own(solution)
+
+        def measure() -> Certificate:
+            return certify(self, answer)
+
+        variables = answer.weights, answer.margins, answer.rows, answer.duals
+        # A bound at these weights holds whatever edge duals gave it, so a digest of those will do.
+        digest = np.empty(0) if answer.edge_duals is None else answer.edge_duals.sum(axis=-1)
+        return deepcopy(self._last_certificate.get(measure, *variables, digest))
+
+    def start_from(self, previous: Problem, solution: Solution) -> Solution:
+        """Carry each dual over to the same constraint of this problem, if it has that one."""
+        if not isinstance(previous, MarginProblem) or not isinstance(solution, MarginSolution):
+            return solution
+        numbers = solution.rows + len(self.rows) - len(previous.rows)
+        explicit = np.flatnonzero(solution.rows < len(previous.rows))
+        numbers[explicit] = _find(solution.rows[explicit], previous.rows, self.rows)
+        kept = valid_numbers(self, numbers)
+        return replace(solution, rows=numbers[kept], duals=solution.duals[kept])
+
+    def field(self, solution: Solution) -> DiagonalField:
+        X, weights = self.data.X, self._own(solution).weights.copy()
+        if len(self.coupling.stranded):
+            warnings.warn(
+                f"{len(self.coupling.stranded)} rows have no path in the graph to a labelled row, "
+                "so they keep the prior metric. Label some of them, or raise graph__n_neighbors.",
+                DataWarning,
+                stacklevel=5,
+            )
+        # A row with no weights would be everyone's nearest neighbour, so its weights are imputed.
+        zero = np.einsum("if,f->i", weights, np.ptp(X, axis=0) ** 2) < _DEGENERATE
+        if zero.all():
+            weights[:] = 1.0
+        elif zero.any():
+            k = min(_IMPUTING_NEIGHBORS, int((~zero).sum()))
+            nearest, _ = self.data.backend.index(X[~zero]).nearest(X[zero], k)
+            weights[zero] = weights[~zero][nearest].mean(axis=1)
+        return DiagonalField(points=X, weights=weights, extension=self.coupling.extension)
+
+    @cached_property
+    def _last_certificate(self) -> LastResult[Certificate]:
+        return LastResult()
+
+    def _own(self, solution: Solution) -> MarginSolution:
+        if (
+            not isinstance(solution, MarginSolution)
+            or solution.weights.shape != self.data.X.shape
+            or solution.margins.shape != self.data.y.shape
+            or solution.duals.shape != solution.rows.shape
+        ):
+            raise SolverError("The solver's answer has the wrong form. Use problem.solution(...).")
+        return solution
+
+
+def _find(numbers: Ints, before: Rows, now: Rows) -> Ints:
+    """Return some constraints' new numbers, or -1. A rare false match only slows a solve."""
+    old, new = (rows.near @ _HASH[:2] + rows.far @ _HASH[2:] for rows in (before, now))
+    if np.array_equal(old, new):
+        return numbers
+    _, ours, theirs = np.intersect1d(old[numbers], new, return_indices=True)
+    found = np.full(len(numbers), -1)
+    found[ours] = theirs
+    return found

@@ -1,0 +1,125 @@
+"""The one reduction of a margin problem to a sparse QP, with the way back."""
+
+from dataclasses import dataclass
+from typing import Self, final
+
+import numpy as np
+from scipy import sparse
+
+from metricprop._methods.convex.margin.forms import PIECEWISE_QUADRATIC, obstacle
+from metricprop._methods.convex.margin.objective import MarginSolution
+from metricprop._methods.convex.margin.problem import MarginProblem
+from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
+from metricprop._runtime.errors import IncompatibleError
+from metricprop.interfaces import Floats, Piece, PiecewisePenalty, Problem, Sparse, Status
+
+
+def constraint_matrix(problem: MarginProblem, listed: Rows) -> Sparse:
+    """Return the A for which z = A x + offset, x being the weights and then the free margins."""
+    free = np.flatnonzero([] if problem.free is None else problem.free)
+    owners = sparse.eye_array(len(problem.data.X), format="csr")[listed.near[:, 0]][:, free]
+    return sparse.hstack([listed.matrix(problem.data.X), owners], format="csr")
+
+
+def unpack(problem: MarginProblem, x: Floats) -> tuple[Floats, Floats]:
+    """Return the weights and margins that lead the vector x."""
+    X, margins = problem.data.X, np.zeros(len(problem.data.X))
+    if problem.free is not None:
+        margins[problem.free] = x[X.size : X.size + problem.free.sum()]
+    return x[: X.size].reshape(X.shape), margins
+
+
+@final
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuadraticProgram:
+    """Minimise `x' P x / 2 + q' x + constant` with `lower <= A x <= upper` and `x >= floor`.
+
+    x holds the weights, then the free margins, then the penalty's slacks. `P` is whole and
+    symmetric; both matrices are `csc_matrix`. Bounds may be infinite or equal.
+
+    Examples:
+        >>> problem = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
+        >>> mp.problems.QuadraticProgram.of(problem).A.shape  # 4 weights, and 12 slacks
+        (12, 16)
+    """
+
+    problem: MarginProblem
+    P: Sparse
+    q: Floats
+    constant: float
+    A: Sparse
+    lower: Floats
+    upper: Floats
+    floor: Floats
+
+    @staticmethod
+    def unsupported(problem: Problem) -> str | None:
+        """Say why a problem has no such form, in words fit for `Solver.unsupported`."""
+        return obstacle(problem, PIECEWISE_QUADRATIC, listed=True)
+
+    @classmethod
+    def of(cls, problem: MarginProblem) -> Self:
+        """Write a margin problem out in full."""
+        if reason := cls.unsupported(problem):
+            raise IncompatibleError(f"The problem has no QP form: {reason}. Try solver='auto'.")
+        cost, penalty, X = problem.coupling.regularizer, problem.penalty, problem.data.X
+        assert isinstance(cost, QuadraticRegularizer)
+        assert isinstance(penalty, PiecewisePenalty)
+        listed = problem.take(problem.numbers())
+        matrix, offset = constraint_matrix(problem, listed), listed.offset
+        count, n_free, pieces = len(offset), matrix.shape[1] - X.size, penalty.pieces()
+
+        slacks = [_slacks(piece) for piece in pieces]
+        _, curvatures, prices, floors = np.repeat(np.concatenate(slacks), count, axis=0).T
+        lams = problem.lam * np.resize(listed.weight, len(prices))
+        signs = sparse.block_diag([slack[None, :, 0] for slack in slacks])
+        prior = np.broadcast_to(cost.prior, X.shape).ravel()
+        ridged = cost.matrix + cost.ridge * sparse.eye_array(len(X))
+        hessian = 2 * sparse.kron(ridged, sparse.eye_array(X.shape[1]))
+        diagonal = sparse.diags_array(np.r_[np.zeros(n_free), lams * curvatures])
+        constraints = [
+            sparse.vstack([matrix] * len(pieces)), sparse.kron(signs, sparse.eye_array(count))
+        ]  # fmt: skip
+        return cls(
+            problem=problem,
+            P=_compressed(sparse.block_diag([hessian, diagonal])),
+            q=np.r_[-2 * cost.ridge * prior, -np.ones(n_free), lams * prices],
+            constant=cost.ridge * float(prior @ prior),
+            A=_compressed(sparse.hstack(constraints)),
+            lower=np.concatenate([(p.knot if p.lo else -np.inf) - offset for p in pieces]),
+            upper=np.concatenate([(p.knot if p.hi else np.inf) - offset for p in pieces]),
+            floor=np.r_[np.zeros(X.size), np.full(n_free, -np.inf), floors],
+        )
+
+    def solution(self, x: Floats, y: Floats, *, status: Status, n_iter: int = 0) -> MarginSolution:
+        """Map an answer back. `y` has a dual for each row of A, positive at an upper bound."""
+        numbers = self.problem.numbers()
+        weights, margins = unpack(self.problem, x)
+        duals = y.reshape(-1, len(numbers)).sum(axis=0) if len(numbers) else np.empty(0)
+        return self.problem.solution(
+            weights=weights,
+            margins=margins,
+            rows=numbers,
+            duals=duals,
+            status=status,
+            n_iter=n_iter,
+        )
+
+
+def _slacks(piece: Piece) -> Floats:
+    """Return the (sign, curvature, price, floor) of each slack that absorbs z - knot."""
+    slacks = [(-1.0, 1 / piece.curvature, 0.0, -np.inf)] if piece.curvature else []
+    slacks += [
+        (-np.sign(bound), 0.0, abs(bound), 0.0)
+        for bound in (piece.hi, piece.lo)
+        if 0 < abs(bound) < np.inf
+    ]
+    return np.array(slacks)
+
+
+def _compressed(matrix: Sparse) -> Sparse:
+    # OSQP wants this class, with the 32-bit indices that it picks when given coordinates.
+    entries = sparse.coo_array(matrix)
+    entries.eliminate_zeros()
+    return sparse.csc_matrix((entries.data, entries.coords), entries.shape)

@@ -1,0 +1,77 @@
+"""The ISD paper's own algorithms."""
+
+from collections.abc import Iterator
+from typing import final
+
+import numpy as np
+
+from metricprop._methods.convex.margin.forms import PIECEWISE_QUADRATIC, obstacle
+from metricprop._methods.convex.margin.problem import MarginProblem
+from metricprop._methods.convex.solvers.stopping import FixedSweeps
+from metricprop._runtime.blocks import blocks
+from metricprop.interfaces import Piece, PiecewisePenalty, Problem, Solution, Status
+
+_L1, _L2 = [Piece()], [Piece(hi=np.inf, curvature=0.5)]
+
+
+@final
+class AlternatingSolver(FixedSweeps):
+    """Runs the ISD paper's own algorithm, for reproducing its results.
+
+    It starts from zero weights. It takes the hinge (ISD-L1), or the squared hinge together with
+    `free_margin` (ISD-L2). For ISD-L2 it does not reach the optimum, as the certificate shows.
+
+    Formula:
+        ISD-L1, for each row:  solve the dual of the paper's Eq. 7
+        ISD-L2, for each row:  run SMO on Eq. 10, then set negative weights to 0 by Eq. 11
+
+    Attributes:
+        tol: If not None, it stops as soon as the certificate's residuals are within this.
+        max_iter: The number of sweeps.
+    """
+
+    max_iter: int = 5
+    capabilities = PIECEWISE_QUADRATIC
+
+    def unsupported(self, problem: Problem) -> str | None:
+        if reason := obstacle(problem, self.capabilities):
+            return reason
+        assert isinstance(problem, MarginProblem)
+        assert isinstance(problem.penalty, PiecewisePenalty)
+        pieces = list(problem.penalty.pieces())
+        if not problem.separable or pieces != (_L1 if problem.free is None else _L2):
+            return (
+                "it takes constraints with one owner, and the hinge (ISD-L1) or the squared "
+                "hinge with free margins (ISD-L2)"
+            )
+        return None
+
+    def _sweeps(self, problem: MarginProblem, start: Solution | None) -> Iterator[Solution]:
+        # numba loads on first use.
+        from metricprop._methods.convex.solvers.relaxation import Relaxation
+        from metricprop._methods.convex.solvers.smo import smo_step
+        from metricprop._methods.convex.solvers.working_set import WorkingSet
+
+        working = WorkingSet(problem, start)
+        relaxation = Relaxation(working)
+        if start is None:
+            working.weights[:] = 0.0
+        while True:
+            used_numbers, used_duals = [], []
+            for block in blocks(len(working.weights), 8 * len(problem.implicit_owners)):
+                working.hold(problem.numbers(block))
+                for i in block:
+                    if working.primal.free[i]:
+                        smo_step(i, working, relaxation.cost)
+                    else:  # Eq. 7 is the proximal step, over all of the owner's constraints
+                        relaxation.move(np.array([i]), 1.0)
+                duals = working.constraints.duals[:, 0]
+                used_numbers.append(working.numbers[duals > 0])
+                used_duals.append(duals[duals > 0])
+            yield problem.solution(
+                weights=working.weights,
+                margins=working.margins.copy(),
+                rows=np.concatenate(used_numbers),
+                duals=np.concatenate(used_duals),
+                status=Status.LIMIT,
+            )

@@ -1,0 +1,55 @@
+"""The main solver."""
+
+from math import inf
+from typing import final
+
+from metricprop._methods.convex.margin.forms import PIECEWISE_QUADRATIC, obstacle
+from metricprop._methods.convex.margin.objective import MarginSolution, merged
+from metricprop._methods.convex.margin.problem import MarginProblem
+from metricprop._methods.convex.solvers.stopping import UntilCertified, on_merged_rows
+from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
+from metricprop.interfaces import Problem, SolveOptions
+
+_MAX_HELD = 1_000_000  # a sweep over so many constraints takes about a second
+
+
+@final
+class NativeSolver(UntilCertified):
+    """The fastest solver: compiled sweeps over the rows, until the answer is certified.
+
+    It holds only the constraints that matter, and scans for the others now and then. It takes
+    `consistent` triplets only on the graph `identity`.
+
+    Formula:
+        for each row i:  w_i = the best weights >= 0, given those of all other rows
+
+    Attributes:
+        tol: The largest residual of the certificate at which it stops.
+        max_iter: The most sweeps over the rows. A Newton step counts as 20.
+    """
+
+    max_iter: int = 50_000
+    capabilities = PIECEWISE_QUADRATIC
+
+    def unsupported(self, problem: Problem) -> str | None:
+        if reason := obstacle(problem, self.capabilities):
+            return reason
+        assert isinstance(problem, MarginProblem)
+        cost = problem.coupling.regularizer
+        assert isinstance(cost, QuadraticRegularizer)
+        unlisted = merged(problem).n_rows - len(problem.rows)
+        if problem.penalty.onset() == -inf and unlisted > _MAX_HELD:
+            return (
+                f"this penalty is nowhere flat, so it must hold all {problem.n_rows:,} "
+                f"constraints, past its limit of {_MAX_HELD:,}; the penalty 'hinge' has none"
+            )
+        if not problem.separable and (
+            cost.matrix.count_nonzero() or cost.ridge == 0 or problem.free is not None
+        ):
+            return "it takes constraints with two owners only with the graph 'identity' and a ridge"
+        return None
+
+    def solve(self, problem: MarginProblem, options: SolveOptions) -> MarginSolution:
+        from metricprop._methods.convex.solvers.descent import descend  # numba loads on first use
+
+        return on_merged_rows(descend, problem, options, self.tol, self.max_iter)

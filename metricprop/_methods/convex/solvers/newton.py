@@ -1,0 +1,124 @@
+"""Damped Newton steps over the working set, for where sweeps crawl along nearly flat directions.
+
+A constraint at its kink curves the objective. One that is a slack s away counts as a spring of
+stiffness `damping / s^2`, as in affine scaling, so that a step seldom goes far past it. Sweeps
+then repair what a step has broken, and the step is kept if the objective has fallen.
+"""
+
+import numpy as np
+
+from metricprop._methods.convex.solvers.multigrid import Multigrid
+from metricprop._methods.convex.solvers.relaxation import ColoredSweeps
+from metricprop._methods.convex.solvers.working_set import WorkingSet
+from metricprop._methods.propagation.regularizers.quadratic import (
+    QuadraticRegularizer,
+    diagonal_curvature,
+    gradient,
+)
+from metricprop._runtime.arrays import Floats, Ints, Mask
+from metricprop._runtime.jit import kernel
+
+_STIFFEST = 100.0  # against Q's diagonal: rigid enough, and far easier to solve than rigid
+_OF_BOUNDS = 1e-4  # of the damping: a weight that passes 0 is simply clipped
+_RECEDING = 1e-2  # of the damping, for a kink from which the last step led away
+_REPAIRS = 2  # sweeps after a step; more spare no steps
+_SHORTER, _MOST_TRIALS = 0.4, 7  # below 1/250 of a step, more damping does better
+_ENOUGH, _GOOD = 0.1, 0.75  # shares of the expected gain, as usual in trust regions
+_AFTER_GOOD, _AFTER_ENOUGH = 0.3, 0.6  # factors on the damping
+
+
+class NewtonSteps:
+    """Moves all rows at once."""
+
+    def __init__(self, working: WorkingSet, sweeps: ColoredSweeps) -> None:
+        cost = working.problem.coupling.regularizer
+        assert isinstance(cost, QuadraticRegularizer)
+        self._working, self._sweep, self._cost = working, sweeps.relax, cost
+        self._multigrid = Multigrid(2 * cost.matrix)
+        self._stiffest = _STIFFEST * float(diagonal_curvature(cost).mean())
+        # At the most damping, a constraint's spring holds as much as its share of the objective.
+        self._most = max(1.0, abs(working.objective())) / (len(working.numbers) + 1)
+        self._damping = self._most / 100
+        self._last_step = np.zeros(working.weights.shape), np.zeros(len(working.weights))
+        self._last_start = np.inf, working.primal.variables.copy()
+
+    def __call__(self) -> tuple[float, float, float]:
+        """Step, and return the objective before, the expected gain, and a sweep's movement."""
+        working, variables = self._working, self._working.primal.variables
+        movement, before = self._sweep(), working.objective()
+        if before > self._last_start[0]:  # the last step broke constraints that were not held then
+            variables[:] = self._last_start[1]
+            movement, before = self._sweep(), working.objective()
+        start, duals = variables.copy(), working.constraints.duals.copy()
+        step, shift, expected = self._direction()
+        self._last_start, self._last_step = (before, start), (step, shift)
+        for length in _SHORTER ** np.arange(_MOST_TRIALS):
+            working.weights[:] = np.maximum(working.weights + length * step, 0.0)
+            working.margins[:] += length * shift
+            moved = [self._sweep() for _ in range(_REPAIRS)][-1]
+            if (gain := before - working.objective()) > _ENOUGH * length * expected:
+                movement = moved
+                break
+            variables[:], working.constraints.duals[:] = start, duals
+        full = _AFTER_GOOD if gain > _GOOD * expected else _AFTER_ENOUGH
+        self._damping = min(
+            self._damping * (full if length == 1 else _SHORTER / length), self._most
+        )
+        return before, expected, movement
+
+    def _direction(self) -> tuple[Floats, Floats, float]:
+        """Return the steps of the weights and the margins, and the gain that they promise."""
+        working, cost, X = self._working, self._cost, self._working.problem.data.X
+        weights, held = working.weights, working.held
+        starts, near, far, _, weight, pieces, duals = working.constraints
+        pull = -gradient(cost, weights) - held.force(X, duals.sum(axis=1))
+        pull = np.where(weights > 0, pull, np.maximum(pull, 0.0))
+
+        lo, hi = (np.outer(weight, bound) for bound in pieces.T[:2])
+        curvature, knot = np.outer(1 / weight, pieces[:, 2]), pieces[:, 3]
+        values = working.problem.values(held, weights, working.margins)
+        slack = ((duals <= lo) | (duals >= hi)) * (values[:, None] - knot - curvature * duals)
+        trend = working.problem.values(held, *self._last_step) - held.offset
+        damping = self._damping * np.where(slack * trend[:, None] > 0, _RECEDING, 1.0)
+        blocks, centres = np.zeros((*X.shape, X.shape[1])), np.zeros(X.shape)
+        hessians(
+            np.array(X), starts, near, far, curvature + slack**2 / damping, self._stiffest,
+            working.primal.free, blocks, centres,
+        )  # fmt: skip
+        damping = self._damping * _OF_BOUNDS * np.where(self._last_step[0] > 0, _RECEDING, 1.0)
+        own = np.einsum("iff->if", blocks)
+        own += 2 * cost.ridge + 1 / (1 / self._stiffest + weights**2 / damping)
+        step = self._multigrid.solve(blocks, pull)
+        return step, -(centres * step).sum(axis=1), float((pull * step).sum() / 2)
+
+
+@kernel
+def hessians(
+    X: Floats, starts: Ints, near: Ints, far: Ints, compliance: Floats, stiffest: float, free: Mask,
+    blocks: Floats, centres: Floats,
+) -> None:  # fmt: skip
+    """Add `sum k (a - c)(a - c)'` over each owner's constraints, whose gradients are a.
+
+    A stiffness k is the sum over pieces of `1 / (compliance + |a|^2 / stiffest)`. A free margin
+    moves by `-c' step`, where c is the mean of the a by their k; other owners have c = 0.
+    """
+    width = X.shape[1]
+    a = np.empty(width)
+    for i in range(len(X)):
+        total = 0.0
+        for r in range(starts[i], starts[i + 1]):
+            square, k = 1e-100, 0.0
+            for f in range(width):
+                a[f] = (X[i, f] - X[near[r, 1], f]) ** 2 - (X[i, f] - X[far[r, 1], f]) ** 2
+                square += a[f] * a[f]
+            for p in range(compliance.shape[1]):
+                k += 1 / (compliance[r, p] + square / stiffest)
+            if free[i]:  # Welford's update
+                share = k / (total + k)
+                for f in range(width):
+                    a[f] -= centres[i, f]
+                    centres[i, f] += share * a[f]
+                k, total = share * total, total + k
+            for f in range(width):
+                for g in range(width):
+                    blocks[i, f, g] += k * a[f] * a[g]

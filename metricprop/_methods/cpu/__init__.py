@@ -1,0 +1,37 @@
+"""The built-in back end."""
+
+from typing import final
+
+from metricprop.interfaces import Backend, Capabilities, Floats, Index, Ints
+
+
+@final
+class CpuBackend(Backend):
+    """Runs exact searches on the CPU.
+
+    Bounding boxes rule out distant groups of points, float32 arithmetic with a proven error bound
+    rules out most of the rest, and float64 decides. Below, u holds the query's weights and v the
+    point's.
+
+    Formula:
+        squared distance = sum_f (u_f + v_jf) (q_f - x_jf)^2
+    """
+
+    capabilities = Capabilities(gives={"exact search"})
+
+    def index(
+        self, points: Floats, *, weights: Floats | None = None, groups: Ints | None = None
+    ) -> Index:
+        from metricprop._methods.cpu._index import TiledIndex  # numba loads on first use
+
+        return TiledIndex(points, weights, groups, self.n_jobs)
+
+    def cityblock(self, points: Floats, others: Floats) -> Floats:
+        from metricprop._methods.cpu._cityblock import cityblock
+
+        return cityblock(points, others, self.n_jobs)
+
+    def weighted_gaps(self, points: Floats, weights: Floats) -> Floats:
+        from metricprop._methods.cpu._cityblock import weighted_gaps
+
+        return weighted_gaps(points, weights)

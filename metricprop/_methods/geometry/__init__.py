@@ -1,0 +1,1 @@
+"""Coordinates, neighbours and fields of metrics."""

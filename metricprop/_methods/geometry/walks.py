@@ -1,0 +1,51 @@
+"""Random walks over nearest neighbours."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from metricprop._methods.geometry.ties import line_up
+from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop.interfaces import Backend
+
+_SHARPNESS = 4.0  # a row's last neighbour counts exp(-4), as in Calder et al. (2020)
+_MOST_STOPS = 80_000  # so that the time of the searches grows only as the rows do
+_MANY_ROWS, _DIRECTIONS = 5_000, 96  # on pixels and embeddings, 64 already give the same labels
+
+
+def steps_to(found: Ints, squares: Floats, count: int) -> Sparse:
+    """Return the weights of edges from queries to their nearest of `count` points."""
+    weights = np.exp(-_SHARPNESS * squares / np.maximum(squares[:, -1:], np.finfo(float).tiny))
+    starts = np.arange(0, found.size + 1, found.shape[1])
+    return sparse.csr_array((weights.ravel(), found.flatten(), starts), (len(found), count))
+
+
+def stops(points: Floats, k: int, y: Ints | None) -> Ints:
+    """Return the rows that a step can lead to, in the order in which they win ties.
+
+    Of very many, a draw is enough: the labels of the others reach those by their own steps.
+    """
+    return line_up(points, k, y)[:_MOST_STOPS]
+
+
+def plain_steps(points: Floats, k: int, y: Ints | None, backend: Backend) -> Sparse:
+    """Return the steps from each point to its `k` nearest stops, of which it may be one.
+
+    In a long and wide table, nearest means along the leading principal directions.
+    """
+    order = stops(points, k, y)
+    if len(points) > _MANY_ROWS and points.shape[1] > 2 * _DIRECTIONS:
+        sample = points[order[:: 1 + len(order) // _MANY_ROWS]]
+        points = points @ randomized_svd(sample, _DIRECTIONS, n_iter=2, random_state=0)[2].T
+    found, squares = backend.index(points[order]).nearest(points, k)
+    return steps_to(order[found], squares, len(points))
+
+
+def diffuse(E: Sparse, sources: Floats, n_steps: int, n_jobs: int | None = 1) -> Floats:
+    """Solve `(I - alpha E) F = sources`, `alpha = n / (n + 1)`, by Chebyshev's iteration.
+
+    It is linear in the sources, and needs only about the root of the walk's length in products.
+    """
+    from metricprop._methods.geometry.chebyshev import solve  # numba loads on first use
+
+    return solve(E, sources, n_steps / (n_steps + 1), round(4 * np.sqrt(n_steps)), n_jobs)

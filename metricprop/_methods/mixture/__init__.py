@@ -1,0 +1,1 @@
+"""ISMETS: its loss, problem, solver and field."""

@@ -1,0 +1,1 @@
+"""The default pilot, and the models of which it is made."""

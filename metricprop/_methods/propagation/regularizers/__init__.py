@@ -1,0 +1,1 @@
+"""The schemes' costs, each with its bound on the distance to a minimum."""

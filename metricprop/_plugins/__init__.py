@@ -1,0 +1,1 @@
+"""Finds, registers and scaffolds parts."""

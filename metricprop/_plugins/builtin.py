@@ -1,0 +1,129 @@
+"""The built-in parts and recipes, registered as any plugin's are."""
+
+from collections.abc import Iterator
+
+from metricprop.hookspecs import Entry, hookimpl
+
+METRICPROP_API = 1
+
+# Of a kind's parts, an earlier one is chosen or suggested before a later one.
+_PARTS = {
+    "loss": {
+        "pair": "_methods.convex.losses.pair:PairLoss",
+        "self-training": "_methods.convex.losses.self_training:SelfTrainingLoss",
+        "triplet": "_methods.convex.losses.triplet:TripletLoss",
+        "least-squares": "_methods.convex.losses.least_squares:LeastSquaresLoss",
+        "ismets": "_methods.mixture.loss:IsmetsLoss",
+        "none": "_methods.convex.losses.none:NoLoss",
+    },
+    "penalty": {
+        "hinge": "_methods.convex.penalties.piecewise:Hinge",
+        "squared-hinge": "_methods.convex.penalties.piecewise:SquaredHinge",
+        "huber-hinge": "_methods.convex.penalties.piecewise:HuberHinge",
+        "squared": "_methods.convex.penalties.piecewise:Squared",
+        "logistic": "_methods.convex.penalties.logistic:Logistic",
+    },
+    "graph": {
+        "knn": "_methods.propagation.graphs.knn:KnnGraph",
+        "guided": "_methods.propagation.graphs.guided:GuidedGraph",
+        "dense": "_methods.propagation.graphs.dense:DenseGraph",
+        "precomputed": "_methods.propagation.graphs.precomputed:PrecomputedGraph",
+        "identity": "_methods.propagation.graphs.identity:IdentityGraph",
+    },
+    "scheme": {
+        "pairwise": "_methods.propagation.schemes.laplacian:Pairwise",
+        "normalized": "_methods.propagation.schemes.laplacian:Normalized",
+        "iterated": "_methods.propagation.schemes.laplacian:Iterated",
+        "network-lasso": "_methods.propagation.schemes.network_lasso:NetworkLasso",
+    },
+    "solver": {
+        "auto": "_methods.convex.solvers.auto:AutoSolver",
+        "native": "_methods.convex.solvers.native:NativeSolver",
+        "primal-dual": "_methods.convex.solvers.primal_dual:PrimalDualSolver",
+        "variational": "_methods.mixture.solver:VariationalSolver",
+        "cvxpy": "_methods.convex.solvers.cvxpy:CvxpySolver",
+        "osqp": "_methods.convex.solvers.osqp:OsqpSolver",
+        "alternating": "_methods.convex.solvers.alternating:AlternatingSolver",
+    },
+    "predictor": {
+        "ensemble": "_methods.predictors.ensemble:EnsemblePredictor",
+        "kernel": "_methods.predictors.kernel:KernelPredictor",
+        "gaussian-process": "_methods.predictors.gaussian_process:GaussianProcess",
+        "knn": "_methods.predictors.knn:KnnPredictor",
+        "calibrated-vote": "_methods.predictors.calibrated:CalibratedVote",
+    },
+    "basis": {
+        "identity": "_methods.geometry.bases.identity:IdentityBasis",
+        "discriminant": "_methods.geometry.bases.discriminant:DiscriminantBasis",
+        "relevance": "_methods.geometry.bases.relevance:RelevanceBasis",
+        "pca": "_methods.geometry.bases.pca:PcaBasis",
+    },
+    "backend": {"cpu": "_methods.cpu:CpuBackend"},
+    "field": {"diagonal": "fields:DiagonalField", "mixture": "fields:MixtureField"},
+}
+
+_PAPER: dict[str, object] = {
+    "preprocess": "minmax",
+    "basis": "identity",
+    "predictor": "knn",
+    "predictor__n_neighbors": 5,
+    "predictor__weights": "uniform",
+    "predictor__direction": "query",
+}
+_PAPER_GRAPH = {"graph": "knn", "graph__n_neighbors": 10, "graph__bandwidth": "mean"}
+_ISD = {
+    **_PAPER,
+    **_PAPER_GRAPH,
+    "graph__ridge": 0.0,
+    "loss": "pair",
+    "loss__lam": 1000.0,
+    "loss__margin": 0.0,
+    "loss__n_same": 5,
+}
+_FROME: dict[str, object] = {
+    "preprocess": "minmax",
+    "basis": "identity",
+    "graph": "identity",
+    "loss": "triplet",
+    "predictor": "calibrated-vote",
+}
+
+_RECIPES: dict[str, tuple[str, dict[str, object]]] = {
+    "default": ("The most accurate assembly that we know; a release may improve it.", {}),
+    "isd-l1": ("Instance-specific distances with the hinge (Zhan et al., 2009).", _ISD),
+    "isd-l2": (
+        "Instance-specific distances with the squared hinge and free margins.",
+        {**_ISD, "loss__penalty": "squared-hinge", "loss__free_margin": True},
+    ),
+    "fsm": ("A metric for each labelled row, from triplets (Frome et al., 2006).", _FROME),
+    "fssm": (
+        "Globally consistent metrics from triplets (Frome et al., 2007).",
+        {**_FROME, "loss__consistent": True},
+    ),
+    "ismets": (
+        "A Bayesian mixture of full metrics (Ye et al., 2016).",
+        {**_PAPER, **_PAPER_GRAPH, "loss": "ismets"},
+    ),
+    "euclidean": (
+        "Plain Euclidean 5-NN, as a baseline.",
+        {**_PAPER, "loss": "none", "graph": "identity", "graph__prior": 1.0},
+    ),
+}
+
+AUTO = {
+    "loss": "self-training",
+    "graph": "guided",
+    "predictor": "ensemble",
+    "basis": "relevance",
+    "backend": "cpu",
+}
+"""The default method's part for each slot that is left at "auto"."""
+
+
+@hookimpl
+def metricprop_parts() -> Iterator[Entry]:
+    for kind, targets in _PARTS.items():
+        for name, target in targets.items():
+            yield Entry(kind=kind, name=name, target=f"metricprop.{target}")
+    for name, (summary, parameters) in _RECIPES.items():
+        yield Entry(kind="recipe", name=name, target=parameters, summary=summary)

@@ -1,0 +1,1 @@
+"""What all the rest stands on: errors, checks, limits, threads, compiled kernels and progress."""

@@ -1,0 +1,115 @@
+"""Decides which rows are labelled, and numbers the classes."""
+
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils.validation import column_or_1d
+
+from metricprop._runtime.arrays import Ints, Mask
+from metricprop._runtime.errors import DataWarning, InputError
+
+_MINUS_ONE = ("-1", "-1.0")
+_GAPS_AS_TEXT = ("nan", "None", "<NA>", "?")
+
+
+def encode_labels(y: Any, count: int, unlabeled: Any) -> tuple[NDArray[Any], Ints]:
+    """Return the sorted classes, and each row's position among them or -1."""
+    if y is None:
+        return np.empty(0), np.full(count, -1)
+    labels = as_labels(y, count)
+    known = labeled_mask(labels, unlabeled)
+    given = labels[known]
+    if given.dtype == object and pd.api.types.infer_dtype(given) in ("integer", "boolean"):
+        given = np.array(given.tolist())
+    if pd.api.types.infer_dtype(given) in ("floating", "mixed-integer-float"):
+        given = given.astype(np.float64) if given.dtype == object else given
+        if not np.isfinite(given).all():
+            raise InputError("y contains infinity. Use None or NaN for an unlabelled row.")
+        if (given != np.round(given)).any():
+            raise InputError(
+                "Unknown label type: y is continuous, and classes are needed. Use "
+                "MetricPropagationRegressor, cut it into ranges, "
+                "or convert it to strings if its values are classes."
+            )
+    try:
+        classes, codes = np.unique(given, return_inverse=True)
+    except TypeError:
+        kinds = sorted({type(label).__name__ for label in given})
+        raise InputError(
+            f"y mixes labels of the types {' and '.join(kinds)}. Convert them to one type."
+        ) from None
+    if isinstance(unlabeled, str) and unlabeled == "auto":
+        for text in (name for name in classes.tolist() if name in _GAPS_AS_TEXT):
+            message = f"The text {text!r} was read as a class. Pass unlabeled={text!r} if it marks "
+            warnings.warn(message + "unlabelled rows, or unlabeled=None if not.", DataWarning, 3)
+    encoded = np.full(count, -1)
+    encoded[known] = codes
+    return classes, encoded
+
+
+def as_labels(y: Any, count: int) -> NDArray[Any]:
+    """Return y as a vector, without letting NumPy turn its gaps or numbers into text."""
+    if isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
+        y = y.astype(object)
+    if isinstance(y, str):
+        raise InputError(
+            f"y must be the labels, not a name. Pass frame[{y!r}], and drop it from X."
+        )
+    labels = np.asarray(y)
+    if labels.dtype.kind in "US" and isinstance(y, list | tuple):
+        exact = np.array(y, dtype=object)
+        labels = labels if pd.api.types.infer_dtype(exact.ravel(), False) == "string" else exact
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        column_or_1d(np.zeros(labels.shape), warn=True)
+        labels = labels.ravel()
+    if labels.shape != (count,):
+        raise InputError(
+            f"y should be a 1d array of {count} labels, one for each row of X, but has shape "
+            f"{labels.shape}. Give None for the unlabelled rows."
+        )
+    return labels
+
+
+def labeled_mask(labels: NDArray[Any], unlabeled: Any) -> Mask:
+    """Say which rows have a label. `unlabeled` is a marker, None for no marker, or "auto"."""
+    if not pd.api.types.is_scalar(unlabeled):
+        raise InputError(f"unlabeled must be one label, None or 'auto', not {unlabeled!r}.")
+    known = ~np.asarray(pd.isna(labels))
+    if labels.dtype.kind in "OUST":
+        known &= [not (isinstance(label, str | bytes) and not label.strip()) for label in labels]
+    # NumPy turns the -1 of ["oak", -1] into text, so a marker also stands for its text.
+    markers = [] if pd.isna(unlabeled) else [unlabeled, str(unlabeled)]
+    if isinstance(unlabeled, str) and unlabeled == "auto":
+        markers = _automatic_markers(labels[known], gaps=not known.all())
+    for marker in markers:
+        known[known] = labels[known].astype(object) != marker
+    return known
+
+
+def _automatic_markers(given: NDArray[Any], *, gaps: bool) -> list[Any]:
+    values = pd.unique(given).tolist() if given.dtype.kind in "OUTif" else []
+    markers = [value for value in values if value == -1 or value in _MINUS_ONE]
+    others = [value for value in values if value not in markers]
+    if not markers:
+        return []
+    remedy = f"Pass unlabeled={markers[0]!r} or unlabeled=None to settle it."
+    numbers = pd.to_numeric(pd.Series(others, dtype=object), errors="coerce")
+    if numbers.isna().any():
+        if gaps or len(others) < 2:
+            raise InputError(f"y has -1 beside text labels: a class, or unlabelled rows? {remedy}")
+        if isinstance(markers[0], str):
+            warnings.warn(f"The label '-1' was read as unlabelled. {remedy}", DataWarning, 5)
+        return markers
+    if len(others) < 2 or (numbers < 0).any():
+        return []
+    sizes = pd.Series(given).value_counts()
+    if gaps or not isinstance(markers[0], Real):
+        warnings.warn(f"The label -1 was read as a class. {remedy}", DataWarning, 5)
+        return []
+    if set(others) == {0, 1} and sizes.max() <= 2 * sizes.min():
+        warnings.warn(f"The label -1 was read as unlabelled. {remedy}", DataWarning, 5)
+    return markers

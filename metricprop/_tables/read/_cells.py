@@ -1,0 +1,87 @@
+"""A column's cells as their file stores them, and the text that they show."""
+
+import datetime
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from metricprop._runtime.arrays import Ints
+from metricprop._tables.read._text import tidy
+
+Cells: TypeAlias = "pa.ChunkedArray | NDArray[np.object_]"
+"""Arrow's values or, where each cell has a type of its own as in a sheet, Python's."""
+Column: TypeAlias = "pd.Series[Any]"
+
+_POINT_ZERO = re.compile(r"(-?\d+)\.0+")
+
+
+class Uncomputed(str):
+    """The empty text of a formula whose value was not stored."""
+
+
+class Outdated(Uncomputed):
+    """That of one whose value was removed, since a cell that it depends on was filled."""
+
+
+def is_text(cells: Cells) -> bool:
+    """Say whether a column is stored as strings."""
+    return not isinstance(cells, np.ndarray) and cells.type in (pa.string(), pa.large_string())
+
+
+def is_blank(cell: object) -> bool:
+    """Say whether a cell holds nothing but white space."""
+    return isinstance(cell, str) and not cell.strip()
+
+
+def as_array(cells: Cells) -> Any:
+    """Return a NumPy array, or pandas' where NumPy lacks the type. No whole number is rounded."""
+    if isinstance(cells, np.ndarray):
+        return cells
+    if is_text(cells) or pa.types.is_floating(cells.type):
+        return cells.to_numpy()
+    column = cells.to_pandas(integer_object_nulls=True, use_threads=False)
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
+def as_objects(cells: Cells) -> list[Any]:
+    """Return Python's values, with None for a null."""
+    if isinstance(cells, np.ndarray):
+        return list(cells)
+    if cells.type == pa.float32():  # it prints as it was typed only while it is one
+        cells = cells.cast(pa.string()).cast(pa.float64())
+    return list(cells.to_pylist())
+
+
+def text_of(cell: object) -> str:
+    """Return a cell's text, the same whichever format stored it."""
+    if cell is None or cell is pd.NA or cell is pd.NaT:
+        return ""
+    if isinstance(cell, float | np.floating):
+        return "" if np.isnan(cell) else str(cell).removesuffix(".0")
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat(" ").removesuffix(" 00:00:00")
+    # NumPy would abbreviate a long list.
+    return str(cell.tolist() if isinstance(cell, np.ndarray) else cell)
+
+
+def without_point_zero(text: str) -> str:
+    """Return a whole number's text as it is before a program has made it a float."""
+    return match[1] if (match := _POINT_ZERO.fullmatch(text)) else text
+
+
+def distinct_texts(cells: Cells) -> tuple[Ints, list[str]]:
+    """Return each cell's position among the column's tidied texts, and those."""
+    values = as_array(cells) if is_text(cells) else [*map(text_of, as_objects(cells))]
+    codes, texts = pd.factorize(np.asarray(values, object))
+    return codes, [*map(tidy, texts), ""]  # a null has the code -1
+
+
+def as_text(cells: Cells, is_gap: Callable[[str], bool]) -> Any:
+    """Return each cell's tidied text, or NA."""
+    codes, texts = distinct_texts(cells)
+    return pd.array([None if is_gap(t) else t for t in texts], dtype="string").take(codes)

@@ -1,0 +1,91 @@
+"""CSV and its kin. The `csv` module would drop stray quotes, and hide how a field was written."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+from metricprop._runtime import limits
+from metricprop._runtime.errors import InputError
+from metricprop._tables.read._layout import Row, tabulate
+from metricprop._tables.read._options import ReadOptions
+from metricprop._tables.read._table import Table, TextFile
+from metricprop._tables.read._text import Text
+
+# In a tie the comma loses, since it is also a decimal mark and common in text.
+_SEPARATORS = ("\t", ";", "|", ",")
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
+_SAMPLE_LINES = 100
+_FENCE = re.compile(r"```\w*\s*")
+_INSIDE = r'(?:[^"]++|"")*+'
+_OPEN, _QUOTED = re.compile(f' *"{_INSIDE}'), re.compile(f' *"({_INSIDE})" *')
+
+
+def read_delimited(text: Text, options: ReadOptions, expected: Collection[str]) -> Table:
+    """Return a text file's table. A row's number is that of the line on which it starts."""
+    sample = "".join(islice(text.lines(), _SAMPLE_LINES))
+    declared = re.match(r'"?sep=(.)"?[,;\t ]*[\r\n]', sample, re.IGNORECASE)
+    sep = options.sep or (declared[1] if declared else _find_separator(sample))
+    if len(sep := _NAMED.get(sep, sep)) != 1 or sep in '"\r\n':
+        raise InputError(f"`sep` must be one character, 'tab' or 'space', not {sep!r}.")
+    source = TextFile(sep, declared=bool(declared))
+    count = max(text.data.count(b"\n"), text.data.count(b"\r")) - 1
+    return tabulate(_rows(text, source, options.quotes), count, source, options, expected, text)
+
+
+def records(text: Text, sep: str, quotes: bool | None) -> Iterator[tuple[int, list[str], str]]:
+    """Yield each record's first line number, its fields as they are written, and its line end."""
+    mark, padding = re.escape(sep), " *" * (sep != " ")
+    quoted = rf'{_OPEN.pattern}(?:"{padding}(?={mark}|\Z)|\Z)|' * (quotes is not False)
+    split, width = re.compile(f"{mark}({quoted} *[^{mark}]*)").findall, 0
+    for number, line in (lines := enumerate(text.lines(), 1)):
+        own, body = [line], line.rstrip("\r\n")
+        fields = split(sep + body) if '"' in body or sep == " " else body.split(sep)
+        while quotes is not False and _OPEN.fullmatch(fields[-1]):
+            for _, line in lines:
+                own.append(line)
+                if '"' in line.replace('""', ""):
+                    break
+            else:
+                raise _stray_quote(number, "never closes")
+            fields = split(sep + (body := "".join(own).rstrip("\r\n")))
+        if len(own) > 1:
+            broken = any(re.search("[\r\n]", f) and not _QUOTED.fullmatch(f) for f in fields)
+            whole = sum(part.count(sep) == width - 1 for part in own)  # lines like the row before
+            if broken or (not quotes and 2 * whole > len(own) and whole * (width - 1) > 2):
+                cause = f"joins the rows up to {number + len(own) - 1} into one"
+                raise _stray_quote(number, cause, " If they are one, `quotes=True`." * (not broken))
+        limits.check_shape(1, width := len(fields) if body else width)
+        yield number, fields, line[len(line.rstrip("\r\n")) :]
+
+
+def unquoted(field: str) -> str:
+    """Return a field's text. Quotes that do not enclose all of it are part of it."""
+    return match[1].replace('""', '"') if (match := _QUOTED.fullmatch(field)) else field
+
+
+def _stray_quote(row: int, cause: str, more: str = "") -> InputError:
+    remedy = "Close it, or pass `quotes=False` if quotes are ordinary text."
+    return InputError(f"Row {row} opens a quote that {cause}. {remedy}{more}")
+
+
+def _rows(text: Text, source: TextFile, quotes: bool | None) -> Iterator[Row]:
+    for number, fields, _ in islice(records(text, source.sep, quotes), source.declared, None):
+        if len(fields) == 1 and (not fields[0].strip() or _FENCE.fullmatch(fields[0])):
+            fields = []
+        elif source.sep == " ":
+            fields = [field.lstrip(" ") for field in fields]
+        yield number, [unquoted(f) if '"' in f and quotes is not False else f for f in fields]
+
+
+def _find_separator(sample: str) -> str:
+    """Return the one that splits the most rows into its commonest number of fields."""
+    rows = re.split("[\r\n]", re.sub(rf'(?<![^\s,;|])"{_INSIDE}"(?![^\s,;|])', "", sample))
+
+    def regularity(sep: str) -> tuple[int, bool]:
+        widths = Counter(row.count(sep) for row in rows if sep in row)
+        # Rows that stop before an empty last cell are as regular as those that don't.
+        count = max((n + widths[width - 1] for width, n in widths.items()), default=0)
+        return count, count == 0 and sep == ","
+
+    return max(_SEPARATORS, key=regularity)

@@ -1,0 +1,81 @@
+"""What settles a file that could be read in two ways."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from metricprop._runtime.arrays import Floats
+from metricprop._runtime.errors import InputError
+from metricprop._tables.read._cells import text_of, without_point_zero
+from metricprop._tables.read._numbers import read_numbers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Habits:
+    """How the table of a fit was read, for what a later file leaves open.
+
+    Attributes:
+        decimal: The mark that the user named.
+        proven_decimal: The mark that the numbers proved.
+        missing: The spellings of a gap that the user named.
+        dates: For each column of dates, by its folded name, `day_first` and `last_year`.
+    """
+
+    decimal: str | None = None
+    proven_decimal: str | None = None
+    missing: Sequence[str] = ()
+    dates: Mapping[str, tuple[bool | None, int | None]] = field(default_factory=dict)
+
+    @classmethod
+    def restored(cls, saved: Any) -> Self:
+        """Return the habits from a model file, which holds them as a plain dictionary."""
+        with suppress(TypeError, ValueError, AttributeError):
+            habits = cls(**saved)
+            marks = {habits.decimal, habits.proven_decimal}
+            years = all(isinstance(year, int | None) for _, year in habits.dates.values())
+            texts = all(isinstance(text, str) for text in habits.missing)
+            if years and texts and marks <= {None, ".", ","}:
+                return habits
+        raise InputError("The model file is damaged where it says how to read a table. Fit again.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The parameters of `read_table`, and a model's habits."""
+
+    sep: str | None = None
+    quotes: bool | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    last_year: int | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    skip_rows: Sequence[int] = ()
+    missing: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    habits: Habits = field(default_factory=Habits)
+
+    @cached_property
+    def gaps(self) -> frozenset[str]:
+        """The texts that were named as gaps."""
+        return frozenset([*self.missing, *self.habits.missing])
+
+    @cached_property
+    def gap_numbers(self) -> Floats:
+        """Those that are numbers, which are gaps however they are written."""
+        mark = self.decimal or self.habits.decimal or "."
+        numbers, unit = read_numbers(sorted(self.gaps), mark)
+        return np.empty(0) if unit else numbers[~np.isnan(numbers)]
+
+    def names_as_gap(self, text: str) -> bool:
+        """Say whether a category's text was named as a gap."""
+        return text in self.gaps or without_point_zero(text) in self._gap_codes
+
+    @cached_property
+    def _gap_codes(self) -> frozenset[str]:
+        return frozenset(map(text_of, self.gap_numbers))

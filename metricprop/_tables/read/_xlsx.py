@@ -1,0 +1,146 @@
+"""Excel workbooks."""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
+from typing import IO, Any
+
+from lxml import etree
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import column_index_from_string, get_column_letter, range_boundaries
+from openpyxl.utils.escape import unescape
+
+from metricprop._runtime import limits
+from metricprop._runtime.errors import InputError, suggest
+from metricprop._tables.read._cells import Outdated, Uncomputed
+from metricprop._tables.read._layout import Row, tabulate
+from metricprop._tables.read._options import ReadOptions
+from metricprop._tables.read._table import Sheet, Table
+from metricprop._tables.read._text import fold, note
+
+_SAMPLE_ROWS = 50
+# openpyxl drops what marks text such as tile_x0100_ as no escape, so only these are taken for one.
+_ESCAPE = re.compile("_x(00[01][A-F]|005F)_")
+
+
+def read_xlsx(data: bytes, options: ReadOptions, expected: Collection[str]) -> Table:
+    """Return the table of the named sheet, or of the first that holds one."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            limits.check_file(sum(m.file_size for m in archive.infolist()), "Unpacked, the file")
+        with warnings.catch_warnings():
+            # openpyxl reports the styles and extensions that it skips; only values matter here.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            (reader := ExcelReader(io.BytesIO(data), read_only=True, data_only=True)).read()
+            with closing(reader.wb):
+                sheet = _choose(reader.wb.worksheets, options.sheet, expected)
+                parts = {s.name: link.target for s, link in reader.parser.find_sheets()}
+                _complete(rows := dict(_rows(sheet)), reader.archive.open(parts[sheet.title]))
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # A damaged workbook can fail anywhere in the zip or XML layers.
+        raise InputError(
+            f"The file is not an xlsx workbook, or is damaged ({type(error).__name__}). "
+            "Save it again as .xlsx or .csv."
+        ) from error
+    width = max(map(len, rows.values()), default=0)
+    limits.check_shape(len(rows), width)
+    numbers = range(1, max(rows, default=0) + 1)
+    padded = ((n, rows[n] + [""] * (width - len(rows[n])) if n in rows else [""]) for n in numbers)
+    source = Sheet(data, reader.parser.workbook_part_name, parts, sheet.title)
+    return tabulate(padded, len(rows), source, options, expected)
+
+
+def numbered(elements: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+    """Number a sheet's rows, or a row's cells, from 1. One without an address follows the last."""
+    number = 0
+    for element in elements:
+        letters = (address := element.get("r", str(number + 1))).rstrip("0123456789")
+        number = column_index_from_string(letters) if letters else int(address)
+        yield number, element
+
+
+def _choose(sheets: list[Any], name: str | None, expected: Collection[str]) -> Any:
+    if name is not None:
+        for sheet in sheets:
+            if fold(sheet.title) == fold(name):
+                return sheet
+        raise InputError(f"There is no sheet {name!r}. {suggest(name, [s.title for s in sheets])}")
+    wanted = {fold(name) for name in expected}
+    ranks = [_rank(sheet, wanted) for sheet in sheets]
+    chosen = sheets[ranks.index(max(ranks))]
+    if chosen is not sheets[0] or ranks.count(max(ranks)) > 1:
+        note(f"The sheet {chosen.title!r} was read. `sheet` names another.")
+    return chosen
+
+
+def _rank(sheet: Any, wanted: set[str]) -> tuple[bool, bool, bool]:
+    rows = [cells for _, cells in _rows(sheet, _SAMPLE_ROWS) if len(cells) > 1]
+    named = any(fold(cell) in wanted for cells in rows for cell in cells)
+    return len(rows) > 2, named, sheet.sheet_state == "visible"
+
+
+def _rows(sheet: Any, last: int | None = None) -> Iterator[Row]:
+    sheet.reset_dimensions()  # Many programs record a wrong size.
+    count = 0
+    source: Iterable[Any] = sheet.iter_rows(max_row=last, values_only=True)
+    for number, values in enumerate(source, 1):
+        if number > limits.SHEET_ROWS:
+            raise ValueError("more rows than a sheet can hold")
+        cells = ["" if v is None else _unescaped(v) if isinstance(v, str) else v for v in values]
+        while cells and cells[-1] == "":
+            cells.pop()
+        if cells:
+            count += 1
+            limits.check_shape(count, len(cells))
+            yield number, cells
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text)
+
+
+def _complete(rows: dict[int, list[Any]], xml: IO[bytes]) -> None:
+    """Add to the values what openpyxl does not tell: merged, hidden and uncomputed cells."""
+    hidden, uncomputed, merged = [], [], []
+
+    def put(row: int, column: int, cell: object) -> None:
+        cells = rows.setdefault(row, [])
+        cells += [""] * (column - len(cells))
+        cells[column - 1] = cell
+
+    parsing = etree.iterparse(xml, tag="{*}row", resolve_entities=False)
+    for number, row in numbered(element for _, element in parsing):
+        hidden += [number] * (row.get("hidden") in ("1", "true") and number in rows)
+        special = row.find(".//{*}f") is not None or row.find(".//{*}r") is not None
+        for column, cell in numbered(row.iterfind("{*}c") if special else ()):
+            stored = cell.findtext("{*}v")
+            if runs := cell.findall("{*}is/{*}r/{*}t"):  # each is escaped on its own
+                put(number, column, "".join(unescape(run.text or "") for run in runs))
+            elif cell.find("{*}f") is not None and not (
+                stored or (stored, cell.get("t")) == ("", "str")
+            ):
+                put(number, column, Outdated() if stored is None else Uncomputed())
+                uncomputed.append(f"{get_column_letter(column)}{number}")
+        row.clear()
+    for address in (element.get("ref") for element in parsing.root.iterfind("*/{*}mergeCell")):
+        column, top, _, bottom = range_boundaries(address)
+        if (value := rows.get(top, [])[column - 1 : column]) not in ([], [""]):
+            for number in filter(rows.__contains__, range(top + 1, bottom + 1)):
+                put(number, column, value[0])
+                merged.append(address)
+    if merged:
+        note(f"Merged cells, such as {merged[0]}, count for each of their rows.")
+    if hidden:
+        note(
+            f"Hidden rows were read like the others: {len(hidden):,}, first row {hidden[0]}. "
+            "`skip_rows` leaves one out."
+        )
+    if uncomputed:
+        note(
+            f"Formulas with no stored value were read as empty: {len(uncomputed):,}, first "
+            f"{uncomputed[0]}. Open the workbook in a spreadsheet program, and save it again."
+        )

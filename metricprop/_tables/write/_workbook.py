@@ -1,0 +1,172 @@
+"""Changes some cells of a workbook, and leaves all else as it is.
+
+openpyxl would save the workbook without its charts and its formulas' values, so the sheet's XML is
+edited in place.
+"""
+
+import io
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+from lxml import etree
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
+from openpyxl.utils import absolute_coordinate, get_column_letter, range_boundaries
+
+from metricprop._runtime.errors import InputError
+from metricprop._tables.read import Cells, Sheet, Table, numbered, text_of
+from metricprop._tables.write._changes import edits, places
+from metricprop._tables.write._formulas import Address, forget_stale_values, unshare
+from metricprop._tables.write._xlsx import runs, storable
+
+_LARGEST_SHEET = 200 * 2**20  # its tree takes about ten times as much
+_PLAIN_WORKBOOK = b"spreadsheetml.sheet.main+xml"  # neither a template, nor with macros
+_SPACE = {"{http://www.w3.org/XML/1998/namespace}space": "preserve"}
+
+
+def can_edit(table: Table) -> bool:
+    """Say whether a table's own workbook can take new columns and be saved as .xlsx."""
+    if not isinstance(source := table.source, Sheet) or not table.header_row:
+        return False
+    with zipfile.ZipFile(io.BytesIO(source.workbook)) as archive:
+        small = archive.getinfo(source.parts[source.title]).file_size <= _LARGEST_SHEET
+        return small and _PLAIN_WORKBOOK in archive.read("[Content_Types].xml")
+
+
+def edited_workbook(table: Table, columns: Mapping[str, Cells]) -> bytes:
+    """Return the workbook with each column in the place of its namesake, or after the last."""
+    assert isinstance(table.source, Sheet)
+    workbook, main, parts, title = table.source
+    with zipfile.ZipFile(io.BytesIO(workbook)) as old:
+        content = {name: old.read(name) for name in old.namelist()}
+        links = {own: get_rels_path(part) for own, part in parts.items()}
+        listed = {
+            link.target: own for own in parts if links[own] in content
+            for link in get_dependents(old, links[own]) if link.Type.endswith("/table")
+        }  # fmt: skip
+    edited = {main, parts[title], *(part for part, own in listed.items() if own == title)}
+    edited |= {name for name in content if b"calcChain.xml" in content[name]}
+    computing = {part for part in parts.values() if b"f>" in content.get(part, b"")}
+    parser = etree.XMLParser(resolve_entities=False)
+    trees = {n: etree.fromstring(content[n], parser) for n in {*edited, *computing, *listed}}
+    tables = {trees[part]: own for part, own in listed.items()}
+    cells = _edit_sheet(trees[parts[title]], table, columns)
+    added = {p + 1: name for name, p in places(table, columns).items() if name not in table.cells}
+    for root in [trees[parts[title]], *(root for root, own in tables.items() if own == title)]:
+        _widen(root, table.header_row, added)
+    _name_filter(trees[main], trees[parts[title]], [*parts].index(title))
+    sheets = {own: trees[part] for own, part in parts.items() if part in trees}
+    edited.update(map(parts.__getitem__, forget_stale_values(trees[main], sheets, tables, cells)))
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as new:
+        for name, xml in content.items():
+            if name in edited:
+                xml = etree.tostring(_recalculated(trees[name]), encoding="UTF-8", standalone=True)
+            if not name.endswith("calcChain.xml"):
+                new.writestr(name, xml)
+    return buffer.getvalue()
+
+
+def _recalculated(root: Any) -> Any:
+    """Have formulas computed anew on opening, without the old order, which may name a lost one."""
+    root[:] = [e for e in root if not any(v.endswith("calcChain.xml") for v in e.values())]
+    for settings in root.iterfind("{*}calcPr"):
+        settings.set("fullCalcOnLoad", "1")
+    return root
+
+
+def _widen(root: Any, header_row: int, added: dict[int, str]) -> None:
+    """Extend a sheet's filter, or a table, to the added columns, so that they sort with it."""
+    listing = root.find("{*}tableColumns")
+    for element in root.iter("{*}table", "{*}autoFilter", "{*}sortState") if added else ():
+        left, top, right, bottom = range_boundaries(element.get("ref", "A1:A1"))
+        if not (top or 1) - 1 <= header_row <= (bottom or header_row):
+            continue
+        if element is root:
+            if (top, right + 1) != (header_row, min(added)) or root.get("tableType"):
+                raise InputError(
+                    f"The sheet's table {root.get('displayName')!r} cannot grow to hold the added "
+                    "columns. Convert it to a range, or write another format."
+                )
+            for name in added.values():
+                number = max(int(column.get("id")) for column in listing) + 1
+                _child(listing, "tableColumn", {"id": str(number), "name": name})
+            listing.set("count", str(len(listing)))
+        last = get_column_letter(max(right or 0, *added))
+        element.set("ref", f"{get_column_letter(left or 1)}{top or ''}:{last}{bottom or ''}")
+
+
+def _name_filter(book: Any, sheet: Any, position: int) -> None:
+    """Update the hidden name by which some programs find a sheet's filter."""
+    names = f"*/{{*}}definedName[@name='_xlnm._FilterDatabase'][@localSheetId='{position}']"
+    for name, own in zip(book.iterfind(names), sheet.iterfind("{*}autoFilter"), strict=False):
+        name.text = f"{name.text.rpartition('!')[0]}!{absolute_coordinate(own.get('ref'))}"
+
+
+def _edit_sheet(root: Any, table: Table, columns: Mapping[str, Cells]) -> list[Address]:
+    """Write the cells that differ, and return where they are."""
+    assert isinstance(table.source, Sheet)
+    rows = dict(numbered(root.iterfind("{*}sheetData/{*}row")))
+    new = {row: {p + 1: v for p, v in values.items()} for row, values in edits(table, columns)}
+    at = {name: place + 1 for name, place in places(table, columns).items()}
+    dated = _dated_cells(rows, table, {name: at[name] for name in at if name in table.cells})
+    unshare(root, at.values())
+    for element in root.xpath("*/*[local-name()='mergeCell']|*/*/*/*[@t='array']"):
+        left, top, right, bottom = range_boundaries(element.get("ref"))
+        inside = [left <= c <= right for row in range(top, bottom + 1) for c in new.get(row, ())]
+        if any(inside) and element.get("t") and (left, top) != (right, bottom):
+            raise InputError(f"One formula gives all of {element.get('ref')}. Paste its values.")
+        if any(inside) and not element.get("t"):
+            (listing := element.getparent()).remove(element)
+            listing.attrib.pop("count", None)
+            if not len(listing):
+                root.remove(listing)
+    for row, values in new.items():
+        _edit_row(rows[row], row, values, dated)
+    for dimension in root.iterfind("{*}dimension"):
+        last = max([range_boundaries(dimension.get("ref"))[2], table.places[-1] + 1, *at.values()])
+        dimension.set("ref", f"A1:{get_column_letter(last)}{max(rows)}")
+    return [(table.source.title, column, row) for row in new for column in new[row]]
+
+
+def _dated_cells(rows: dict[int, Any], table: Table, places: dict[str, int]) -> dict[Any, Any]:
+    """Return a cell for each date or time in some columns: only its format makes it one."""
+    found = {}
+    for name, place in places.items():
+        for row, value in zip(table.rows, table.cells[name], strict=True):
+            if not isinstance(value, str | int | float) and value not in found:
+                found[value] = dict(numbered(rows[row].iterfind("{*}c")))[place]
+    return found
+
+
+def _edit_row(row: Any, number: int, values: dict[int, Any], dated: dict[Any, Any]) -> None:
+    cells = dict(numbered(row.iterfind("{*}c")))
+    for column, value in values.items():
+        if column not in cells:
+            cells[column] = _child(row, "c")
+        _set(cells[column], storable(value), dated.get(value))
+    for column, cell in cells.items():
+        cell.set("r", f"{get_column_letter(column)}{number}")
+    row[:] = [*(cells[column] for column in sorted(cells)), *row.iterfind("{*}extLst")]
+    row.attrib.pop("spans", None)
+
+
+def _set(cell: Any, value: Any, example: Any) -> None:
+    style = (cell if example is None else example).get("s")
+    cell.clear()
+    if style is not None:
+        cell.set("s", style)
+    if example is not None:
+        cell.set("t", example.get("t", "n"))
+        _child(cell, "v").text = example.findtext("{*}v")
+    elif isinstance(value, int | float):
+        cell.set("t", "b" if isinstance(value, bool) else "n")
+        _child(cell, "v").text = repr(value + 0)
+    elif value is not None:
+        cell.set("t", "inlineStr")
+        whole, pieces = _child(cell, "is"), runs(text := text_of(value))
+        for piece in pieces:
+            _child(whole if piece == text else _child(whole, "r"), "t", _SPACE).text = piece
+
+
+def _child(parent: Any, name: str, attributes: dict[str, str] | None = None) -> Any:
+    return etree.SubElement(parent, etree.QName(etree.QName(parent).namespace, name), attributes)

@@ -1,0 +1,6 @@
+"""The built-in fields of metrics."""
+
+from metricprop._methods.geometry.diagonal_field import DiagonalField
+from metricprop._methods.mixture.field import MixtureField
+
+__all__ = ["DiagonalField", "MixtureField"]

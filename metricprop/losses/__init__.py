@@ -1,1 +1,0 @@
-"""The built-in losses. They are reached by name, through `metricprop.create`."""

@@ -1,0 +1,20 @@
+"""The built-in forms of problem, for authors of losses, schemes and solvers."""
+
+from metricprop._methods.convex.margin.objective import MarginSolution
+from metricprop._methods.convex.margin.problem import MarginProblem
+from metricprop._methods.convex.margin.program import QuadraticProgram
+from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.mixture.problem import MixtureProblem, MixtureSolution
+from metricprop._methods.propagation.regularizers.proximal import ProximalScheme
+from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
+
+__all__ = [
+    "MarginProblem",
+    "MarginSolution",
+    "MixtureProblem",
+    "MixtureSolution",
+    "ProximalScheme",
+    "QuadraticProgram",
+    "QuadraticRegularizer",
+    "Rows",
+]

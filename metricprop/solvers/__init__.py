@@ -1,1 +1,0 @@
-"""The built-in solvers. They are reached by name, through `metricprop.create`."""
