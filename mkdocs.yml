@@ -42,6 +42,7 @@ nav:
       - plugins/graph.md
       - plugins/solver.md
       - plugins/predictor.md
+      - plugins/pilot.md
       - plugins/backend.md
       - plugins/testing.md
   - Methods:

@@ -13,6 +13,7 @@ import metricprop as mp
 from metricprop._plugins.builtin import metricprop_parts
 
 SLOTS = {
+    "pilot": "pilot",
     "basis": "basis",
     "graph": "graph",
     "scheme": "graph__scheme",

@@ -23,7 +23,7 @@ def _list(context: typer.Context) -> None:
         return
     table = [("KIND", "NAME", "PACKAGE", "VERSION", "SUMMARY")]
     faults = [f"{p.package} {p.version}: {p.error}" for p in registry.plugins() if p.error]
-    for kind in KINDS:
+    for kind in (kind for kind in KINDS if kind != "record"):  # nobody chooses those
         for entry, plugin in sorted(registry.claims(kind), key=lambda claim: claim[0].name):
             try:
                 target = registry.lookup(kind, entry.name)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from metricprop._engine._records import Assembly
-from metricprop._engine._settings import equal
+from metricprop._engine._settings import equal, settings
 from metricprop._plugins import registry
 from metricprop._plugins.registry import describe
 from metricprop._runtime.errors import DataWarning, IncompatibleError, MetricPropError
@@ -125,6 +125,10 @@ def _ignored(assembly: Assembly, data: Data, n_refinements: int) -> Iterator[str
         part = getattr(assembly, slot)
         if getattr(data, name) is not None and name not in part.capabilities.uses:
             yield f"The {describe(part)} ignores the {name}."
+
+    pilot, usual = assembly.pilot, settings(registry.create("pilot", "auto"))
+    if not (assembly.guided or pilot is assembly.predictor or equal(settings(pilot), usual)):
+        yield f"No part asks the {describe(pilot)} for its guess, so it is ignored."
 
     uses, predictor = loss.capabilities.uses, assembly.predictor
     if "weights" not in uses and not (data.pair_weight is None and data.triplet_weight is None):

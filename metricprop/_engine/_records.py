@@ -1,12 +1,9 @@
 """What the engine takes and returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, Literal, Self
 
-from numpy.typing import NDArray
-
-from metricprop._plugins.registry import create
 from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop.interfaces import (
     Backend,
@@ -18,6 +15,7 @@ from metricprop.interfaces import (
     Guess,
     Loss,
     MetricField,
+    Pilot,
     Predictor,
     Problem,
     Projection,
@@ -32,41 +30,38 @@ from metricprop.interfaces import (
 class Assembly:
     """The parts of a method, in the order in which a fit uses them."""
 
+    pilot: Pilot | Predictor
     basis: Basis
     graph: Graph
     loss: Loss
     solver: Solver
     predictor: Predictor
 
-    def teacher(self, data: Data) -> Predictor | None:
-        """The predictor to ask for a guess, if any part uses one: this one, or else the default."""
-        if not any("guess" in part.capabilities.uses for part in vars(self).values()):
-            return None
-        own = "guess" in (self.predictor.capabilities.gives or ())
-        default = "auto" if data.targets is None else "gaussian-process"
-        return self.predictor if own else create("predictor", default)
+    @property
+    def guided(self) -> bool:
+        """Whether any part asks for the pilot's guess."""
+        return any("guess" in part.capabilities.uses for part in vars(self).values())
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False)
 class Checkpoint:
     """What a fit started from and made on the way, which only a warm start reads.
 
     Attributes:
         data: The rows that were seen, as features.
-        solved: Those for which the problem was posed, or None for all.
-        points: Their coordinates.
         settings: The parts' classes and parameters at the time, by slot.
         basis_y: The labels from which the guess and the basis were made, perhaps in an earlier fit.
+        posed: The rows for which the problem was posed, as points.
         coupling: The graph before any refinement.
     """
 
     data: Data
-    solved: Ints | None
-    points: Floats
     settings: dict[str, dict[str, object]]
     basis_y: Ints
-    guess: Guess | None
-    coupling: Coupling
+    guess: Guess | None = None
+    projection: Projection = field(init=False)
+    posed: Data = field(init=False)
+    coupling: Coupling = field(init=False)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -89,7 +84,7 @@ class FitResult:
     certificate: Certificate
     field: MetricField
     predictor: Predictor
-    state: dict[str, NDArray[Any]]
+    state: Any
     seen: Ints | None = None
     sample: MetricField | None = None
     scores: Floats | None = None
@@ -101,7 +96,7 @@ class FitResult:
         points = self.projection(features)
         source = self.field if self.sample is None else self.sample
         extend = partial(source.extend, points, self.backend, affinity=affinity)
-        return Queries(points=points, field=cache(extend), backend=self.backend)
+        return Queries(points=points, features=features, field=cache(extend), backend=self.backend)
 
     def predict(self, queries: Queries) -> Floats:
         """Return the predictor's scores."""

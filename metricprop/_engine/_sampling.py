@@ -6,11 +6,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from metricprop._engine._records import Assembly, FitResult
+from metricprop._engine._warm_start import WarmFit
 from metricprop._runtime.blocks import batches
 from metricprop._runtime.errors import IncompatibleError
 from metricprop._runtime.limits import IN_PARTS, check_memory
 from metricprop._runtime.progress import counted, update
-from metricprop.interfaces import Data, Ints, Projection, unit_length
+from metricprop.interfaces import Data, Ints, MetricField, Projection, unit_length
 
 # The solver's time grows with the square of its rows and with their width, and more rows than
 # these make the metrics no better.
@@ -34,6 +35,31 @@ class Sample(NamedTuple):
     solved: Ints | None = None
 
 
+class SampledFit(WarmFit):
+    """Runs the steps on a sample of a large table, and then answers the other rows."""
+
+    def run(self, data: Data) -> FitResult:
+        seen, self._solved = sample = draw(data, self.assembly, self.options.subsample)
+        _check_size(data, sample, guessing=self.assembly.guided)
+        result = super().run(take(data, seen))
+        return result if seen is None else _with_other_rows(result, data, seen)
+
+    def project(self, data: Data) -> Projection:
+        """Shrink the basis until the sample's neighbours are as near as the table's."""
+        projection = super().project(data)
+        if self._solved is None:
+            return projection
+        points = projection(data.X)
+        factor = unit_length(points, data.backend) / unit_length(points[self._solved], data.backend)
+        return Projection(matrix=projection.matrix * factor, offset=projection.offset * factor)
+
+    def rows_to_solve(self, data: Data) -> Data:
+        return take(data, self._solved)
+
+    def for_all_rows(self, learned: MetricField, data: Data) -> MetricField:
+        return learned if self._solved is None else learned.extend(data.X, data.backend)
+
+
 def draw(data: Data, assembly: Assembly, size: int | Literal["auto"] | None) -> Sample:
     """Draw the rows for a model's `subsample`."""
     (count, width), by_row = data.X.shape, _given_by_row(data, assembly)
@@ -54,7 +80,7 @@ def draw(data: Data, assembly: Assembly, size: int | Literal["auto"] | None) -> 
     return Sample(None if seen.all() else np.flatnonzero(seen), solved)
 
 
-def check_size(data: Data, sample: Sample, *, guessing: bool) -> None:
+def _check_size(data: Data, sample: Sample, *, guessing: bool) -> None:
     """Refuse a fit whose largest arrays alone exceed the machine's memory."""
     (count, width), n_classes = data.X.shape, int(data.y.max()) + 1
     n_seen, n_solved = (count if rows is None else len(rows) for rows in sample)
@@ -75,19 +101,12 @@ def take(data: Data, rows: Ints | None) -> Data:
 
     by_row = "probabilities", "sensitivities", "values"
     guess = data.guess and replace(data.guess, **cut(data.guess, *by_row))
-    return replace(data, guess=guess, **cut(data, "X", "y", "targets", "sample_weight"))
+    own = cut(data, "X", "y", "targets", "sample_weight")
+    features = own["X"] if data.features is data.X else data.features[rows]
+    return replace(data, guess=guess, features=features, **own)
 
 
-def as_dense(projection: Projection, data: Data, rows: Ints | None) -> Projection:
-    """Shrink a basis until a sample's neighbours are as near as the table's, as losses expect."""
-    if rows is None:
-        return projection
-    points = projection(data.X)
-    factor = unit_length(points, data.backend) / unit_length(points[rows], data.backend)
-    return Projection(matrix=projection.matrix * factor, offset=projection.offset * factor)
-
-
-def with_other_rows(result: FitResult, table: Data, seen: Ints) -> FitResult:
+def _with_other_rows(result: FitResult, table: Data, seen: Ints) -> FitResult:
     """Give the rest of a table its metrics and scores."""
     assert result.sample is not None
     update("the metrics of the rows outside the sample")
@@ -98,7 +117,8 @@ def with_other_rows(result: FitResult, table: Data, seen: Ints) -> FitResult:
         scores[known], others = result.scores, np.flatnonzero(~known)
         parts = batches(len(others), field.points.shape[1] + scores.shape[1])
         for batch in counted(parts, "block"):
-            queries = field.take(unlabeled[others[batch]]).as_queries(table.backend)
+            rows = unlabeled[others[batch]]
+            queries = field.take(rows).as_queries(table.backend, table.X[rows])
             scores[others[batch]] = result.predict(queries)
     return replace(result, y=table.y, field=field, scores=scores, seen=seen)
 

@@ -1,102 +1,83 @@
-"""Decides what of an earlier fit still holds."""
+"""Reuses each step of an earlier fit whose settings and inputs have not changed."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from metricprop._engine._records import Assembly, Checkpoint, FitResult
-from metricprop._engine._sampling import take
+from metricprop._engine._fit import Fit
+from metricprop._engine._records import Checkpoint, FitResult
 from metricprop._engine._settings import equal, settings
-from metricprop.interfaces import (
-    Coupling,
-    Data,
-    Floats,
-    Guess,
-    Ints,
-    Problem,
-    Projection,
-    Solution,
-    Status,
-)
+from metricprop.interfaces import Coupling, Data, Guess, Ints, Problem, Projection, Solution, Status
 
 # A new basis moves every point, so that no neighbour holds. A fifth more labels would lower its
 # sampling error by under a tenth.
 _MOST_NEW_LABELS = 0.2
+_INPUTS = "X", "targets", "affinity", "pairs", "triplets", "sample_weight", "seed"
 
 
-class WarmStart:
-    """Answers each step of a fit with the earlier fit's result, or with None if it is stale."""
+class WarmFit(Fit):
+    """Leaves a checkpoint of its steps, and takes from the previous fit's what still holds."""
 
-    def __init__(
-        self, previous: FitResult | None, data: Data, solved: Ints | None, assembly: Assembly
-    ) -> None:
-        self._data, self._solved, self._graph = data, solved, assembly.graph
-        teacher = assembly.teacher(data)
-        self._settings = {
-            slot: settings(part) if part else {}
-            for slot, part in (
-                ("guess", teacher),
-                ("basis", assembly.basis),
-                ("graph", self._graph),
-            )
-        }
-        checkpoint = previous and previous.checkpoint
-        # The basis has its scale from the size of the sample.
-        alike = checkpoint and len(checkpoint.points) == len(data.y if solved is None else solved)
-        self._previous = (
-            previous if checkpoint and alike and equal(checkpoint.data.X, data.X) else None
+    def run(self, data: Data) -> FitResult:
+        slots = {slot: getattr(self.assembly, slot) for slot in ("pilot", "basis", "graph")}
+        self._now = Checkpoint(
+            data=data, basis_y=data.y, settings={s: settings(part) for s, part in slots.items()}
         )
-        self.guess: Guess | None = None
-        self.projection: Projection | None = None
-        self._basis_y = data.y
-        same = self._if_unchanged("guess")
-        if same and _few_more(same[1].basis_y, data.y):
-            kept = self._if_unchanged("basis")
-            self.projection = kept[0].projection if kept else None
-            if kept or equal(same[1].basis_y, data.y):
-                self.guess, self._basis_y = same[1].guess, same[1].basis_y
+        self._now.settings["pilot"]["is asked"] = self.assembly.guided
+        return replace(super().run(data), checkpoint=self._now)
 
-    def coupling(self, data: Data) -> Coupling | None:
-        """Return the graph, if neither the points nor anything else that it reads has changed."""
-        if not (same := self._if_unchanged("graph")) or not equal(same[1].points, data.X):
-            return None
-        before, coupling = take(same[1].data, same[1].solved), same[1].coupling
-        if "guess" in self._graph.capabilities.uses and self.guess is not same[1].guess:
-            return None
-        if "labels" in self._graph.capabilities.uses:
-            return coupling if equal(before.y, data.y) else None
-        # Any graph cuts off the rows that no label reaches.
-        lost, reached = before.supervised & ~data.supervised, data.supervised[coupling.stranded]
-        return None if lost.any() or reached.any() else coupling
+    def guess(self, data: Data) -> Guess | None:
+        before = self._if_unchanged("pilot")
+        # A guess that lacks labels is kept only so that the basis can be.
+        if self._with_same_basis() or (before and equal(before.basis_y, data.y)):
+            assert before is not None
+            self._now.guess, self._now.basis_y = before.guess, before.basis_y
+        else:
+            self._now.guess = super().guess(data)
+        return self._now.guess
 
-    def solution(self, problem: Problem) -> Solution | None:
-        """Return where to start solving."""
-        previous = self._previous
+    def project(self, data: Data) -> Projection:
+        before = self._with_same_basis()
+        self._now.projection = before.projection if before else super().project(data)
+        return self._now.projection
+
+    def couple(self, posed: Data) -> Coupling:
+        before, self._now.posed = self._if_unchanged("graph"), posed
+        holds = before and self._graph_holds(before, posed)
+        self._now.coupling = before.coupling if before and holds else super().couple(posed)
+        return self._now.coupling
+
+    def start(self, problem: Problem) -> Solution | None:
+        previous = self.options.previous
         # A fixed number of sweeps from another start would be another method.
         if not previous or not previous.problem or previous.solution.status == Status.FIXED_SWEEPS:
             return None
-        assert previous.checkpoint is not None
-        same_rows = equal(previous.checkpoint.solved, self._solved)
+        before = previous.checkpoint
+        same_rows = before and equal(before.posed.features, self._now.posed.features)
         return problem.start_from(previous.problem, previous.solution) if same_rows else None
 
-    def checkpoint(self, guess: Guess | None, points: Floats, coupling: Coupling) -> Checkpoint:
-        """Return what the next warm start must know of this fit."""
-        return Checkpoint(
-            data=self._data,
-            solved=self._solved,
-            points=points,
-            settings=self._settings,
-            basis_y=self._basis_y,
-            guess=guess,
-            coupling=coupling,
-        )
+    def _with_same_basis(self) -> Checkpoint | None:
+        before = self._if_unchanged("pilot") and self._if_unchanged("basis")
+        return before if before and _few_more(before.basis_y, self._now.data.y) else None
 
-    def _if_unchanged(self, slot: str) -> tuple[FitResult, Checkpoint] | None:
-        """Return the earlier fit if it had this part and, but for the labels, these inputs."""
-        if not self._previous or not (checkpoint := self._previous.checkpoint):
+    def _graph_holds(self, before: Checkpoint, posed: Data) -> bool:
+        uses = self.assembly.graph.capabilities.uses
+        other_guess = "guess" in uses and self._now.guess is not before.guess
+        if other_guess or not equal(before.posed.X, posed.X):
+            return False
+        if "labels" in uses:
+            return equal(before.posed.y, posed.y)
+        # Any graph cuts off the rows that no label reaches.
+        lost = before.posed.supervised & ~posed.supervised
+        return not (lost.any() or posed.supervised[before.coupling.stranded].any())
+
+    def _if_unchanged(self, slot: str) -> Checkpoint | None:
+        """Return the earlier fit's if it had this part and, but for the labels, these inputs."""
+        before, now = self.options.previous and self.options.previous.checkpoint, self._now
+        if not before or not equal(before.settings[slot], now.settings[slot]):
             return None
-        inputs = "targets", "affinity", "pairs", "triplets", "sample_weight", "seed"
-        same = all(equal(getattr(checkpoint.data, n), getattr(self._data, n)) for n in inputs)
-        same = same and equal(checkpoint.settings[slot], self._settings[slot])
-        return (self._previous, checkpoint) if same else None
+        same = all(equal(getattr(before.data, name), getattr(now.data, name)) for name in _INPUTS)
+        return before if same else None
 
 
 def _few_more(before: Ints, now: Ints) -> bool:

@@ -42,6 +42,7 @@ from metricprop.interfaces import (
     Graph,
     Loss,
     Part,
+    Pilot,
     Predictor,
     Queries,
     SolveOptions,
@@ -68,6 +69,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         solver: Solver | str = "auto",
         predictor: Predictor | str = "auto",
         basis: Basis | Any = "auto",
+        pilot: Pilot | str = "auto",
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
         unlabeled: Any = "auto",
@@ -83,6 +85,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         self.solver = solver
         self.predictor = predictor
         self.basis = basis
+        self.pilot = pilot
         self.backend = backend
         self.preprocess = preprocess
         self.unlabeled = unlabeled
@@ -253,9 +256,13 @@ class MetricEstimator(TransformerMixin, HasSlots):
         if self.subsample not in ("auto", None):
             check_count(self, "subsample", minimum=2)
         foreign = not isinstance(self.basis, Part) and hasattr(self.basis, "transform")
+        predictor = self._part("predictor")
+        own_pilot = self.pilot == "auto" and "guess" in (predictor.capabilities.gives or ())
         return Assembly(
+            pilot=predictor if own_pilot else self._part("pilot"),
+            predictor=predictor,
             basis=TransformerBasis(transformer=self.basis) if foreign else self._part("basis"),
-            **{slot: self._part(slot) for slot in ("graph", "loss", "solver", "predictor")},
+            **{slot: self._part(slot) for slot in ("graph", "loss", "solver")},
         )
 
     def _read(

@@ -19,7 +19,7 @@ from metricprop._runtime.arrays import Floats, Ints, Mask
 from metricprop._runtime.checks import check_weights, require_count
 from metricprop._runtime.errors import InputError
 from metricprop._tables import encode
-from metricprop.interfaces import Backend, Basis, Graph, Loss, Predictor, Queries, Solver
+from metricprop.interfaces import Backend, Basis, Graph, Loss, Pilot, Predictor, Queries, Solver
 
 
 class MetricPropagation(ClassifierMixin, MetricEstimator):
@@ -33,6 +33,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         solver: What solves the problem; `"auto"` picks one that can.
         predictor: How metrics give labels.
         basis: The coordinates of the metrics. A linear scikit-learn transformer also serves.
+        pilot: What makes the first guess, if another part asks for one. `"auto"` is `kernel`, with
+            the settings of the default predictor.
         backend: Where the searches and kernel products run; `"auto"` is the solver's choice.
         preprocess: How to scale, after gaps are filled and categories encoded. `"rank"` takes the
             mean of each feature's [0, 1] range and its rank, `"minmax"` the range alone, and
@@ -78,6 +80,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         solver: Solver | str = "auto",
         predictor: Predictor | str = "auto",
         basis: Basis | Any = "auto",
+        pilot: Pilot | str = "auto",
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
         unlabeled: Any = "auto",
@@ -90,7 +93,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         verbose: bool = False,
     ) -> None:
         super().__init__(
-            loss=loss, graph=graph, solver=solver, predictor=predictor, basis=basis,
+            loss=loss, graph=graph, solver=solver, predictor=predictor, basis=basis, pilot=pilot,
             backend=backend, preprocess=preprocess, unlabeled=unlabeled,
             n_refinements=n_refinements, subsample=subsample, warm_start=warm_start,
             n_jobs=n_jobs, random_state=random_state, verbose=verbose,

@@ -94,7 +94,7 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
             raise InputError(f"coverage must be between 0 and 1, not {coverage!r}.")
         with self._asking(X, affinity) as (result, queries):
-            if (errors := result.state.get("errors")) is None:
+            if (errors := result.predictor.errors(result.state)) is None:
                 raise IncompatibleError(
                     f"The {describe(result.predictor)} gives no intervals. "
                     "Use predictor='gaussian-process'."

@@ -16,7 +16,7 @@ from metricprop import interfaces
 from metricprop._plugins import registry
 from metricprop._runtime.errors import InputError, PluginError
 from metricprop._tables.encode import Column, Encoder, Reduction
-from metricprop.interfaces import MetricField, Part, Status
+from metricprop.interfaces import MetricField, Part, Record, Status
 
 _RECORDS: dict[str, type] = {
     "encoder": Encoder,
@@ -27,6 +27,7 @@ _RECORDS: dict[str, type] = {
     "solution": interfaces.Solution,
     "certificate": interfaces.Certificate,
 }
+_REGISTERED = {"field": MetricField, "record": Record}
 # Each type with its way to a plainer value and back. A subclass comes before its base.
 _VALUES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "status": (Status, str, Status),
@@ -81,14 +82,14 @@ def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
         return {"type": "sparse", "value": each(parts)}
     if isinstance(value, Part):
         return {"type": "part", **_identity(value), "value": each(value.get_params(deep=False))}
-    if isinstance(value, MetricField):
-        return {"type": "field", **_identity(value), "value": attributes()}
+    if isinstance(value, MetricField | Record):
+        return {"type": registry.kind_of(value), **_identity(value), "value": attributes()}
     for tag, record in _RECORDS.items():
         if type(value) is record:
             return {"type": tag, "value": attributes()}
     raise UnsavableError(
         f"A model file cannot hold a {type(value).__name__}. Use strings or numbers for labels, "
-        "and arrays, numbers and strings in a predictor or a field."
+        "and arrays, numbers, strings and records in a predictor or a field."
     )
 
 
@@ -107,7 +108,7 @@ def decode(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
         return fetch(value)
     if tag == "objects":
         return np.fromiter(decode(value, fetch), dtype=object)
-    if tag not in ("sparse", "part", "field", *_RECORDS):
+    if tag not in ("sparse", "part", *_REGISTERED, *_RECORDS):
         raise ValueError(f"an unknown type {tag!r}")
     values = {name: decode(item, fetch) for name, item in value.items()}
     if tag == "sparse":
@@ -117,10 +118,10 @@ def decode(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
         return matrix
     if tag == "part":
         return _registered(node, Part)().set_params(**values)
-    return (_registered(node, MetricField) if tag == "field" else _RECORDS[tag])(**values)
+    return (_RECORDS.get(tag) or _registered(node, _REGISTERED[tag]))(**values)
 
 
-def _identity(part: Part | MetricField) -> dict[str, str]:
+def _identity(part: Part | MetricField | Record) -> dict[str, str]:
     kind, name = registry.kind_of(part), registry.name_of(part)
     if name is None:
         raise UnsavableError(

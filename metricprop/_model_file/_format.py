@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from metricprop._engine import FitResult
 from metricprop._model_file._archive import Archive, write_archive
 from metricprop._model_file._codec import MissingPartError, UnsavableError, decode, encode
-from metricprop._model_file._validation import check_shapes, require, try_out
+from metricprop._model_file._upgrade import upgrade
+from metricprop._model_file._validation import check_shapes, has_nan, require, try_out
 from metricprop._plugins import registry
 from metricprop._plugins.host import SLOTS
 from metricprop._runtime.atomic import PathLike, atomic_write
@@ -47,9 +47,10 @@ class _NewerFormatError(InputError):
 def write(path: PathLike, model: SavedModel) -> None:
     """Write a model atomically."""
     arrays: dict[str, NDArray[Any]] = {}
+    names: dict[int, str] = {}  # records share arrays, which are written once
 
     def store(array: NDArray[Any]) -> str:
-        arrays[name := f"arrays/{len(arrays)}.npy"] = array
+        arrays[name := names.setdefault(id(array), f"arrays/{len(arrays)}.npy")] = array
         return name
 
     def each(**values: Any) -> dict[str, Any]:
@@ -146,8 +147,10 @@ def _read(stream: IO[bytes]) -> SavedModel:
     result = FitResult(backend=backend, **sampled, **{name: values.pop(name) for name in names})
     check_shapes(encoder := values.pop("encoder"), result)
     index = _decode_index(values.pop("index", None), len(result.y))
-    arrays = *result.state.values(), *values.values()  # a plugin's may hold infinity
-    require(not any(np.any(pd.isna(array)) for array in arrays), "numbers")
+    require(not has_nan([result.state, values]), "numbers")  # a plugin's may hold infinity
+    if manifest["version"] < VERSION:
+        with np.errstate(divide="raise"):
+            result = upgrade(result)
     parameters = {}
     for name, node in manifest["parameters"].items():
         parameters[name] = _decode_parameter(node, fetch)

@@ -1,5 +1,6 @@
 """Checks that a model which was read can answer."""
 
+from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -60,12 +61,25 @@ def try_out(encoder: Encoder, result: FitResult) -> None:
     require(all(np.isfinite(answer).all() for answer in answers), "answers")
 
 
+def has_nan(value: Any) -> bool:
+    """Whether NaN is anywhere in a record."""
+    return any(np.isnan(numbers).any() for numbers in _floats(value))
+
+
 def _is_finite(value: Any) -> bool:
+    return all(np.isfinite(numbers).all() for numbers in _floats(value))
+
+
+def _floats(value: Any) -> Iterator[Any]:
     if is_dataclass(value):
-        return all(_is_finite(getattr(value, f.name)) for f in fields(value))
-    array = value.data if sparse.issparse(value) else value
-    floats = isinstance(array, np.ndarray) and array.dtype.kind == "f"
-    return not floats or bool(np.isfinite(array).all())
+        value = [getattr(value, f.name) for f in fields(value)]
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _floats(item)
+    elif sparse.issparse(value):
+        yield from _floats(value.data)
+    elif isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f"):
+        yield value
 
 
 def require(condition: object, what: str) -> None:

@@ -58,8 +58,23 @@ _PARTS = {
         "relevance": "_methods.geometry.bases.relevance:RelevanceBasis",
         "pca": "_methods.geometry.bases.pca:PcaBasis",
     },
+    "pilot": {"kernel": "_methods.pilot.part:KernelPilot"},
     "backend": {"cpu": "_methods.cpu:CpuBackend"},
     "field": {"diagonal": "fields:DiagonalField", "mixture": "fields:MixtureField"},
+    "record": {
+        "kernel": "_methods.pilot.kernels:Kernel",
+        "regression": "_methods.pilot.regression:Regression",
+        "experts": "_methods.pilot.experts:Experts",
+        "blend": "_methods.pilot.classes:Blend",
+        "processes": "_methods.pilot.numbers:Processes",
+        "spreads": "_methods.pilot.spreads:Spreads",
+        "calibration": "interfaces:Calibration",
+        "ensemble": "_methods.predictors.ensemble:Ensemble",
+        "posterior": "_methods.predictors.gaussian_process:Posterior",
+        "walks": "_methods.predictors.kernel:Walks",
+        "voters": "_methods.predictors.knn:Voters",
+        "lines": "_methods.predictors.calibrated:Lines",
+    },
 }
 
 _PAPER: dict[str, object] = {
@@ -115,6 +130,7 @@ AUTO = {
     "graph": "guided",
     "predictor": "ensemble",
     "basis": "relevance",
+    "pilot": "kernel",
     "backend": "cpu",
 }
 """The default method's part for each slot that is left at "auto"."""

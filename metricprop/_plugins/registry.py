@@ -46,7 +46,7 @@ def create(kind: str, name: str, /, **parameters: Any) -> Any:
         >>> mp.create("loss", "pair", lam=10)
         PairLoss(lam=10)
     """
-    if kind in ("recipe", "field"):
+    if kind in ("recipe", "field", "record"):
         raise InputError(f"A {kind} is not a part. For a recipe, call metricprop.recipe({name!r}).")
     part_class = lookup(kind, AUTO.get(kind, name) if name == "auto" else name)
     try:

@@ -9,4 +9,3 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 Sparse: TypeAlias = Any  # a scipy.sparse.csr_array
-State: TypeAlias = dict[str, NDArray[Any]]  # what a predictor has prepared

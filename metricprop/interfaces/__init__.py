@@ -6,20 +6,20 @@ from metricprop.interfaces._backend import Backend, Index
 from metricprop.interfaces._backend import weighted_distances as weighted_distances
 from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._field import Direction, MetricField, Queries
-from metricprop.interfaces._guess import Guess
-from metricprop.interfaces._guess import projected as projected
-from metricprop.interfaces._guess import with_columns as with_columns
+from metricprop.interfaces._guess import Guess, PilotModel
 from metricprop.interfaces._part import Part
-from metricprop.interfaces._parts import Basis, Graph, Loss, Predictor, Scheme, Solver
+from metricprop.interfaces._parts import Basis, Graph, Loss, Pilot, Predictor, Scheme, Solver
 from metricprop.interfaces._parts import declined as declined
 from metricprop.interfaces._penalty import Penalty, Piece, PiecewisePenalty
 from metricprop.interfaces._problem import Certificate, Problem, Solution, SolveOptions, Status
 from metricprop.interfaces._records import Coupling, Data, Extension, Projection, Regularizer
 from metricprop.interfaces._records import unit_length as unit_length
+from metricprop.interfaces._state import Calibration, Record
 
 __all__ = [
     "Backend",
     "Basis",
+    "Calibration",
     "Capabilities",
     "Certificate",
     "Coupling",
@@ -38,10 +38,13 @@ __all__ = [
     "Penalty",
     "Piece",
     "PiecewisePenalty",
+    "Pilot",
+    "PilotModel",
     "Predictor",
     "Problem",
     "Projection",
     "Queries",
+    "Record",
     "Regularizer",
     "Scheme",
     "Solution",

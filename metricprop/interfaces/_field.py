@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ class Queries:
 
     Attributes:
         points: Their coordinates.
+        features: The same rows before the basis, which a fit and `predict` always give.
         field: Returns the field of their own metrics. Call it only if they are needed.
         backend: Where to search and to measure distances.
 
@@ -31,13 +32,15 @@ class Queries:
     """
 
     points: Floats
+    features: Floats | None = None
     field: Callable[[], "MetricField"]
     backend: Backend
 
     def take(self, rows: Ints) -> "Queries":
         """Return some of the queries."""
-        return Queries(
-            points=self.points[rows], field=lambda: self.field().take(rows), backend=self.backend
+        features = None if self.features is None else self.features[rows]
+        return replace(
+            self, points=self.points[rows], features=features, field=lambda: self.field().take(rows)
         )
 
 
@@ -76,9 +79,9 @@ class MetricField(ABC):
     ) -> "MetricField":
         """Return the field of new points, whose `affinity` to these the user may have given."""
 
-    def as_queries(self, backend: Backend) -> Queries:
+    def as_queries(self, backend: Backend, features: Floats | None = None) -> Queries:
         """Return these points, with their metrics, as queries."""
-        return Queries(points=self.points, field=lambda: self, backend=backend)
+        return Queries(points=self.points, features=features, field=lambda: self, backend=backend)
 
     def diagonals(self, projection: Projection) -> Floats:
         """Return the diagonal of every point's matrix, carried back to the features."""

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop.interfaces._capabilities import Capabilities
@@ -13,6 +12,30 @@ from metricprop.interfaces._guess import Guess
 from metricprop.interfaces._part import Part
 from metricprop.interfaces._problem import Problem, Solution, SolveOptions
 from metricprop.interfaces._records import Coupling, Data, Projection, Regularizer
+from metricprop.interfaces._state import Calibration
+
+
+class Pilot(Part):
+    """Makes a first model of the labels, by which the later parts can be guided.
+
+    Examples:
+        >>> class Even(mp.interfaces.Pilot):
+        ...     def guess(self, data):
+        ...         (count, width), n_classes = data.X.shape, data.y.max() + 1
+        ...         return mp.interfaces.Guess(
+        ...             probabilities=np.full((count, n_classes), 1 / n_classes),
+        ...             relevance=np.ones(width), sensitivities=np.ones((count, width)),
+        ...         )
+        >>> model = mp.MetricPropagation(pilot=Even()).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> model.problem_.data.guess.relevance
+        array([1.])
+    """
+
+    kind: ClassVar[str] = "pilot"
+
+    @abstractmethod
+    def guess(self, data: Data) -> Guess:
+        """Model the labels from the features in `data.X`."""
 
 
 class Basis(Part):
@@ -165,28 +188,25 @@ class Predictor(Part):
     kind: ClassVar[str] = "predictor"
 
     def guess(self, data: Data) -> Guess:
-        """Model the labels from the features alone. Only one that `gives` a guess is asked."""
+        """Stand in for the pilot `"auto"`. Only a predictor that `gives` a guess is asked."""
         raise NotImplementedError
 
-    def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
-        """Return whatever `scores` needs to remember, as plain numeric arrays."""
+    def prepare(self, field: MetricField, data: Data) -> Any:
+        """Return what `scores` needs to remember: a `Record`, or a dict of arrays and records."""
         return {}
 
     @abstractmethod
-    def scores(
-        self, field: MetricField, y: Ints, queries: Queries, state: dict[str, NDArray[Any]]
-    ) -> Floats:
+    def scores(self, field: MetricField, y: Ints, queries: Queries, state: Any) -> Floats:
         """Return non-negative scores, queries by classes, with ties already broken.
 
         `y` holds the class of each of the field's points, or -1, and `state` is what `prepare`
         returned. The prediction is the largest score, and the probabilities are their shares.
 
         In a regression, which is for a predictor that `uses` targets, the two columns are the value
-        and its spread. `state["errors"]` may hold the labelled rows' left-out errors in units of
-        their spreads, from which the intervals are made.
+        and its spread.
         """
 
-    def transduce(self, field: MetricField, data: Data) -> tuple[dict[str, NDArray[Any]], Floats]:
+    def transduce(self, field: MetricField, data: Data) -> tuple[Any, Floats]:
         """Return what `prepare` does, and the scores of the unlabelled rows. A fit calls this.
 
         Override it if the two share work.
@@ -194,5 +214,16 @@ class Predictor(Part):
         state, unlabeled = self.prepare(field, data), np.flatnonzero(data.y < 0)
         if not len(unlabeled):
             return state, np.empty((0, data.y.max() + 1 if data.targets is None else 2))
-        queries = field.take(unlabeled).as_queries(data.backend)
+        queries = field.take(unlabeled).as_queries(data.backend, data.features[unlabeled])
         return state, self.scores(field, data.y, queries, state)
+
+    def errors(self, state: Any) -> Floats | None:
+        """Return the labelled rows' left-out errors over their spreads, which make the intervals.
+
+        Unless it is overridden, this is `state["errors"]` of a dict.
+        """
+        return state.get("errors") if isinstance(state, dict) else None
+
+    def calibration(self, state: Any) -> Calibration | None:
+        """Vouch that the scores are probabilities. If not, `review` asks the default predictor."""
+        return None

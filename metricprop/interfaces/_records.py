@@ -21,7 +21,8 @@ class Data:
     """The rows of one fit. Parts must not change its arrays.
 
     Attributes:
-        X: Finite float64 coordinates, one row each.
+        X: Finite float64 coordinates, one row each: features up to the basis, and then points.
+        features: The rows before the basis. If they are not given, they are X.
         y: Each row's class, numbered from 0, or -1 if it is unlabelled. In a regression the
             classes are up to four slices of the targets, from the lowest up.
         targets: In a regression, each row's number, or NaN.
@@ -42,6 +43,7 @@ class Data:
 
     X: Floats
     y: Ints
+    features: Floats = field(default_factory=lambda: np.empty(0))
     targets: Floats | None = None
     affinity: Sparse | None = None
     pairs: Ints | None = None
@@ -52,6 +54,10 @@ class Data:
     seed: int = 0
     backend: Backend = field(default_factory=lambda: registry.create("backend", "cpu"))
     guess: Guess | None = None
+
+    def __post_init__(self) -> None:
+        if self.features.shape[0] != self.X.shape[0]:
+            object.__setattr__(self, "features", self.X)
 
     @property
     def labeled(self) -> Ints:

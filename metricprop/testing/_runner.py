@@ -89,8 +89,7 @@ def check(
     """Try every law of a part's kind, and raise `BrokenLawError` for the first that breaks.
 
     Parameters:
-        part: A loss, penalty, graph, scheme, solver, predictor, basis or back end, or the
-            `field_` of a fitted model.
+        part: A part of any kind, or the `field_` of a fitted model.
         loss: The loss to try it with. By default a solver meets every built-in one that it takes.
         graph: The same for the graph.
         max_examples: How many examples each law gets. They are seeded, so a run repeats.
@@ -205,7 +204,7 @@ def _shown(value: Any) -> str:
         arrays = (
             f"{name}={_shown(array)}"
             for name, array in held.items()
-            if array is not None and name not in ("seed", "backend", "state")
+            if array is not None and name not in ("features", "seed", "backend", "model", "state")
         )
         return f"{type(value).__name__}({', '.join(arrays)})"
     return " ".join(repr(value).split())

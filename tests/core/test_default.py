@@ -18,7 +18,9 @@ from tables import blobs
 
 import metricprop as mp
 from metricprop._methods.geometry.walks import diffuse, steps_to
-from metricprop._methods.pilot import regression
+from metricprop._methods.pilot import cells
+from metricprop._methods.pilot.kernels import Kernel
+from metricprop._methods.pilot.regression import regress
 from metricprop._methods.pilot.relevance import log_gradient, mean_gaps
 from metricprop._methods.pilot.sensitivity import moved_variance
 from metricprop._methods.pilot.spreading import class_sizes, spread_left_out
@@ -26,6 +28,7 @@ from metricprop._methods.pilot.stacking import stack
 from metricprop.interfaces import Backend, Solver
 from metricprop.testing._oracle import Oracle
 
+PLAIN = Kernel(rates=np.ones(1))
 CPU = mp.create("backend", "cpu")
 X, Y, TRUTH = blobs(60)
 TARGETS = np.eye(3)[TRUTH] - 1 / 3
@@ -36,9 +39,9 @@ def ridge_regression(ridge):
 
 
 def test_the_regression_and_its_left_out_values_are_scikit_learn_s():
-    fit, left_out = regression.regress(X, TARGETS, np.full(60, 0.2), CPU)
+    fit, left_out = regress(PLAIN, X, TARGETS, np.full(60, 0.2), CPU)
     expected = ridge_regression(0.2).fit(X, TARGETS).predict(X + 0.1)
-    np.testing.assert_allclose(regression.predict(fit, X + 0.1, X, CPU), expected)
+    np.testing.assert_allclose(fit.predict(X + 0.1, CPU), expected)
     expected = cross_val_predict(ridge_regression(0.2), X, TARGETS, cv=LeaveOneOut())
     np.testing.assert_allclose(left_out, expected)
 
@@ -46,12 +49,12 @@ def test_the_regression_and_its_left_out_values_are_scikit_learn_s():
 def test_cells_come_close_to_the_whole_regression(monkeypatch):
     points = np.random.default_rng(0).random((2_500, 3))
     targets, anchors, new = np.sin(7 * points[:2_000, :2]), points[:2_000], points[2_000:]
-    _, whole = regression.regress(anchors, targets, np.full(2_000, 0.1), CPU)
-    monkeypatch.setattr(regression, "_MOST_IN_ONE", 1_000)
-    fit, left_out = regression.regress(anchors, targets, np.full(2_000, 0.1), CPU)
+    _, whole = regress(PLAIN, anchors, targets, np.full(2_000, 0.1), CPU)
+    monkeypatch.setattr(cells, "_MOST_IN_ONE", 1_000)
+    fit, left_out = regress(PLAIN, anchors, targets, np.full(2_000, 0.1), CPU)
     assert len(fit.members) > 3
     expected = ridge_regression(0.1).fit(anchors, targets).predict(new)
-    assert np.abs(regression.predict(fit, new, anchors, CPU) - expected).mean() < 0.01
+    assert np.abs(fit.predict(new, CPU) - expected).mean() < 0.01
     assert np.abs(left_out - whole).mean() < 0.01
 
 

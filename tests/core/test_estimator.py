@@ -162,7 +162,7 @@ def test_the_default_beats_euclid_on_digits_with_few_labels():
 def test_the_vote_widens_with_the_noise(spread, size):
     X, y, _ = blobs(400, n_classes=20, spread=spread, hidden=0)
     model = mp.MetricPropagation(predictor="knn").fit(X, y)
-    assert fitted(model)[1].state["n_voters"] == size
+    assert fitted(model)[1].state.size == size
 
 
 def test_the_discriminant_basis_leads_with_fisher_s_direction():

@@ -8,9 +8,12 @@ from sklearn.kernel_ridge import KernelRidge
 import metricprop as mp
 from metricprop._engine import _sampling
 from metricprop._methods.geometry import walks
-from metricprop._methods.pilot import kernel_experts, label_noise, regression, sensitivity, stacking
-from metricprop._methods.predictors import gaussian_process, kernel, knn
+from metricprop._methods.pilot import cells, experts, label_noise, numbers, sensitivity, stacking
+from metricprop._methods.pilot.kernels import Kernel
+from metricprop._methods.pilot.regression import regress
+from metricprop._methods.predictors import kernel, knn
 
+PLAIN = Kernel(rates=np.ones(1))
 CPU = mp.create("backend", "cpu")
 SHOPS, HIDDEN = 50, 1_000
 both_tasks = pytest.mark.parametrize("task", ["classes", "numbers"])
@@ -50,12 +53,12 @@ def assert_no_harm(before, after):
 @pytest.mark.parametrize(
     ("task", "size", "predictor"),
     [
-        ("classes", regression._MOST_IN_ONE, "auto"),
-        ("numbers", regression._MOST_IN_ONE, "auto"),
-        ("classes", regression._MOST_IN_ONE, "kernel"),
+        ("classes", cells._MOST_IN_ONE, "auto"),
+        ("numbers", cells._MOST_IN_ONE, "auto"),
+        ("classes", cells._MOST_IN_ONE, "kernel"),
         ("classes", kernel._MAX_LABELED, "kernel"),
-        ("classes", kernel_experts._LABELS_PER_FEATURE * (SHOPS + 2), "auto"),
-        ("numbers", gaussian_process._SAMPLE, "auto"),
+        ("classes", experts._LABELS_PER_FEATURE * (SHOPS + 2), "auto"),
+        ("numbers", numbers._SAMPLE, "auto"),
         *[
             (task, size, predictor)
             for task in ("classes", "numbers")
@@ -76,7 +79,7 @@ def test_a_few_more_labels_do_no_harm(task, size, predictor):
 @pytest.mark.parametrize(
     ("module", "name", "limit"),
     [
-        (kernel_experts, "_MOST_CROSS_FITTED", 400),
+        (experts, "_MOST_CROSS_FITTED", 400),
         (stacking, "_MOST_SCORES", 3 * 400),
         (label_noise, "_MOST_SCORES", 3 * 400),
         (walks, "_MOST_STOPS", HIDDEN + 400),
@@ -89,8 +92,8 @@ def test_nor_at_limits_that_are_lowered_to_be_reached(monkeypatch, module, name,
 
 @both_tasks
 def test_nor_when_only_some_anchors_lead_to_the_cells(monkeypatch, task):
-    monkeypatch.setattr(regression, "_MOST_IN_ONE", 1_000)
-    monkeypatch.setattr(regression, "_MOST_SITES", 4 * regression._CORE)
+    monkeypatch.setattr(cells, "_MOST_IN_ONE", 1_000)
+    monkeypatch.setattr(cells, "_MOST_SITES", 4 * cells._CORE)
     assert_no_harm(*(error(task, count) for count in (1_530, 1_545)))
 
 
@@ -108,10 +111,10 @@ def test_cells_keep_the_rows_of_small_categories_together(monkeypatch):
     # Uneven rates make the rows of some shops near to all others.
     points = np.column_stack([np.eye(300)[shop] * rng.uniform(0.3, 1.5, 300), year / 3])
     targets, anchors, new = rng.normal(size=(300, 1))[shop], points[:2_000], points[2_000:]
-    monkeypatch.setattr(regression, "_MOST_IN_ONE", 1_000)
-    fit, left_out = regression.regress(anchors, targets[:2_000], np.full(2_000, 0.01), CPU)
+    monkeypatch.setattr(cells, "_MOST_IN_ONE", 1_000)
+    fit, left_out = regress(PLAIN, anchors, targets[:2_000], np.full(2_000, 0.01), CPU)
     whole = KernelRidge(alpha=0.01, kernel="laplacian", gamma=1.0).fit(anchors, targets[:2_000])
-    found = regression.predict(fit, new, anchors, CPU)
+    found = fit.predict(new, CPU)
     assert np.abs(found - whole.predict(new)).mean() < 0.03
     assert np.abs(left_out - targets[:2_000]).mean() < 0.05
 
@@ -119,11 +122,8 @@ def test_cells_keep_the_rows_of_small_categories_together(monkeypatch):
 def test_rounding_does_not_choose_the_cell_of_a_row_between_two_anchors(monkeypatch):
     rng = np.random.default_rng(0)
     anchors, targets = np.indices((40, 40)).reshape(2, -1).T / 40, rng.normal(size=(1_600, 1))
-    monkeypatch.setattr(regression, "_MOST_IN_ONE", 1_000)
-    fit, _ = regression.regress(anchors, targets, np.full(1_600, 1.0), CPU)
+    monkeypatch.setattr(cells, "_MOST_IN_ONE", 1_000)
+    fit, _ = regress(PLAIN, anchors, targets, np.full(1_600, 1.0), CPU)
     between = anchors + 1 / 80
-    first, second = (
-        regression.predict(fit, between + rng.normal(0, 1e-14, (1_600, 2)), anchors, CPU)
-        for _ in range(2)
-    )
+    first, second = (fit.predict(between + rng.normal(0, 1e-14, (1_600, 2)), CPU) for _ in range(2))
     np.testing.assert_allclose(first, second, rtol=0, atol=1e-9)

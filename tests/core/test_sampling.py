@@ -176,7 +176,7 @@ def test_a_long_table_s_spreading_solves_its_system(n_columns):
 def test_labels_reach_the_stops_from_rows_that_are_none(monkeypatch):
     monkeypatch.setattr(walks, "_MOST_STOPS", 150)
     model = fit(subsample=None)
-    stops, masses = (model._result.state[name] for name in ("order", "spread"))
+    stops, masses = model._result.state.order, model._result.state.masses
     assert len(stops) == 150
     assert np.mean(masses[stops].argmax(axis=1) == TRUTH[stops]) > 0.85
     assert np.mean(model.transduction_ != TRUTH) < 0.1

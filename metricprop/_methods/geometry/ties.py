@@ -75,3 +75,9 @@ def _line_up(numbers: Ints, k: int, y: Ints | None) -> Ints:
     turns = (copies + 0.5) / np.bincount(groups)[groups]
     order = np.lexsort((by_row, by_point[numbers], turns))
     return order[copies[order] < k]
+
+
+def even_sample(points: Floats, size: int) -> Ints:
+    """Pick up to `size` points, evenly by distance from the centre, so that order is irrelevant."""
+    ranked = np.argsort(np.square(points - points.mean(axis=0)).sum(axis=1), kind="stable")
+    return ranked.take(np.linspace(0, len(points) - 1, min(size, len(points))).round().astype(int))

@@ -12,7 +12,8 @@ plus a Gaussian prior on log v. Each step sees a batch of rows, so the cost does
 import numpy as np
 from scipy import linalg
 
-from metricprop._methods.pilot.regression import kernel
+from metricprop._methods.geometry.scales import plain_scales
+from metricprop._methods.pilot.kernels import laplacian
 from metricprop.interfaces import Backend, Floats
 
 _PRIOR_SPREAD = 2.0  # of log v: a feature may well matter 7 times more or less than it first seems
@@ -21,6 +22,8 @@ _RATE, _MOMENTUM, _MEMORY = 0.5, 0.6, 0.99  # Adam's; the steps are few, so they
 _JITTER = 0.25  # blurs the edge of a local batch
 _APART = 1e-12  # so that the blur also draws among equal rows
 _MOST_EVIDENCE = 4  # batches: more would leave no prior to steady the steps
+_RARE = 0.15  # of the rows: a category of up to six even values is left as it is
+_FEW_LABELS = 30  # with this many labels, a damping factor has risen to its square root
 
 
 def determine_relevance(
@@ -54,11 +57,32 @@ def determine_relevance(
     return start * np.exp(logs[:width] + logs[-2]), float(_FIRST_NOISE * np.exp(logs[-1]))
 
 
+def damping(X: Floats, n_labels: int) -> Floats:
+    """Return factors below 1 for rare indicators, such as the many values of a batch code.
+
+    At full scale each value would make an island of its rows, sure of whichever label is on it.
+    The factors rise to 1 as the labels become enough to judge such a feature.
+    """
+    highest = (X.max(axis=0) == X).mean(axis=0)
+    rare = (plain_scales(X) < 1) & (highest < 1)
+    factors = np.where(rare, np.minimum(np.minimum(highest, 1 - highest) / _RARE, 1), 1.0)
+    return np.asarray(factors ** (_FEW_LABELS / (_FEW_LABELS + n_labels)))
+
+
+def relevance(X: Floats, rates: Floats, start: Floats, n_labels: int) -> Floats:
+    """Return the features' scales for a basis: between the learned rates and where they began."""
+    # With few labels for each feature, both scalings are mostly noise, which would spoil a graph.
+    plain, share = plain_scales(X) * damping(X, n_labels), n_labels / (n_labels + X.shape[1] / 2)
+    scales = plain * (np.sqrt(rates * start) / plain) ** share
+    # Rounded, or noise in the last digits would choose among equally near neighbours.
+    return np.asarray(scales.astype(np.float32), np.float64)
+
+
 def log_gradient(
     points: Floats, targets: Floats, noises: Floats, backend: Backend
 ) -> tuple[Floats, float]:
     """Return the likelihood's gradient in the log of each coordinate's scale, and of the noise."""
-    K, targets = kernel(points, points, backend), targets - targets.mean(axis=0)
+    K, targets = laplacian(points, points, backend), targets - targets.mean(axis=0)
     root = linalg.cholesky(K + np.diag(noises), lower=True, check_finite=False)
     half, _ = linalg.lapack.dpotri(root, lower=True, overwrite_c=True)
     inverse = half + np.tril(half, -1).T

@@ -7,14 +7,14 @@ is summed over the classes. The kernel is a product over coordinates, so a move 
 import numpy as np
 from scipy import linalg
 
-from metricprop._methods.pilot.regression import kernel
+from metricprop._methods.pilot.kernels import laplacian
 from metricprop._runtime.threads import parallel_map
 from metricprop.interfaces import Data, Floats
 
 _LEVELS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _MOST_ANCHORS = 1_000  # a coarser regression than the predictor's shows the same regions
 _MOST_COORDINATES = 64  # the rest, being the least relevant, count as usual everywhere
-_TERMS, _PROBES = 3e7, (200, 1_500)  # rows by anchors by coordinates: about a tenth of a second
+_TERMS, _PROBES = 3e7, (200, 1_500)  # rows by anchors by coordinates: the work is held to this
 _NEIGHBORS = 16  # a single row's variance is too noisy to use
 
 
@@ -33,7 +33,7 @@ def sensitivities(data: Data, targets: Floats, noises: Floats) -> Floats:
     anchors = points[labeled[kept]]
     n_probes = int(np.clip(_TERMS / (len(anchors) * len(chosen)), *_PROBES))
     probes = points[np.sort(rng.permutation(len(points))[:n_probes])]
-    system = kernel(anchors, anchors, backend) + np.diag(noises[kept])
+    system = laplacian(anchors, anchors, backend) + np.diag(noises[kept])
     coefficients = linalg.cho_solve(linalg.cho_factor(system, check_finite=False), targets[kept])
 
     levels = np.quantile(points[:, chosen], _LEVELS, axis=0)

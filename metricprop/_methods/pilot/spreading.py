@@ -9,6 +9,7 @@ from metricprop._methods.pilot.weights import trust
 from metricprop.interfaces import Data, Floats, Ints, Sparse
 
 _FLOOR = 1e-3  # of an even share: no walk makes a class impossible
+_STEPS = (2, 100)  # a longer walk leaves its class
 
 
 def spread(steps: Sparse, data: Data, n_steps: int) -> Floats:
@@ -34,6 +35,11 @@ def spread_left_out(steps: Sparse, data: Data, n_steps: int) -> Floats:
     refill = np.where(y[:, None] >= 0, (sizes / np.maximum(left, 1))[fold], 1.0)
     scale = class_sizes(y) / np.maximum(whole.sum(axis=0), np.finfo(float).tiny)
     return log_shares(np.maximum(steps @ whole - own, 0.0) * refill * scale)
+
+
+def walk_length(y: Ints) -> int:
+    """Return the mean number of steps at which a walk passes about two labels."""
+    return int(np.clip(2 * len(y) / np.count_nonzero(y >= 0), *_STEPS))
 
 
 def class_sizes(y: Ints) -> Floats:

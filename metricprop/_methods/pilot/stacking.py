@@ -13,7 +13,7 @@ from metricprop.interfaces import Floats, Ints
 N_FOLDS = 4  # each costs a refit, and with fewer the left-out scores are too pessimistic
 _MOST_SCORES = 60_000  # rows by classes: far more than a few weights need
 _SHARED, _OWN = 0.5, 0.4  # the prior's spread in the log of the temperature, and of each weight
-# These three gave the least log-loss over 33 tables, from one label a class to a third of the rows.
+# The labels at which the shrinkage halves, and the prior on the rate of misses: its worth and mean.
 _HANDFUL, _PRIOR_LABELS, _PRIOR_RATE = 10, 5, 0.7
 
 
@@ -48,7 +48,7 @@ def stack(experts: Floats, y: Ints, trust: Floats, prior: Floats) -> Floats:
     return np.asarray(prior * np.exp(minimize(loss, 0 * prior, jac=True, bounds=bounds).x))
 
 
-def caution(left_out: Floats, y: Ints) -> float:
+def shrinkage(left_out: Floats, y: Ints) -> float:
     """Return the share of a probability to leave to the classes' sizes, for lack of labels.
 
     A handful of labels can be unlike their classes in ways that leaving one out does not show.

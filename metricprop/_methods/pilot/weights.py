@@ -26,9 +26,9 @@ def trust(data: Data) -> Floats:
     return np.where(data.y >= 0, _relative(data) / class_weights(data)[data.y], 1.0)
 
 
-def discounted(data: Data, faith: Floats) -> Data:
+def discounted(data: Data, factors: Floats) -> Data:
     """Return the data with each label's trust multiplied by a factor, and no class weights."""
-    return replace(data, sample_weight=trust(replace(data, sample_weight=trust(data) * faith)))
+    return replace(data, sample_weight=trust(replace(data, sample_weight=trust(data) * factors)))
 
 
 def _relative(data: Data) -> Floats:

@@ -1,18 +1,27 @@
 """Frome's predictor, for metrics whose scales cannot be compared."""
 
-from typing import Any, final
+from dataclasses import dataclass
+from typing import final
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
 from metricprop._methods.predictors.vote import WEIGHTED, tally
 from metricprop._runtime.blocks import blocks
-from metricprop.interfaces import Data, Floats, Ints, Mask, MetricField, Predictor, Queries
+from metricprop.interfaces import Data, Floats, Ints, Mask, MetricField, Predictor, Queries, Record
 
 _NEWTON_STEPS = 25  # a step at most doubles a line, and none is steeper than a few thousand
 _FAINT = 1e-6  # too little to outweigh any real vote
 _RIDGE = 1e-2  # a voter may separate its class perfectly
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Lines(Record):
+    """For each labelled row: its intercept and slope, its class's share, and its weight."""
+
+    coefficients: Floats
+    shares: Floats
+    weights: Floats
 
 
 @final
@@ -29,7 +38,7 @@ class CalibratedVote(Predictor):
 
     capabilities = WEIGHTED
 
-    def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
+    def prepare(self, field: MetricField, data: Data) -> Lines:
         voters, y = field.take(data.labeled), data.y[data.labeled]
         lines = [
             _logistic_lines(
@@ -43,20 +52,17 @@ class CalibratedVote(Predictor):
             np.ones(len(y)) if data.sample_weight is None else data.sample_weight[data.labeled]
         )
         shares = np.bincount(y)[y] / len(y)
-        return {"lines": np.concatenate(lines), "shares": shares, "weights": weights}
+        return Lines(coefficients=np.concatenate(lines), shares=shares, weights=weights)
 
-    def scores(
-        self, field: MetricField, y: Ints, queries: Queries, state: dict[str, NDArray[Any]]
-    ) -> Floats:
+    def scores(self, field: MetricField, y: Ints, queries: Queries, state: Lines) -> Floats:
         labeled = np.flatnonzero(y >= 0)
-        voters, (intercepts, slopes) = field.take(labeled), state["lines"].T
+        voters, (intercepts, slopes) = field.take(labeled), state.coefficients.T
         scores = np.empty((len(queries.points), y.max() + 1))
         for rows in blocks(len(scores), len(labeled)):
             distances = voters.pairwise(queries.take(rows), "reference")
             chances = np.maximum(expit(intercepts + slopes * distances), 1e-290)
-            # A model of 0.1 has no shares. Where no chance exceeds its share, the chances decide.
-            votes = np.maximum(chances - state.get("shares", 0.0), _FAINT * chances)
-            votes *= state.get("weights", 1.0)
+            # Where no chance exceeds its share, the chances decide.
+            votes = np.maximum(chances - state.shares, _FAINT * chances) * state.weights
             order = np.argsort(distances, axis=1, kind="stable")
             scores[rows] = tally(
                 y[labeled][order], np.take_along_axis(votes, order, axis=1), scores.shape[1]

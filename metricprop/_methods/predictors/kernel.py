@@ -1,34 +1,47 @@
 """A kernel regression with a walk over the learned metrics' neighbours."""
 
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from typing import final, get_args
 
 import numpy as np
 from scipy import sparse
 
-from metricprop._methods.geometry.ties import line_up, nearest
-from metricprop._methods.pilot.regression import Regression, kernel, predict, regress
+from metricprop._methods.geometry.ties import even_sample, line_up, nearest
+from metricprop._methods.pilot.experts import LEAST_SCORE, centred
+from metricprop._methods.pilot.kernels import Kernel, laplacian
+from metricprop._methods.pilot.regression import Regression, regress
 from metricprop._methods.pilot.weights import class_weights, trust
-from metricprop._methods.predictors.knn import KnnPredictor
-from metricprop._methods.predictors.vote import WEIGHTED, even_sample, settle_by_nearest
-from metricprop._runtime.arrays import Floats, Ints, Sparse, State
+from metricprop._methods.predictors.vote import WEIGHTED, Transductive, settle_by_nearest
+from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop._runtime.blocks import blocks
 from metricprop._runtime.checks import check_choice, check_count, check_number
-from metricprop.interfaces import Data, Direction, MetricField, Predictor, Queries
+from metricprop.interfaces import Data, Direction, MetricField, Queries, Record
 
 _RIDGES = (0.02, 0.1, 0.3, 1.0)  # from clean labels to noise as large as the kernel's peak
 _SAMPLE = 200  # so few that trying every ridge takes milliseconds
-_LEAST_SCORE = 1e-4  # a regression can undershoot 0, and no class is impossible
 _MAX_LABELED = 2_500  # the joint system costs their cube, and a walk of a column for each
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Walks(Record):
+    """The regression, and each fitted row's scores after all steps of a walk but the first."""
+
+    regression: Regression
+    walked: Floats
+    order: Ints
+    class_weights: Floats
+
+    def scores(self, direct: Floats, step: Sparse) -> Floats:
+        """Return the scores of rows with these values of the regression and first steps."""
+        return np.asarray(np.maximum(direct + step @ self.walked, LEAST_SCORE) * self.class_weights)
+
+
 @final
-class KernelPredictor(Predictor):
+class KernelPredictor(Transductive):
     """A kernel regression of the labels, averaged over short walks between neighbours.
 
-    This was the default predictor of 0.1. The city-block distance d lets single features matter, as
-    they do to a tree. S averages over a row's nearest fitted rows by the learned metrics. The
+    It needs no pilot. The city-block distance d lets single features matter, as they do to a
+    tree. S averages over a row's nearest fitted rows by the learned metrics. The
     coefficients a are a ridge regression of the score on the labels; with more than 2,500 labelled
     rows, they are fitted to K alone.
 
@@ -56,72 +69,42 @@ class KernelPredictor(Predictor):
         if self.ridge is not None:
             check_number(self, "ridge", positive=True)
 
-    def prepare(self, field: MetricField, data: Data) -> State:
-        return self.transduce(field, data)[0]
-
-    def transduce(self, field: MetricField, data: Data) -> tuple[State, Floats]:
+    def transduce(self, field: MetricField, data: Data) -> tuple[Walks, Floats]:
         labeled, points, backend = data.labeled, field.points, data.backend
         anchors, order = points[labeled], line_up(points, self.n_neighbors, data.y)
         step = self._step(field, order, field.as_queries(backend))
         sample = even_sample(anchors, _SAMPLE)
         unit = float(backend.cityblock(anchors[sample], anchors[sample]).mean()) or 1.0
+        kernel, trusted = Kernel(rates=np.array([1 / unit])), trust(data)[labeled]
+        scaled, targets = points / unit, centred(data.y[labeled])
+        if len(labeled) <= _MAX_LABELED:
+            system = self._system(replace(data, X=scaled), step)
+            ridge = self.ridge or _best_ridge(system[np.ix_(sample, sample)], targets[sample])
+            system[np.diag_indices_from(system)] += ridge / trusted
+            regression = Regression.whole(kernel, anchors, np.linalg.solve(system, targets) / 2)
+        else:
+            few = scaled[labeled[sample]]
+            ridge = self.ridge or _best_ridge(laplacian(few, few, backend), targets[sample])
+            regression, _ = regress(kernel, anchors, targets / 2, ridge / trusted, backend)
+        shares = np.bincount(data.y[labeled]) / len(labeled)
+        direct, rows = regression.predict(points, backend), np.flatnonzero(data.y < 0)
+        walked, weights = self._walk(step, direct) + shares, class_weights(data)
+        state = Walks(regression=regression, walked=walked, order=order, class_weights=weights)
+        scores = state.scores(direct[rows], step[rows])
+        return state, settle_by_nearest(scores, points[rows], field, data.y, backend)
 
-        targets = (data.y[labeled, None] == np.arange(data.y.max() + 1)).astype(float)
-        prior = targets.mean(axis=0)
-        solve = self._jointly if len(labeled) <= _MAX_LABELED else self._in_cells
-        state, direct = solve(replace(data, X=points / unit), step, targets - prior, sample)
-        spread = self._walk(step, direct) + prior
-        state |= {"spread": spread, "unit": np.array([unit]), "order": order}
-        state["class weights"] = class_weights(data)
-        scores = _weighted((direct + step @ spread)[data.y < 0], state)
-        return state, settle_by_nearest(scores, points[data.y < 0], field, data.y, backend)
+    def scores(self, field: MetricField, y: Ints, queries: Queries, state: Walks) -> Floats:
+        direct = state.regression.predict(queries.points, queries.backend)
+        scores = state.scores(direct, self._step(field, state.order, queries))
+        return settle_by_nearest(scores, queries.points, field, y, queries.backend)
 
-    def scores(self, field: MetricField, y: Ints, queries: Queries, state: State) -> Floats:
-        if "n_voters" in state:  # 0.1 saved a vote for more than 2,500 labels
-            return KnnPredictor(direction=self.direction).scores(field, y, queries, state)
-        anchors, backend = field.points[y >= 0] / state["unit"], queries.backend
-        whole = anchors[:1], np.arange(len(anchors))[None], state["coefficients"][None]
-        regression = Regression.of(state) if "members" in state else Regression(*whole)
-        scores = predict(regression, queries.points / state["unit"], anchors, backend)
-        order = state.get("order", np.arange(len(y)))  # a model of 0.1 has none
-        scores += self._step(field, order, queries) @ state["spread"]
-        return settle_by_nearest(_weighted(scores, state), queries.points, field, y, backend)
-
-    def _jointly(
-        self, data: Data, step: Sparse, targets: Floats, sample: Ints
-    ) -> tuple[State, Floats]:
-        """Return the coefficients, and half of each fitted row's score before the walk."""
-        points, labeled = data.X, data.labeled
-        columns, first_step = blocks(len(labeled), len(points)), step[labeled]
-
-        @lru_cache(1)  # most tables make one block
-        def block(number: int) -> Floats:
-            return kernel(points, points[labeled[columns[number]]], data.backend)
-
-        system = np.hstack(
-            [
-                (block(number)[labeled] + first_step @ self._walk(step, block(number))) / 2
-                for number in range(len(columns))
-            ]
-        )
-        ridge = self.ridge or _best_ridge(system[np.ix_(sample, sample)], targets[sample])
-        system[np.diag_indices_from(system)] += ridge / trust(data)[labeled]
-        coefficients = np.linalg.solve(system, targets) / 2
-        direct = np.zeros((len(points), targets.shape[1]))
-        for number, own in enumerate(columns):
-            direct += block(number) @ coefficients[own]
-        return {"coefficients": coefficients}, direct
-
-    def _in_cells(
-        self, data: Data, step: Sparse, targets: Floats, sample: Ints
-    ) -> tuple[State, Floats]:
-        """Return the same for any number of labels, from a regression that knows of no walk."""
-        anchors, backend = data.X[data.labeled], data.backend
-        ridge = self.ridge or _best_ridge(
-            kernel(anchors[sample], anchors[sample], backend), targets[sample]
-        )
-        regression, _ = regress(anchors, targets / 2, ridge / trust(data)[data.labeled], backend)
-        return regression._asdict(), predict(regression, data.X, anchors, backend)
+    def _system(self, data: Data, step: Sparse) -> Floats:
+        """Return `(K + S^n_steps K) / 2` among the labelled rows."""
+        labeled, parts = data.labeled, []
+        for columns in blocks(len(labeled), len(data.X)):
+            block = laplacian(data.X, data.X[labeled[columns]], data.backend)
+            parts.append((block[labeled] + step[labeled] @ self._walk(step, block)) / 2)
+        return np.hstack(parts)
 
     def _step(self, field: MetricField, order: Ints, queries: Queries) -> Sparse:
         """Return the chance of stepping from each query to each fitted row."""
@@ -137,10 +120,6 @@ class KernelPredictor(Predictor):
         for _ in range(self.n_steps - 1):
             values = step @ values
         return values
-
-
-def _weighted(scores: Floats, state: State) -> Floats:
-    return np.asarray(np.maximum(scores, _LEAST_SCORE) * state.get("class weights", 1.0))
 
 
 def _best_ridge(system: Floats, targets: Floats) -> float:

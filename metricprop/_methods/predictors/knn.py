@@ -1,14 +1,14 @@
 """The vote of the nearest labelled rows."""
 
-from typing import Any, Literal, final, get_args
+from dataclasses import dataclass, replace
+from typing import Literal, final, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
-from metricprop._methods.geometry.ties import line_up, nearest, neighbors
-from metricprop._methods.pilot.spreads import errors
-from metricprop._methods.predictors.vote import even_sample, tally
-from metricprop._runtime.arrays import Floats, Ints, State
+from metricprop._methods.geometry.ties import even_sample, line_up, nearest, neighbors
+from metricprop._methods.pilot.spreads import standard_errors
+from metricprop._methods.predictors.vote import tally
+from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.checks import check_choice, check_count
 from metricprop.interfaces import (
     Backend,
@@ -18,10 +18,30 @@ from metricprop.interfaces import (
     MetricField,
     Predictor,
     Queries,
+    Record,
 )
 
 _SIZES = (5, 10, 20, 40)  # from the papers' vote up, by doubling
 _SAMPLE = 1_000  # enough left-out rows to tell errors apart by a hundredth
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Voters(Record):
+    """The labelled rows in the order that settles ties, of which `size` vote on a query."""
+
+    rows: Ints
+    size: int
+    weights: Floats
+    targets: Floats | None = None
+    errors: Floats | None = None
+
+    def mean(self, found: Ints, votes: Floats) -> Floats:
+        """Return the voters' mean target, and as its spread theirs with a little of everyone's."""
+        assert self.targets is not None
+        theirs, everyone = self.targets[found], self.targets[self.rows]
+        means = np.average(theirs, axis=1, weights=votes * self.weights[found])
+        spreads = np.abs(theirs - means[:, None]).mean(axis=1) + everyone.std() / found.shape[1]
+        return np.column_stack([means, spreads])
 
 
 @final
@@ -50,41 +70,28 @@ class KnnPredictor(Predictor):
         check_choice(self, "weights", "uniform", "distance")
         check_choice(self, "direction", *get_args(Direction))
 
-    def prepare(self, field: MetricField, data: Data) -> dict[str, NDArray[Any]]:
+    def prepare(self, field: MetricField, data: Data) -> Voters:
         points, y = field.points[data.labeled], data.y[data.labeled]
         size = min(self.n_neighbors or self._best_size(points, y, data.backend), len(y))
-        state: State = {
-            "n_voters": np.array([size]),
-            "voters": data.labeled[line_up(points, size, y)],
-        }
-        if data.sample_weight is not None:
-            state["weights"] = data.sample_weight
-        if data.targets is not None:
-            state["targets"] = targets = np.nan_to_num(data.targets)
-            # By plain distance, since the learned metrics have seen the target that is left out.
-            found, squares = neighbors(points, size, data.backend)
-            values, spreads = self._mean(data.labeled[found], squares, state).T
-            state["errors"] = errors(np.abs(targets[data.labeled] - values), spreads)
-        return state
+        weights = np.ones(len(data.y)) if data.sample_weight is None else data.sample_weight
+        voters = Voters(rows=data.labeled[line_up(points, size, y)], size=size, weights=weights)
+        if data.targets is None:
+            return voters
+        voters = replace(voters, targets=np.nan_to_num(data.targets))
+        # By plain distance, since the learned metrics have seen the target that is left out.
+        found, squares = neighbors(points, size, data.backend)
+        values, spreads = voters.mean(data.labeled[found], self._votes(squares)).T
+        misses = np.abs(data.targets[data.labeled] - values)
+        return replace(voters, errors=standard_errors(misses, spreads))
 
-    def scores(
-        self, field: MetricField, y: Ints, queries: Queries, state: dict[str, NDArray[Any]]
-    ) -> Floats:
-        voters = state.get("voters", np.flatnonzero(y >= 0))  # a model of 0.1 does not list them
-        size = int(state["n_voters"][0])
-        found, distances = nearest(field, voters, queries, size, self.direction)
-        if "targets" in state:
-            return self._mean(found, distances, state)
-        weights = state["weights"][found] if "weights" in state else 1.0
-        return tally(y[found], weights * self._votes(distances), y.max() + 1)
+    def scores(self, field: MetricField, y: Ints, queries: Queries, state: Voters) -> Floats:
+        found, distances = nearest(field, state.rows, queries, state.size, self.direction)
+        if state.targets is not None:
+            return state.mean(found, self._votes(distances))
+        return tally(y[found], state.weights[found] * self._votes(distances), y.max() + 1)
 
-    def _mean(self, found: Ints, distances: Floats, state: State) -> Floats:
-        """Return the voters' mean target, and as its spread theirs with a little of everyone's."""
-        votes = self._votes(distances) * (state["weights"][found] if "weights" in state else 1.0)
-        theirs, everyone = state["targets"][found], state["targets"][state["voters"]]
-        means = np.average(theirs, axis=1, weights=votes)
-        spreads = np.abs(theirs - means[:, None]).mean(axis=1) + everyone.std() / found.shape[1]
-        return np.column_stack([means, spreads])
+    def errors(self, state: Voters) -> Floats | None:
+        return state.errors
 
     def _votes(self, distances: Floats) -> Floats:
         if self.weights == "uniform":

@@ -1,12 +1,30 @@
-"""What the predictors share: adding up votes, settling ties, and sampling voters."""
+"""What the predictors share: adding up votes, and settling ties."""
+
+from typing import Any
 
 import numpy as np
 
 from metricprop._runtime.blocks import blocks
-from metricprop.interfaces import Backend, Capabilities, Floats, Ints, Mask, MetricField
+from metricprop.interfaces import (
+    Backend,
+    Capabilities,
+    Data,
+    Floats,
+    Ints,
+    Mask,
+    MetricField,
+    Predictor,
+)
 
 WEIGHTED = Capabilities(uses={"labels", "weights"})
 _NUDGE = 1e-9  # far above rounding, and far below any real difference of votes
+
+
+class Transductive(Predictor):
+    """A predictor that scores the fitted rows as it learns, and so does both in `transduce`."""
+
+    def prepare(self, field: MetricField, data: Data) -> Any:
+        return self.transduce(field, data)[0]
 
 
 def tally(labels: Ints, votes: Floats, n_classes: int) -> Floats:
@@ -39,9 +57,3 @@ def settle_by_nearest(
         order = np.argsort(backend.cityblock(points[rows], field.points[labeled]), kind="stable")
         scores[rows] = settle_ties(scores[rows], y[labeled][order])
     return scores
-
-
-def even_sample(points: Floats, size: int) -> Ints:
-    """Pick up to `size` points, evenly by distance from the centre, so that order is irrelevant."""
-    ranked = np.argsort(np.square(points - points.mean(axis=0)).sum(axis=1), kind="stable")
-    return ranked.take(np.linspace(0, len(points) - 1, min(size, len(points))).round().astype(int))

@@ -8,6 +8,7 @@ from metricprop.testing._laws import (
     _graph,
     _loss,
     _penalty,
+    _pilot,
     _predictor,
     _solver,
 )
@@ -21,6 +22,7 @@ _OWN: dict[str, tuple[Law, ...]] = {
     "scheme": (*_graph.SCHEME_LAWS, gives),
     "solver": _solver.LAWS,
     "predictor": _predictor.LAWS,
+    "pilot": _pilot.LAWS,
     "basis": _basis.LAWS,
     "backend": _backend.LAWS,
 }

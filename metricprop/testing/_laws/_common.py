@@ -104,7 +104,7 @@ def _task(kind: str, trial: Trial) -> tuple[dict[str, object], Callable[[Any], o
         data = trial.data(part)
         return {"data": data}, lambda it: it.build(data)
     data = trial.data(None)
-    return {"data": data}, lambda it: it.project(data)
+    return {"data": data}, lambda it: it.guess(data) if kind == "pilot" else it.project(data)
 
 
 def _require_same_work(part: Part, other: Part, trial: Trial, when: str) -> None:

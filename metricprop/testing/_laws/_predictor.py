@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies as st
 
+from metricprop._plugins.registry import create
 from metricprop.fields import DiagonalField
-from metricprop.interfaces import Data, Floats, MetricField, Predictor, Queries
+from metricprop.interfaces import Data, Floats, MetricField, Predictor, Queries, Record
 from metricprop.testing import _scenes, _strategies
+from metricprop.testing._laws._pilot import well_formed
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
 
@@ -38,7 +40,7 @@ def renaming_classes(predictor: Predictor, trial: Trial) -> None:
 def any_batch(predictor: Predictor, trial: Trial) -> None:
     """A query gets the same scores alone as among others."""
     field, data, queries = inputs(trial)
-    state = predictor.prepare(field, data)
+    state = predictor.prepare(field, piloted(predictor, data))
     row = trial.draw("query", st.integers(0, len(queries.points) - 1))
     together = predictor.scores(field, data.y, queries, state)
     alone = predictor.scores(field, data.y, queries.take(np.array([row])), state)
@@ -46,11 +48,14 @@ def any_batch(predictor: Predictor, trial: Trial) -> None:
 
 
 def plain_state(predictor: Predictor, trial: Trial) -> None:
-    """`prepare` returns numeric arrays by name, which a model file can hold."""
+    """`prepare` returns a record, or numeric arrays and records by name, which can be saved."""
     field, data, _ = inputs(trial)
-    for name, array in predictor.prepare(field, data).items():
-        plain = isinstance(array, np.ndarray) and array.dtype.kind in "biuf"
-        require(isinstance(name, str) and plain, f"{name!r} is {array!r}")
+    state = predictor.prepare(field, piloted(predictor, data))
+    for name, item in () if isinstance(state, Record) else state.items():
+        plain = isinstance(item, np.ndarray) and item.dtype.kind in "biuf"
+        require(
+            isinstance(name, str) and (plain or isinstance(item, Record)), f"{name!r} is {item!r}"
+        )
 
 
 def near_labels_win(predictor: Predictor, trial: Trial) -> None:
@@ -58,7 +63,7 @@ def near_labels_win(predictor: Predictor, trial: Trial) -> None:
     _only_for_classes(predictor)
     data = trial.data(None, _scenes.clusters())
     weights = trial.draw("weights", _strategies.weights(data.X.shape).map(lambda w: 1 + w / 4))
-    _, found = predictor.transduce(DiagonalField(points=data.X, weights=weights), data)
+    found = transduced(predictor, DiagonalField(points=data.X, weights=weights), data)
     wrong = found.argmax(axis=1) != _scenes.true_classes(data)[data.y < 0]
     require(not wrong.any(), f"{wrong.sum()} of {len(wrong)} rows get another class")
 
@@ -68,8 +73,10 @@ def transduction(predictor: Predictor, trial: Trial) -> None:
     field, data, _ = inputs(trial)
     if not len(unlabeled := np.flatnonzero(data.y < 0)):
         raise NotApplicableError
-    expected = scores(predictor, field, data, field.take(unlabeled).as_queries(data.backend))
-    found = predictor.transduce(field, data)[1]
+    expected = scores(
+        predictor, field, data, field.take(unlabeled).as_queries(data.backend, data.X[unlabeled])
+    )
+    found = transduced(predictor, field, data)
     require_close(found, expected, "a score from `transduce` and from `scores`", tol=1e-4)
 
 
@@ -80,7 +87,7 @@ def weights_count(predictor: Predictor, trial: Trial) -> None:
     data = trial.data(None, _scenes.mixed_classes())
     field = DiagonalField(points=data.X, weights=np.ones(data.X.shape))
     plain, ones, heavy = (
-        predictor.transduce(field, replace(data, sample_weight=weights))[1]
+        transduced(predictor, field, replace(data, sample_weight=weights))
         for weights in (None, np.ones(len(data.X)), np.where(data.y == 0, 10.0, 1.0))
     )
     require_close(ones, plain, "a score with weights of 1 and without", tol=1e-4)
@@ -96,17 +103,7 @@ def guess(predictor: Predictor, trial: Trial) -> None:
     """If it gives a guess, that has probabilities, and a number from 0 for each row and feature."""
     if "guess" not in (predictor.capabilities.gives or ()):
         raise NotApplicableError
-    data = trial.weighed(trial.data(None))
-    made, (count, width) = predictor.guess(data), data.X.shape
-    for name, shape in (
-        ("probabilities", (count, data.y.max() + 1)),
-        ("relevance", (width,)),
-        ("sensitivities", (count, width)),
-    ):
-        array = getattr(made, name)
-        require(array.shape == shape, f"the shape of its {name} is {array.shape}, not {shape}")
-        require(np.isfinite(array) & (array >= 0), f"one of its {name} is negative or not finite")
-    require_close(made.probabilities.sum(axis=1), np.ones(count), "a row's total, and 1", tol=1e-5)
+    well_formed(predictor, trial)
 
 
 def regression(predictor: Predictor, trial: Trial) -> None:
@@ -117,7 +114,7 @@ def regression(predictor: Predictor, trial: Trial) -> None:
     field = DiagonalField(points=data.X, weights=np.ones(data.X.shape))
     assert data.targets is not None
     found, moved = (
-        predictor.transduce(field, replace(data, targets=targets))[1]
+        transduced(predictor, field, replace(data, targets=targets))
         for targets in (data.targets, 64 * data.targets - 8)
     )
     shape = int((data.y < 0).sum()), 2
@@ -144,9 +141,23 @@ def inputs(trial: Trial) -> tuple[MetricField, Data, Queries]:
     field = DiagonalField(points=data.X, weights=weights)
     points = np.vstack([data.X, (data.X[:-1] + data.X[1:]) / 2, data.X[:1] + 1000])
     trial.example["queries"] = points
-    return field, data, field.extend(points, data.backend).as_queries(data.backend)
+    return field, data, field.extend(points, data.backend).as_queries(data.backend, points)
 
 
 def scores(predictor: Predictor, field: MetricField, data: Data, queries: Queries) -> Floats:
     """Prepare and score."""
-    return predictor.scores(field, data.y, queries, predictor.prepare(field, data))
+    return predictor.scores(
+        field, data.y, queries, predictor.prepare(field, piloted(predictor, data))
+    )
+
+
+def transduced(predictor: Predictor, field: MetricField, data: Data) -> Floats:
+    """Return the scores of the unlabelled rows."""
+    return predictor.transduce(field, piloted(predictor, data))[1]
+
+
+def piloted(predictor: Predictor, data: Data) -> Data:
+    """Add the guess that a fit would give the predictor."""
+    uses, gives = predictor.capabilities.uses, predictor.capabilities.gives or ()
+    pilot = predictor if "guess" in gives else create("pilot", "auto")
+    return replace(data, guess=pilot.guess(data)) if "guess" in uses else data

@@ -1,0 +1,31 @@
+"""Carries the rows and the pilot's guess from the features into a basis."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from metricprop._runtime.blocks import product
+from metricprop.interfaces import Basis, Data, Floats, Projection
+
+
+def in_basis(data: Data, projection: Projection, basis: Basis) -> Data:
+    """Return the rows as points, and tell the guess whether it still says all that they do."""
+    guess = data.guess
+    if guess:
+        matrix = sparse.csc_array(projection.matrix != 0)
+        alone = matrix[:, np.flatnonzero(matrix.sum(axis=0) == 1)]
+        (n_features, width), guided = matrix.shape, "guess" in basis.capabilities.uses
+        kept = bool(alone.sum(axis=1).all())
+        guess = replace(guess, suits_basis=kept and (guided or width == n_features))
+    return replace(data, X=projection(data.X), features=data.X, guess=guess)
+
+
+def by_coordinates(data: Data, features: Floats, projection: Projection) -> Data:
+    """Restate the guess: a coordinate is as sensitive as the features that make it."""
+    if not data.guess:
+        return data
+    variances = features.var(axis=0) + np.finfo(float).eps
+    shares = sparse.diags_array(variances) @ sparse.csc_array(projection.matrix) ** 2
+    means = product(data.guess.sensitivities, shares) / np.maximum(shares.sum(axis=0), 1e-300)
+    return replace(data, guess=replace(data.guess, sensitivities=means))

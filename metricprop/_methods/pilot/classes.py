@@ -1,0 +1,133 @@
+"""The pilot's guess of classes: two regressions and label spreading, stacked."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from metricprop._methods.geometry.walks import plain_steps
+from metricprop._methods.pilot.experts import Experts, Tuning, centred, tune
+from metricprop._methods.pilot.label_noise import doubts, exceptions
+from metricprop._methods.pilot.sensitivity import sensitivities
+from metricprop._methods.pilot.spreading import class_sizes, spread_left_out, walk_length
+from metricprop._methods.pilot.stacking import shrinkage, stack
+from metricprop._methods.pilot.weights import discounted, trust
+from metricprop._runtime.progress import update
+from metricprop.interfaces import Data, Floats, Guess, Ints, Record, Sparse
+
+_OPTIMISM = 60  # labels' worth by which learned rates flatter their own left-out scores
+_ROWS_PER_LABEL = 40  # with more, most rows are far from any label, and the spreading leads
+_SHARPNESS, _LONG_WALKS, _SIZES = 2.1, 1.5, 0.1  # in the prior of the stacking weights
+_IF_LINEAR = np.array([0.25, 2.0, 0.25, 1.0])  # factors on that prior: a linear regression leads
+_LEAST_DISCOUNT = 0.003  # of a doubted label: it keeps the regressions well conditioned
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Blend(Record):
+    """Turns the regressions' values and the spread labels into probabilities.
+
+    Attributes:
+        weights: Those of the two regressions, the spreading and the classes' sizes.
+        shrinkage: The share of each probability that is left to the classes' sizes.
+        exceptions: By class, the share of all rows that are of it whatever their features say.
+    """
+
+    weights: Floats
+    shrinkage: float = 0.0
+    exceptions: Floats
+
+    def probabilities(self, values: Floats, spreading: Floats, y: Ints) -> Floats:
+        """Return some rows' probabilities, given the labels of the fit."""
+        scores = _lined_up(values, spreading, y)
+        chances = softmax(np.tensordot(self.weights, scores, 1), axis=1)
+        chances += self.shrinkage * (np.exp(scores[-1]) - chances)
+        chances += self.exceptions - self.exceptions.sum() * chances
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Evidence:
+    """What the predictor `ensemble` carries on from.
+
+    Attributes:
+        y: The labels that the guess had.
+        values: Both regressions' values at every row, a labelled one's without its label.
+        discounts: The factor on each label's weight, which is lower where it is doubted.
+    """
+
+    y: Ints
+    tuning: Tuning
+    experts: Experts
+    blend: Blend
+    values: Floats
+    discounts: Floats
+
+
+def guess_classes(data: Data, ridge: float | None, n_neighbors: int, n_steps: int | None) -> Guess:
+    """Make the guess from centred `data.X`, with a model of `data.features`."""
+    X, y, labeled = data.X, data.y, data.labeled
+    update("the columns' relevance")
+    tuning = tune(data, ridge)
+    update("the neighbours")
+    # The spreading is weighed on plain neighbours: learned ones have seen the label left out.
+    steps = plain_steps(X * tuning.relevance, min(n_neighbors + 1, len(X)), y, data.backend)
+    values, discounts = np.empty((2, len(X), y.max() + 1)), np.ones(len(X))
+
+    experts, values[:, labeled], spreading, blend = _fit(data, tuning, steps, n_steps)
+    answers, own = blend, (values[:, labeled], spreading[labeled], y)
+    doubt = doubts(blend.probabilities(*own), y[labeled])
+    if doubt.max() > 1 / 2:  # once more, so that a wrong label does not spoil its neighbours
+        discounts[labeled] = np.maximum((1 - doubt) ** 2, _LEAST_DISCOUNT)
+        trusted, data = trust(data)[labeled], discounted(data, discounts)
+        experts, values[:, labeled], spreading, blend = _fit(data, tuning, steps, n_steps)
+        # Other rows break the rule as often as these did. Only the answers allow for that,
+        # since the guess is what labels are doubted against.
+        left_out = blend.probabilities(values[:, labeled], spreading[labeled], y)
+        answers = replace(blend, exceptions=exceptions(left_out, y[labeled], trusted))
+
+    update("the unlabelled rows")
+    values[:, y < 0] = experts.values(data.features[y < 0], data.backend)
+    scaled, noises = X * tuning.kernels[0].rates, tuning.ridges[0] / trust(data)[labeled]
+    return Guess(
+        probabilities=blend.probabilities(values, spreading, y),
+        relevance=tuning.relevance,
+        sensitivities=sensitivities(replace(data, X=scaled), centred(y[labeled]), noises),
+        model=experts,
+        state=Evidence(
+            y=y, tuning=tuning, experts=experts, blend=answers, values=values, discounts=discounts
+        ),
+    )
+
+
+def _fit(
+    data: Data, tuning: Tuning, steps: Sparse, n_steps: int | None
+) -> tuple[Experts, Floats, Floats, Blend]:
+    """Return the regressions, their left-out values, the spread labels, and how to blend them."""
+    update("the regressions")
+    y, labeled, (experts, values) = data.y, data.labeled, tuning.fit(data)
+    update("spreading the labels")
+    spreading = spread_left_out(steps, data, n_steps or walk_length(y))
+    scores = _lined_up(values, spreading[labeled], y)
+    prior = _prior(y) * (_IF_LINEAR if tuning.linear else 1.0)
+    weights = stack(scores, y[labeled], trust(data)[labeled], prior)
+    weights[0] *= len(labeled) / (len(labeled) + _OPTIMISM)
+    share = shrinkage(np.tensordot(weights, scores, 1), y[labeled])
+    blend = Blend(weights=weights, shrinkage=share, exceptions=np.zeros(y.max() + 1))
+    return experts, values, spreading, blend
+
+
+def _lined_up(values: Floats, spreading: Floats, y: Ints) -> Floats:
+    """Stack the two regressions, the spreading, and the log of the classes' shares."""
+    counts = np.bincount(y[y >= 0])
+    sizes = np.log(np.maximum(class_sizes(y) / counts.sum(), 1e-300))
+    return np.stack(
+        [*(values + counts / counts.sum()), spreading, np.broadcast_to(sizes, spreading.shape)]
+    )
+
+
+def _prior(y: Ints) -> Floats:
+    """Return the stacking weights before any row is left out, near those that tables lead to."""
+    far = len(y) / (len(y) + _ROWS_PER_LABEL * np.count_nonzero(y >= 0))
+    kernel = (1 - far) * _SHARPNESS * (1 + np.log(y.max() + 1))  # more classes need a sharper one
+    spreading = far + _LONG_WALKS * far**2  # long walks flatten the shares
+    return np.array([kernel / 3, kernel, spreading, _SIZES])

@@ -1,0 +1,136 @@
+"""Turns what formats 1 and 2 hold into today's records. No other code knows of old files.
+
+In those formats a built-in predictor's state is a dict of arrays, and format 1 lacks some keys.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from metricprop._engine import FitResult
+from metricprop._methods.pilot.classes import Blend
+from metricprop._methods.pilot.experts import Experts
+from metricprop._methods.pilot.kernels import Kernel
+from metricprop._methods.pilot.numbers import Processes
+from metricprop._methods.pilot.regression import Regression
+from metricprop._methods.pilot.spreads import Spreads
+from metricprop._methods.predictors.calibrated import CalibratedVote, Lines
+from metricprop._methods.predictors.ensemble import Ensemble, EnsemblePredictor
+from metricprop._methods.predictors.gaussian_process import GaussianProcess, Posterior
+from metricprop._methods.predictors.kernel import KernelPredictor, Walks
+from metricprop._methods.predictors.knn import KnnPredictor, Voters
+from metricprop.interfaces import Calibration, Floats, Ints
+
+Arrays = dict[str, Any]
+
+
+def upgrade(result: FitResult) -> FitResult:
+    """Return the result with a typed state. A plugin's state stays as the plugin wrote it."""
+    predictor = result.predictor
+    if isinstance(predictor, KernelPredictor) and "n_voters" in result.state:
+        # Format 1 holds a vote in its place if there were more than 2,500 labels.
+        result = replace(result, predictor=KnnPredictor(direction=predictor.direction))
+    convert = _CONVERTERS.get(type(result.predictor))
+    if not (convert and result.state):
+        return result
+    return replace(result, state=convert(result.state, result.of_seen_rows()))
+
+
+def _ensemble(state: Arrays, fit: FitResult) -> Ensemble:
+    assert isinstance(fit.predictor, EnsemblePredictor)
+    rates = state["scales"]
+    second = Kernel(rates=rates[1], directions=state["directions"])
+    second = replace(second, form="linear") if "linear" in state else second
+    kernels, counts = (
+        (Kernel(rates=rates[0]), second),
+        np.bincount(fit.y[state["anchors"]]).astype(float),
+    )
+    experts = []
+    for rows, prefix, shares in (("anchors", "", 1 / counts.sum()), ("added", "added ", 0.0)):
+        if rows in state:
+            anchors, on_points = _anchors(state, state[rows], fit)
+            regressions = _regressions(state, kernels, anchors, prefix)
+            experts.append(Experts(regressions=regressions, shares=shares * counts))
+    blend = Blend(
+        weights=state["weights"], shrinkage=state["caution"].item(), exceptions=0.0 * counts
+    )
+    return Ensemble(
+        experts=experts, on_points=on_points, blend=blend, order=state["order"],
+        calibration=Calibration(left_out=state["left out"], class_weights=state["class weights"]),
+        direction=fit.predictor.direction or ("reference" if state["by reference"][0] else "query"),
+        masses=state["spread"],
+    )  # fmt: skip
+
+
+def _posterior(state: Arrays, fit: FitResult) -> Posterior:
+    anchors, on_points = _anchors(state, state["anchors"], fit)
+    (rough, smooth), (centre, unit) = state["scales"], state["centre and unit"]
+    kernels = Kernel(rates=rough), Kernel(rates=smooth, form="matern")
+    spreads = Spreads(
+        anchors=anchors, misses=state["misses"], scales=state["spread scales"],
+        noise=state["noise"].item(),
+    )  # fmt: skip
+    processes = Processes(
+        regressions=_regressions(state, kernels, anchors, ""), centre=centre, unit=unit,
+        spreads=spreads, errors=state["errors"],
+    )  # fmt: skip
+    return Posterior(processes=processes, on_points=on_points)
+
+
+def _anchors(state: Arrays, rows: Ints, fit: FitResult) -> tuple[Floats, bool]:
+    """Return what a model knew of some rows, and whether those are points and not features."""
+    columns, factors, projection = state["columns"], state["factors"], fit.projection
+    points = fit.field.points[rows]
+    if np.array_equal(columns, np.arange(points.shape[1])) and (factors == 1).all():
+        return points, True
+    return (points - projection.offset)[:, columns] / factors, False
+
+
+def _regressions(
+    state: Arrays, kernels: tuple[Kernel, Kernel], anchors: Floats, prefix: str
+) -> list[Regression]:
+    return [
+        Regression(
+            kernel=kernel, anchors=anchors, members=state[f"{prefix}members {number}"],
+            coefficients=state[f"{prefix}coefficients {number}"],
+            sites=state[f"{prefix}centres {number}"],
+        )
+        for number, kernel in enumerate(kernels)
+    ]  # fmt: skip
+
+
+def _walks(state: Arrays, fit: FitResult) -> Walks:
+    kernel, anchors = Kernel(rates=1 / state["unit"]), fit.field.points[fit.y >= 0]
+    regression = Regression.whole(kernel, anchors, state["coefficients"])
+    if "members" in state:
+        sites = state["centres"] - kernel.coordinates(anchors[0])
+        cells = {name: state[name] for name in ("members", "coefficients")}
+        regression = replace(regression, sites=sites, **cells)
+    return Walks(
+        regression=regression, walked=state["spread"],
+        order=state.get("order", np.arange(len(fit.y))),
+        class_weights=state.get("class weights", np.ones(1)),
+    )  # fmt: skip
+
+
+def _voters(state: Arrays, fit: FitResult) -> Voters:
+    return Voters(
+        rows=state.get("voters", np.flatnonzero(fit.y >= 0)), size=int(state["n_voters"][0]),
+        weights=state.get("weights", np.ones(len(fit.y))), targets=state.get("targets"),
+        errors=state.get("errors"),
+    )  # fmt: skip
+
+
+def _lines(state: Arrays, fit: FitResult) -> Lines:
+    shares, weights = state.get("shares", np.zeros(1)), state.get("weights", np.ones(1))
+    return Lines(coefficients=state["lines"], shares=shares, weights=weights)
+
+
+_CONVERTERS: dict[type, Any] = {
+    EnsemblePredictor: _ensemble,
+    GaussianProcess: _posterior,
+    KernelPredictor: _walks,
+    KnnPredictor: _voters,
+    CalibratedVote: _lines,
+}
