@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 

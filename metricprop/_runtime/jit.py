@@ -1,6 +1,5 @@
 """Compiles kernels: serial and free of the GIL, so that they are safe under threads and fork."""
 
-import gc
 import inspect
 import logging
 import sys
@@ -34,11 +33,10 @@ _OPTIONS = {
 class _Compilations(event.Listener):
     """Hears of each function that numba compiles, but of none that it finds in its cache.
 
-    It says once why the call waits. It also pauses the garbage collector, whose passes over all
-    that has been imported would take a tenth of the time.
+    It says once why the call waits.
     """
 
-    _announced, _paused_for = False, None
+    _announced = False
 
     def on_start(self, compilation: Any) -> None:
         if not str(compilation.data["dispatcher"].py_func.__module__).startswith("metricprop."):
@@ -49,14 +47,9 @@ class _Compilations(event.Listener):
                 "metricprop is compiling its kernels for this machine. That takes some seconds, "
                 "and later runs reuse them."
             )
-        if gc.isenabled():
-            self._paused_for = compilation.data["dispatcher"]
-            gc.disable()
 
     def on_end(self, compilation: Any) -> None:
-        if compilation.data["dispatcher"] is self._paused_for:
-            self._paused_for = None
-            gc.enable()
+        pass
 
 
 event.register("numba:compile", _Compilations())
