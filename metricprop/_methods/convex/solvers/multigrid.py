@@ -1,8 +1,15 @@
 """Solves `Q D + H_i d_i = B`, with a small block H_i for each row, by aggregation multigrid."""
 
+from collections.abc import Callable
+from itertools import islice
+
 import numpy as np
 
 from metricprop._methods.propagation.regularizers.aggregation import levels
+from metricprop._methods.propagation.regularizers.conjugate_gradients import (
+    Map,
+    conjugate_gradients,
+)
 from metricprop._runtime.arrays import Floats, Sparse
 from metricprop._runtime.jit import kernel
 
@@ -34,17 +41,17 @@ class Multigrid:
             self._inverses.append(np.asarray(np.linalg.inv(damped), np.float64))
             if R is not None:
                 blocks = (R @ blocks.reshape(len(blocks), -1)).reshape(-1, width, width)
-        D, residual = np.zeros(B.shape), B.copy()
-        direction = self._cycle(residual, 0)
-        size = first = _dot(residual, direction)
-        for _ in range(_MOST_STEPS):
-            product = self._product(direction, 0)
-            if not (size > _TOLERANCE**2 * first and (curvature := _dot(direction, product)) > 0):
+
+        def flattened(function: Callable[[Floats, int], Floats]) -> Map:
+            return lambda column: function(column.reshape(B.shape), 0).reshape(-1, 1)
+
+        D, product, cycle = np.zeros(B.shape), flattened(self._product), flattened(self._cycle)
+        steps = conjugate_gradients(product, B.reshape(-1, 1), cycle)
+        for x, _, curvature, remaining in islice(steps, _MOST_STEPS):
+            if curvature[0] > 0:
+                D = x.reshape(B.shape)
+            if not (curvature[0] > 0 and remaining[0] > _TOLERANCE**2):
                 break
-            D += size / curvature * direction
-            residual -= size / curvature * product
-            last, size = size, _dot(residual, scaled := self._cycle(residual, 0))
-            direction = scaled + size / last * direction
         return D
 
     def _product(self, D: Floats, depth: int) -> Floats:
@@ -71,7 +78,3 @@ def _add_products(blocks: Floats, D: Floats, sums: Floats) -> Floats:
                 total += blocks[i, f, g] * D[i, g]
             sums[i, f] += total
     return sums
-
-
-def _dot(left: Floats, right: Floats) -> float:
-    return float(np.einsum("ij,ij->", left, right))

@@ -61,7 +61,7 @@ class Laplacian:
         demands = demands * self.null[:, None]
         steps = conjugate_gradients(self._levels[0].Q.dot, demands, self._precondition)
         best = self._tree_energy(demands)
-        for voltages, _, _ in islice(steps, _STEPS_PER_LOOK, _MOST_STEPS, _STEPS_PER_LOOK):
+        for voltages, *_ in islice(steps, _STEPS_PER_LOOK, _MOST_STEPS, _STEPS_PER_LOOK):
             met, left = self._power(voltages), self._tree_energy(demands - self._outflow(voltages))
             best = np.minimum(best, (np.sqrt(met) + np.sqrt(left)) ** 2)
             if best.sum() <= 2 * met.sum():
