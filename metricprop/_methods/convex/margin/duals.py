@@ -114,7 +114,7 @@ class Duals:
             return inside, distance
         owners, count = listed.near[:, 0], len(problem.free)
         missing = (1 / problem.lam - unlisted - np.bincount(owners, inside, count)) * problem.free
-        # Making up for rounding would wake slopes that `balanced` has just set to 0.
+        # Making up for rounding would move slopes that `balanced` has just set to 0.
         missing *= np.abs(missing) > _ROUNDING * np.bincount(owners, np.abs(inside), count)
         # Only pulls take more, so that this never raises a weight.
         room = np.where(
@@ -122,9 +122,8 @@ class Duals:
         )
         room = np.where(np.isfinite(room), room, np.abs(inside) + np.abs(missing[owners]))
         total = np.bincount(owners, room, count)
-        if (
-            np.abs(missing) > total + _SHIFT / problem.lam
-        ).any():  # the unlisted ones are too steep
+        # The unlisted constraints' slopes alone may exceed an owner's total.
+        if (np.abs(missing) > total + _SHIFT / problem.lam).any():
             return np.full(len(inside), np.nan), np.inf
         shares = np.clip(missing / np.where(total > 0, total, np.inf), -1.0, 1.0)
         moved = np.clip(inside + shares[owners] * room, low, high)

@@ -100,7 +100,7 @@ class ImplicitConstraints:
 
     @cached_property
     def _index(self) -> Index:
-        """The solver's."""
+        """The index for the solver's scans: the model's back end, unless it is approximate."""
         said = self._data.backend.capabilities.gives or ()
         if "exact search" in said or "approximate search" in said:
             return self._exact_index
@@ -108,7 +108,7 @@ class ImplicitConstraints:
 
     @cached_property
     def _exact_index(self) -> Index:
-        """The objective's and the certificate's, which trust no search that may miss a point."""
+        """The index for the objective and the certificate, which need an exact search."""
         backend = self._data.backend
         if "exact search" not in (backend.capabilities.gives or ()):
             backend = create("backend", "cpu")

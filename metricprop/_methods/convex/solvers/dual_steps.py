@@ -36,14 +36,13 @@ class ConstraintSteps:
         self._prices, penalty = problem.lam * held.weight, problem.penalty
         if isinstance(penalty, PiecewisePenalty):
             paces = np.where(duals.any(axis=1) | (values > penalty.onset() - _NEAR), 1.0, _IDLE)
-        else:  # as far as its slope is likely to move
+        else:  # a pace is how far the constraint's slope is likely to move
             low, now, high = (_slopes(penalty, values + shift) for shift in (-1, 0, 1))
             paces = high - low + np.abs(duals[:, 0] / self._prices - now) + _TINY
         paces *= self._balance * self._prices
         lengths, loads = working.absolute_sums(paces)
-        self._sigma = (paces / (lengths + working.primal.free[owners] + _TINY))[
-            :, None
-        ] / duals.shape[1]
+        sizes = paces / (lengths + working.primal.free[owners] + _TINY)
+        self._sigma = sizes[:, None] / duals.shape[1]
         self._loads = loads, np.bincount(owners, paces, len(loads)).astype(float)
         return loads.copy(), self._loads[1]
 

@@ -22,7 +22,7 @@ from metricprop._runtime.threads import ParallelFor
 from metricprop.interfaces import Floats, Solution
 
 _RELAXATION, _WITH_GRADIENT = 1.9, 1.45  # just within the 2 and 3/2 for which the steps converge
-_TINY = 1e-12  # the load on a weight that nothing holds
+_TINY = 1e-12  # bounds the step of a weight that is in no term
 
 
 class PrimalDualSteps:

@@ -55,7 +55,7 @@ class SampledSet(WorkingSet):
         return replace(whole, rows=whole.rows[explicit], duals=whole.duals[explicit])
 
     def _stiffen(self, force: Floats, step: Floats) -> None:
-        """Make up with springs for the curvature that the last sample turned out to lack."""
+        """Set a proximal term to the curvature that the last sample lacked, by a secant."""
         slopes = self.problem.penalty.derivative(self.values(self.weights, self.margins))
         missed = force - self.force(self.problem.lam * self._drawn * self.held.weight * slopes)
         work, square = ((left * step).sum(axis=1, keepdims=True) for left in (missed, step))
