@@ -5,7 +5,10 @@ from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.program import QuadraticProgram
 from metricprop._methods.convex.margin.rows import Rows
 from metricprop._methods.mixture.problem import MixtureProblem, MixtureSolution
-from metricprop._methods.propagation.regularizers.proximal import ProximalScheme
+from metricprop._methods.propagation.regularizers.proximal import (
+    ProximalRegularizer,
+    ProximalScheme,
+)
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 
 __all__ = [
@@ -13,6 +16,7 @@ __all__ = [
     "MarginSolution",
     "MixtureProblem",
     "MixtureSolution",
+    "ProximalRegularizer",
     "ProximalScheme",
     "QuadraticProgram",
     "QuadraticRegularizer",

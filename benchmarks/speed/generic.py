@@ -21,7 +21,7 @@ from scipy import sparse, stats
 from threadpoolctl import threadpool_limits
 
 import metricprop as mp
-from metricprop._methods.convex.margin import forms
+from metricprop._methods.convex.margin import program
 from metricprop.interfaces import SolveOptions, Status
 from metricprop.problems import QuadraticProgram
 
@@ -47,7 +47,7 @@ def against_generic_solvers(bench):
             problem = model.problem_
             ours, certificate = timed(partial(solve, problem), 15)
             assert certificate.ok
-            with patch.object(forms, "_MAX_ENTRIES", np.inf):  # anneal is just past that limit
+            with patch.object(program, "_MAX_ENTRIES", np.inf):  # anneal is just past that limit
                 qp = QuadraticProgram.of(problem)
             theirs, peer = race(qp, model.solution_.objective, CAP * ours)
         ratios.append((theirs / ours, theirs / whole))

@@ -4,25 +4,28 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, product
 
 from metricprop._engine._records import Assembly
 from metricprop._engine._settings import equal
 from metricprop._plugins import registry
 from metricprop._plugins.registry import describe
 from metricprop._runtime.errors import DataWarning, IncompatibleError, MetricPropError
-from metricprop.interfaces import Coupling, Data, Part, Problem, declined
+from metricprop.interfaces import (
+    Coupling,
+    Data,
+    Part,
+    Penalty,
+    Problem,
+    Regularizer,
+    declined,
+    forms,
+    spelled,
+)
 
 _READERS = {"affinity": "graph", "pairs": "loss", "triplets": "loss"}
-_GIVERS = {
-    "neighbors": "graph",
-    "edges": "graph",
-    "regularizer": "graph",
-    "quadratic scheme": "scheme",
-    "proximal scheme": "scheme",
-    "margin problem": "loss",
-    "mixture problem": "loss",
-    "piecewise penalty": "penalty",
-}
+_COUPLING = "neighbors", "edges", "regularizer"
+_FORM_BASES = {"loss": Problem, "penalty": Penalty, "scheme": Regularizer}
 # The settings of a graph that shape only one of the things that it gives.
 _SHAPED_BY = {"regularizer": ("scheme", "ridge", "prior"), "edges": ("bandwidth",)}
 
@@ -52,6 +55,8 @@ def check_coupling(assembly: Assembly, coupling: Coupling) -> None:
 
 def check_problem(assembly: Assembly, data: Data, problem: Problem) -> None:
     """Ask the solver about what no declaration can say, such as the problem's size."""
+    if not isinstance(problem, Problem):
+        raise _refusal(assembly, "solver", "a loss must return a metricprop.interfaces.Problem.")
     if reason := declined(assembly.solver, problem):
         able = registry.parts("solver", lambda solver: not declined(solver, problem))
         raise _refusal(assembly, "solver", f"{reason}.{_use('solver', able)}")
@@ -90,12 +95,21 @@ def _unmet(assembly: Assembly, part: Part) -> str | None:
     for outer, inner in (("graph", "scheme"), ("loss", "penalty")):
         if inner in parts[outer].capabilities.uses:
             parts[inner] = parts[outer].part(inner)
-    for word, kind in _GIVERS.items():
-        gives = parts[kind].capabilities.gives if kind in parts else None
-        enough = {word, "quadratic scheme"} if word == "proximal scheme" else {word}
-        if word in part.capabilities.needs and gives is not None and enough.isdisjoint(gives):
-            return f"it needs the {word} that the {describe(parts[kind])} does not give."
+    needs, gives = part.capabilities.needs, assembly.graph.capabilities.gives
+    for word in _COUPLING:
+        if word in needs and gives is not None and word not in gives:
+            return f"it needs the {word} that the {describe(assembly.graph)} does not give."
+    for (kind, base), form in product(_FORM_BASES.items(), forms(needs)):
+        if kind in parts and issubclass(form[0], base) and not _may_give(parts[kind], form):
+            return f"it needs a {spelled(form)}, which the {describe(parts[kind])} does not give."
     return None
+
+
+def _may_give(part: Part, form: tuple[type, ...]) -> bool:
+    """A part that declares nothing, or only a base class, is judged later by what it makes."""
+    gives = part.capabilities.gives
+    pairs = product(chain(*forms(gives)), form)
+    return gives is None or any(issubclass(a, b) or issubclass(b, a) for a, b in pairs)
 
 
 def _substitutes(
@@ -134,7 +148,7 @@ def _ignored(assembly: Assembly, data: Data, n_refinements: int) -> Iterator[str
         yield f"The {describe(predictor)} ignores the weights."
 
     unread: Iterable[str] = graph.get_params(deep=False)
-    if reads_graph := uses & {"neighbors", "edges", "regularizer"}:
+    if reads_graph := uses & {*_COUPLING}:
         # The regulariser is made from the edges.
         unread = () if "regularizer" in uses else _SHAPED_BY["regularizer"]
         unread = (*unread, *(() if uses & {*_SHAPED_BY} else _SHAPED_BY["edges"]))

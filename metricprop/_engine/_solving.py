@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from metricprop._engine._compatibility import check_coupling, check_problem
 from metricprop._engine._records import Assembly
-from metricprop._plugins.registry import describe
+from metricprop._plugins.registry import describe, name_of
 from metricprop.interfaces import Certificate, Coupling, Data, Problem, Solution, Solver, Status
 
 
@@ -32,4 +32,6 @@ def certify(problem: Problem, solution: Solution, solver: Solver) -> tuple[Solut
             ConvergenceWarning,
             stacklevel=5,
         )
+    name = name_of(solver) or type(solver).__name__
+    solution = solution if name == "auto" else replace(solution, solver=name)
     return replace(solution, status=status, objective=problem.objective(solution)), certificate

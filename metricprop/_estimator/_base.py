@@ -322,7 +322,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
     def _hold(self, encoder: Encoder, result: FitResult) -> None:
         self._encoder, self._result = encoder, result
         self.field_, self.solution_ = result.field, result.solution
-        self.certificate_ = result.certificate
+        self.certificate_, self.solver_ = result.certificate, result.solution.solver
 
     def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:
         """Return the task's answers as coordinates, for the fitted rows and for some queries."""

@@ -59,6 +59,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         field_: The fitted rows' metrics, in the basis's coordinates.
         problem_: What was solved. A loaded model does not have it.
         solution_: The solver's answer, with `objective`, `status` and `history`.
+        solver_: The registered name of the solver that gave it; None if an old file does not say.
         certificate_: The problem's verdict on it, with `ok` and `residuals`.
 
     Examples:

@@ -30,8 +30,8 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
 
     Attributes:
         transduction_: A value for every fitted row; given targets are kept.
-        field_: As in `MetricPropagation`, and so are `problem_`, `solution_`, `certificate_` and
-            `scaling_`.
+        field_: As in `MetricPropagation`, and so are `problem_`, `solution_`, `solver_`,
+            `certificate_` and `scaling_`.
 
     Examples:
         >>> X = np.linspace(0, 3, 31)[:, None]

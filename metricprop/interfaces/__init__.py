@@ -5,17 +5,22 @@ from metricprop._runtime.checks import check_choice, check_count, check_number
 from metricprop.interfaces._backend import Backend, Index
 from metricprop.interfaces._backend import weighted_distances as weighted_distances
 from metricprop.interfaces._capabilities import Capabilities
+from metricprop.interfaces._capabilities import forms as forms
+from metricprop.interfaces._capabilities import spelled as spelled
 from metricprop.interfaces._field import Direction, MetricField, Queries
 from metricprop.interfaces._guess import Guess
 from metricprop.interfaces._guess import projected as projected
 from metricprop.interfaces._guess import with_columns as with_columns
 from metricprop.interfaces._part import Part
-from metricprop.interfaces._parts import Basis, Graph, Loss, Predictor, Scheme, Solver
-from metricprop.interfaces._parts import declined as declined
+from metricprop.interfaces._parts import Basis, Graph, Loss, Predictor, Scheme
 from metricprop.interfaces._penalty import Penalty, Piece, PiecewisePenalty
 from metricprop.interfaces._problem import Certificate, Problem, Solution, SolveOptions, Status
 from metricprop.interfaces._records import Coupling, Data, Extension, Projection, Regularizer
 from metricprop.interfaces._records import unit_length as unit_length
+from metricprop.interfaces._solver import IterativeSolver, Progress, Solver
+from metricprop.interfaces._solver import declined as declined
+from metricprop.interfaces._solver import iterate as iterate
+from metricprop.interfaces._solver import missing_forms as missing_forms
 
 __all__ = [
     "Backend",
@@ -31,6 +36,7 @@ __all__ = [
     "Guess",
     "Index",
     "Ints",
+    "IterativeSolver",
     "Loss",
     "Mask",
     "MetricField",
@@ -40,6 +46,7 @@ __all__ = [
     "PiecewisePenalty",
     "Predictor",
     "Problem",
+    "Progress",
     "Projection",
     "Queries",
     "Regularizer",

@@ -2,17 +2,27 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
 
 from metricprop._runtime.errors import InputError, suggest
+
+Form = tuple[type, ...]
+Declared = Set[str | type | Form]
 
 _WORDS = (
     *("labels", "targets", "pairs", "triplets", "affinity", "weights"),
     *("guess", "metrics", "penalty", "scheme"),
     *("neighbors", "edges", "regularizer"),
-    *("margin problem", "mixture problem", "piecewise penalty"),
-    *("quadratic scheme", "proximal scheme"),
     *("exact search", "approximate search"),
 )
+_NAMED_FORMS = {
+    "margin problem": ["problems:MarginProblem"],
+    "mixture problem": ["problems:MixtureProblem"],
+    "piecewise penalty": ["interfaces:PiecewisePenalty"],
+    "quadratic scheme": ["problems:QuadraticRegularizer"],
+    "proximal scheme": ["problems:QuadraticRegularizer", "problems:ProximalRegularizer"],
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +38,11 @@ class Capabilities:
     | `metrics` | the field that a graph receives in a refinement |
     | `penalty`, `scheme` | the part in a loss's or a graph's slot of that name |
     | `neighbors`, `edges`, `regularizer` | a coupling's neighbour lists, affinity and cost |
-    | `margin problem`, `mixture problem` | what a loss poses |
-    | `piecewise penalty` | a `PiecewisePenalty` |
-    | `quadratic scheme` | a scheme that returns a `QuadraticRegularizer` |
-    | `proximal scheme` | a `ProximalScheme`; a quadratic scheme meets this need too |
     | `exact search`, `approximate search` | whether a back end's searches can miss a point |
+
+    A form of problem, regulariser or penalty is stated by its class, or by a tuple of classes of
+    which any will do. The words `margin problem`, `mixture problem`, `piecewise penalty`,
+    `quadratic scheme` and `proximal scheme` (which includes the quadratic) name built-in forms.
 
     Attributes:
         uses: What it reads. An input or a setting that it would ignore gets a warning.
@@ -52,11 +62,29 @@ class Capabilities:
         The loss 'Pairless' cannot use the pairs. Use loss='pair'.
     """
 
-    uses: Set[str] = frozenset()
-    needs: Set[str] = frozenset()
-    refuses: Set[str] = frozenset()
-    gives: Set[str] | None = None
+    uses: Declared = frozenset()
+    needs: Declared = frozenset()
+    refuses: Declared = frozenset()
+    gives: Declared | None = None
 
     def __post_init__(self) -> None:
-        for word in {*self.uses, *self.needs, *self.refuses, *(self.gives or ())} - {*_WORDS}:
-            raise InputError(f"There is no capability {word!r}. {suggest(word, _WORDS)}")
+        for entry in {*self.uses, *self.needs, *self.refuses, *(self.gives or ())}:
+            if entry not in _WORDS and not all(isinstance(cls, type) for cls in _form(entry)):
+                words = suggest(entry, (*_WORDS, *_NAMED_FORMS))
+                raise InputError(f"There is no capability {entry!r}. {words}")
+
+
+def forms(declared: Declared | None) -> list[Form]:
+    """Return the forms in a declaration, in a fixed order."""
+    return sorted((_form(entry) for entry in declared or () if entry not in _WORDS), key=spelled)
+
+
+def spelled(form: Form) -> str:
+    """Name a form for a message."""
+    return " or ".join(cls.__name__ for cls in form)
+
+
+def _form(entry: Any) -> Form:
+    if entry in _NAMED_FORMS:
+        return tuple(resolve_name(f"metricprop.{name}") for name in _NAMED_FORMS[entry])
+    return entry if isinstance(entry, tuple) and entry else (entry,)

@@ -11,7 +11,7 @@ from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._field import MetricField, Queries
 from metricprop.interfaces._guess import Guess
 from metricprop.interfaces._part import Part
-from metricprop.interfaces._problem import Problem, Solution, SolveOptions
+from metricprop.interfaces._problem import Problem
 from metricprop.interfaces._records import Coupling, Data, Projection, Regularizer
 
 
@@ -81,8 +81,11 @@ class Scheme(Part):
     kind: ClassVar[str] = "scheme"
 
     @abstractmethod
-    def regularizer(self, affinity: Sparse, *, ridge: float, prior: float) -> Regularizer:
-        """Return the cost. A row without edges must pay the ridge and nothing else."""
+    def regularizer(self, affinity: Sparse, *, ridge: float, prior: Any) -> Regularizer:
+        """Return the cost. A row without edges must pay the ridge and nothing else.
+
+        The prior is a number, or an array with one for each weight.
+        """
 
 
 class Loss(Part):
@@ -116,37 +119,6 @@ class Loss(Part):
     @abstractmethod
     def problem(self, data: Data, coupling: Coupling) -> Problem:
         """Return the problem to solve."""
-
-
-class Solver(Part):
-    """Solves problems of the forms that it knows.
-
-    Attributes:
-        backend: The name of the back end that a model with this solver takes for `"auto"`.
-
-    Examples:
-        >>> problem = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
-        >>> mp.create("solver", "variational").unsupported(problem)
-        'it solves mixture problems only'
-    """
-
-    kind: ClassVar[str] = "solver"
-    backend: ClassVar[str] = "cpu"
-
-    @abstractmethod
-    def unsupported(self, problem: Problem) -> str | None:
-        """Say why this solver cannot take a problem, or return None if it can."""
-
-    @abstractmethod
-    def solve(self, problem: Any, options: SolveOptions) -> Solution:
-        """Solve a problem that `unsupported` accepted, leaving it unchanged."""
-
-
-def declined(solver: Solver, problem: Problem) -> str | None:
-    """Say why a solver cannot take a problem. One that knows nothing of weights would drop them."""
-    if problem.weighted and "weights" not in solver.capabilities.uses:
-        return "it does not declare that it uses weights"
-    return solver.unsupported(problem)
 
 
 class Predictor(Part):

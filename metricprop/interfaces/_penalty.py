@@ -32,7 +32,11 @@ class Penalty(Part):
     """
 
     kind: ClassVar[str] = "penalty"
-    capabilities = Capabilities(gives=frozenset())
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """A penalty's form is its own class."""
+        return Capabilities(gives={type(self)})
 
     @abstractmethod
     def value(self, z: Floats) -> Floats:
@@ -126,8 +130,6 @@ class PiecewisePenalty(Penalty):
         >>> Absolute().value(np.array([-2.0, 3.0]))
         array([2., 3.])
     """
-
-    capabilities = Capabilities(gives={"piecewise penalty"})
 
     @abstractmethod
     def pieces(self) -> Sequence[Piece]:

@@ -36,6 +36,7 @@ class Solution:
         status: Why the solver stopped.
         n_iter: How many iterations it took.
         history: The objective each time the solver looked at it.
+        solver: The registered name of the solver that gave it, which a fit fills in.
 
     Examples:
         >>> solution = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solution_
@@ -44,9 +45,10 @@ class Solution:
     """
 
     objective: float
-    status: Status
+    status: Status = Status.INACCURATE
     n_iter: int = 0
     history: tuple[float, ...] = ()
+    solver: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +114,11 @@ class Problem(ABC):
         >>> model.problem_.certify(model.solution_).ok
         True
     """
+
+    @property
+    def components(self) -> tuple[object, ...]:
+        """The problem and any regulariser and penalty in it, whose classes a solver may need."""
+        return (self,)
 
     @property
     def weighted(self) -> bool:

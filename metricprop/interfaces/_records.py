@@ -119,7 +119,7 @@ def unit_length(centred: Floats, backend: Backend) -> float:
 class Regularizer(ABC):
     """A convex cost of the weights: a scheme's roughness plus `ridge * |W - prior|^2`.
 
-    A scheme is given one prior for all weights. A `QuadraticRegularizer` may have one for each.
+    The prior is a number, or an array with one for each weight.
 
     Examples:
         >>> data = mp.interfaces.Data(X=np.eye(2), y=np.array([0, 1]))
@@ -129,7 +129,7 @@ class Regularizer(ABC):
     """
 
     ridge: float
-    prior: float
+    prior: Any
 
     @abstractmethod
     def value(self, weights: Floats) -> float:

@@ -67,7 +67,7 @@ class Subject:
         probe = Data(X=rng.random((8, 2)), y=np.arange(8) % 2, affinity=1 - np.eye(8))
         for loss, graph in product(losses, [self.graph] if self.graph else _strategies.graphs()):
             problem = _strategies.pose(probe, loss, graph)
-            if problem is not None and solver.unsupported(problem) is None:
+            if problem is not None and not declined(solver, problem):
                 accepted.setdefault(loss, []).append(graph)
         return list(accepted.items())
 

@@ -63,5 +63,5 @@ def test_auto_says_why_before_it_gives_a_large_problem_to_cvxpy():
     X, y, _ = blobs(300)
     with warnings.catch_warnings():
         warnings.simplefilter("error", mp.DataWarning)
-        with pytest.raises(mp.DataWarning, match=r"chosen 'cvxpy'.*neither quadratic nor"):
+        with pytest.raises(mp.DataWarning, match=r"chosen 'cvxpy'.*ProximalRegularizer"):
             mp.recipe("isd-l1", graph__scheme=Opaque()).fit(X, y)

@@ -54,10 +54,7 @@ def test_a_cluster_that_needs_far_larger_weights_gets_them_in_few_steps(recipe, 
     X[:24] = 6 + 0.03 * X[:24]
     steps, step = [], NewtonSteps.__call__
     monkeypatch.setattr(NewtonSteps, "__call__", lambda self: steps.append(1) or step(self))
-    monkeypatch.setattr(
-        "metricprop._methods.convex.solvers.cvxpy._FEW_WEIGHTS", 0
-    )  # no help from Clarabel
-    model = mp.recipe(recipe, solver__max_iter=2_000).fit(X, y)
+    model = mp.recipe(recipe, solver="native", solver__max_iter=2_000).fit(X, y)
     assert steps
     assert model.certificate_.is_proof
     best = Oracle(model.problem_).optimum()

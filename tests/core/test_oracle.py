@@ -69,11 +69,7 @@ def assemblies(draw):
 
 
 @pytest.mark.parametrize("shard", range(4))
-def test_every_solver_reaches_the_formulas_optimum_on_any_assembly(shard, monkeypatch):
-    monkeypatch.setattr(
-        "metricprop._methods.convex.solvers.cvxpy._FEW_WEIGHTS", 0
-    )  # no help from Clarabel
-
+def test_every_solver_reaches_the_formulas_optimum_on_any_assembly(shard):
     @seed(shard)
     @settings(max_examples=40, phases=[Phase.generate])
     @given(assemblies())

@@ -74,7 +74,7 @@ VARIANTS = {
 
 @pytest.fixture(autouse=True)
 def _without_clarabel(monkeypatch):
-    monkeypatch.setattr("metricprop._methods.convex.solvers.cvxpy._FEW_WEIGHTS", 0)
+    monkeypatch.setattr("metricprop._methods.convex.solvers.auto._FEW_WEIGHTS", 0)
 
 
 def fitted(variant, **changes):
@@ -87,6 +87,7 @@ def fitted(variant, **changes):
 def test_auto_picks_it_and_proves_the_optimum(variant):
     model = fitted(variant)
     own = mp.create("solver", "primal-dual").solve(model.problem_, SolveOptions())
+    assert model.solver_ == "primal-dual"
     np.testing.assert_array_equal(model.solution_.weights, own.weights)
     assert model.certificate_.is_proof
     assert model.solution_.objective == pytest.approx(Oracle(model.problem_).optimum(), rel=1e-4)
@@ -121,7 +122,7 @@ def test_there_is_a_proof_without_a_ridge(variant):
 
 @pytest.mark.parametrize("free", [False, True])
 def test_a_sample_of_the_implicit_constraints_ends_at_the_optimum_of_all(monkeypatch, free):
-    monkeypatch.setattr("metricprop._methods.convex.solvers.restarts._ALL_HELD", 0)
+    monkeypatch.setattr("metricprop._methods.convex.solvers.primal_dual._ALL_HELD", 0)
     monkeypatch.setattr("metricprop._methods.convex.margin.dense._SAMPLE", 5)
     model = fitted("logistic", loss__free_margin=free)
     assert model.solution_.rows.max() < len(model.problem_.rows)

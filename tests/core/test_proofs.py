@@ -168,14 +168,22 @@ class Frank(Careless):
     capabilities = Capabilities(gives={"approximate search"})
 
 
-def test_an_approximate_scan_is_checked_by_an_exact_one(monkeypatch):
-    monkeypatch.setattr(
-        "metricprop._methods.convex.solvers.cvxpy._FEW_WEIGHTS", 0
-    )  # Clarabel needs no scan
+def test_an_approximate_scan_is_checked_by_an_exact_one():
     X, y = make_classification(80, 4, flip_y=0.2, random_state=0)
-    settings = {"graph__ridge": 0.1, "loss__lam": 1, "solver__max_iter": 150}
+    settings = {"graph__ridge": 0.1, "loss__lam": 1, "solver": "native", "solver__max_iter": 150}
     with pytest.warns(ConvergenceWarning):
         assert not mp.recipe("isd-l1", backend=Careless(), **settings).fit(X, y).certificate_.ok
     model = mp.recipe("isd-l1", backend=Frank(), **settings).fit(X, y)
     assert model.certificate_.is_proof
     assert model.solution_.objective == pytest.approx(Oracle(model.problem_).optimum(), rel=1e-4)
+
+
+def test_a_certificate_leaves_the_scheme_s_matrix_as_it_was():
+    rng = np.random.default_rng(0)
+    data = mp.interfaces.Data(X=rng.normal(size=(15, 2)), y=np.arange(15) % 2)
+    graph = mp.create("graph", "knn", n_neighbors=3, ridge=0.0, scheme="iterated")
+    cost, weights = graph.build(data).regularizer, rng.random((15, 2))
+    indices, product = cost.matrix.indices.copy(), cost.matrix @ weights
+    cost.residuals(weights, np.ones((15, 2)), 1.0)
+    np.testing.assert_array_equal(cost.matrix.indices, indices)
+    np.testing.assert_array_equal(cost.matrix @ weights, product)

@@ -92,7 +92,7 @@ class Reversed(PiecewisePenalty):
         return [Piece(lo=-1, hi=0)]
 
 
-@breaks("gives", "declares 'piecewise penalty'")
+@breaks("gives", "declares a PiecewisePenalty")
 class ClaimsPieces(Square):
     capabilities = Capabilities(gives={"piecewise penalty"})
 
@@ -194,7 +194,7 @@ class HidesTriplets(Pair):
     capabilities = Capabilities(uses={"labels", "pairs", "regularizer"})
 
 
-@breaks("gives", "declares 'mixture problem'")
+@breaks("gives", "declares a MixtureProblem")
 class ClaimsAMixture(Pair):
     capabilities = Capabilities(uses={"labels"}, gives={"mixture problem"})
 
@@ -294,7 +294,7 @@ class ShortProx(Variation):
         return super().prox(gaps, 0.95 * step)
 
 
-@breaks("gives", "declares 'quadratic scheme'")
+@breaks("gives", "declares a QuadraticRegularizer")
 class ClaimsToBeQuadratic(Variation):
     capabilities = Capabilities(gives={"quadratic scheme"})
 

@@ -45,7 +45,7 @@ class IsmetsLoss(Loss):
             uses={"labels", *centres},
             needs=centres,
             refuses={"pairs", "triplets"},
-            gives={"mixture problem"},
+            gives={MixtureProblem},
         )
 
     def validate(self) -> None:

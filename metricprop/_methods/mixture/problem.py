@@ -14,7 +14,7 @@ from metricprop._methods.mixture.label_model import LabelModel
 from metricprop._methods.mixture.wishart import Wisharts
 from metricprop._runtime.errors import SolverError
 from metricprop._runtime.memo import LastResult
-from metricprop.interfaces import Certificate, Data, Floats, Ints, Problem, Solution, Status
+from metricprop.interfaces import Certificate, Data, Floats, Ints, Problem, Solution
 
 _LLOYD_STEPS = 10  # the clusters are only a start
 
@@ -79,7 +79,6 @@ class MixtureProblem(Problem):
         allocations = spread_evenly(self.data.X, self.centres, self.variant == "pooled", mixture)
         solution = MixtureSolution(
             objective=np.nan,
-            status=Status.LIMIT,
             _allocations=allocations,
             _bases=self._bases(allocations),
             _concentration=1 + mixture.sum(axis=0),

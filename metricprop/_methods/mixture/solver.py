@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import final
 
-from metricprop._methods.convex.solvers.stopping import FixedSweeps
 from metricprop._methods.mixture.problem import MixtureProblem, MixtureSolution
-from metricprop.interfaces import Capabilities, Problem, Solution
+from metricprop.interfaces import Capabilities, IterativeSolver, Solution, SolveOptions
 
 
 @final
-class VariationalSolver(FixedSweeps):
+class VariationalSolver(IterativeSolver):
     """Fits the ISMETS model by mean-field sweeps.
 
     The result is a fixed point at best, and not a proven optimum.
@@ -22,13 +21,12 @@ class VariationalSolver(FixedSweeps):
         max_iter: The number of sweeps.
     """
 
+    tol: float | None = None
     max_iter: int = 20
-    capabilities = Capabilities(uses={"weights"}, needs={"mixture problem"})
+    capabilities = Capabilities(uses={"weights"}, needs={MixtureProblem})
 
-    def unsupported(self, problem: Problem) -> str | None:
-        return None if isinstance(problem, MixtureProblem) else "it solves mixture problems only"
-
-    def _sweeps(self, problem: MixtureProblem, start: Solution | None) -> Iterator[Solution]:
+    def steps(self, problem: MixtureProblem, options: SolveOptions) -> Iterator[Solution]:
+        start = options.start
         mixture = start.mixture if isinstance(start, MixtureSolution) else None
         fits = mixture is not None and mixture.shape == (len(problem.data.X), problem.n_bases)
         solution = problem.start(mixture if fits else None)

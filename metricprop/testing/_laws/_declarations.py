@@ -5,12 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
-from metricprop._plugins.registry import kind_of
 from metricprop._runtime.errors import InputError
 from metricprop.fields import DiagonalField
-from metricprop.interfaces import Data, Graph, Loss, Part, PiecewisePenalty, Scheme
-from metricprop.problems import MarginProblem, MixtureProblem, QuadraticRegularizer
+from metricprop.interfaces import Data, Graph, Loss, Part, Scheme, forms, spelled
 from metricprop.testing import _scenes, _strategies
 from metricprop.testing._laws import _graph, _loss
 from metricprop.testing._snapshot import difference, snapshot
@@ -21,8 +18,20 @@ def gives(part: Part, trial: Trial) -> None:
     """It gives what it declares. Parts that need what it leaves out would be refused it."""
     if (declared := part.capabilities.gives) is None:
         raise NotApplicableError
-    for word, given in _given(part, trial).items():
-        require(given or word not in declared, f"it declares {word!r}, but does not give that")
+    if isinstance(part, Graph):
+        coupling = part.build(trial.data(part, _scenes.square()))
+        found = {"neighbors": coupling.neighbors is not None, "edges": coupling.affinity.nnz > 0}
+        for word, given in found.items():
+            require(given or word not in declared, f"it declares {word!r}, but does not give that")
+        return
+    made: object = part  # a penalty is its own form
+    if isinstance(part, Loss):
+        made = part.problem(*_loss.inputs(part, trial))
+    elif isinstance(part, Scheme):
+        affinity, ridge, prior = _graph.scheme_inputs(trial)
+        made = part.regularizer(affinity, ridge=ridge, prior=prior)
+    for form in forms(declared):
+        require(isinstance(made, form), f"it declares a {spelled(form)}, but does not give one")
 
 
 def uses(part: Loss | Graph, trial: Trial) -> None:
@@ -58,24 +67,3 @@ def uses(part: Loss | Graph, trial: Trial) -> None:
         weights = trial.draw("weights", _strategies.weights(data.X.shape))
         changed = difference(output(data, DiagonalField(points=data.X, weights=weights)), plain)
         require(not changed, f"it does not declare 'metrics', but in a refinement {changed}")
-
-
-def _given(part: Any, trial: Trial) -> dict[str, bool]:
-    if isinstance(part, Loss):
-        problem = part.problem(*_loss.inputs(part, trial))
-        return {
-            "margin problem": isinstance(problem, MarginProblem),
-            "mixture problem": isinstance(problem, MixtureProblem),
-        }
-    if isinstance(part, Graph):
-        coupling = part.build(trial.data(part, _scenes.square()))
-        return {"neighbors": coupling.neighbors is not None, "edges": coupling.affinity.nnz > 0}
-    if isinstance(part, Scheme):
-        affinity, ridge, prior = _graph.scheme_inputs(trial)
-        cost = part.regularizer(affinity, ridge=ridge, prior=prior)
-        return {
-            "quadratic scheme": isinstance(cost, QuadraticRegularizer),
-            "proximal scheme": isinstance(cost, QuadraticRegularizer | ProximalRegularizer),
-        }
-    assert kind_of(part) == "penalty"
-    return {"piecewise penalty": isinstance(part, PiecewisePenalty)}

@@ -18,7 +18,7 @@ class NoLoss(Loss):
         w_i = prior
     """
 
-    capabilities = Capabilities(uses={"regularizer"}, gives={"margin problem"})
+    capabilities = Capabilities(uses={"regularizer"}, gives={MarginProblem})
 
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
         penalty = create("penalty", "hinge")

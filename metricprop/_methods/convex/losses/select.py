@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.rows import Rows
 from metricprop._methods.geometry.ties import line_up, neighbors
 from metricprop.interfaces import Capabilities, Data, Floats, Ints
 
 MARGIN_LOSS = Capabilities(
     uses={"labels", "pairs", "triplets", "weights", "penalty", "regularizer"},
-    gives={"margin problem"},
+    gives={MarginProblem},
 )
 
 

@@ -5,6 +5,7 @@ those that cannot be met grow with the square of the rows.
 """
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -16,12 +17,14 @@ from metricprop._methods.convex.margin.objective import (
     merged,
 )
 
+Answer = TypeVar("Answer")
+
 _MOST_SHARED = 200_000  # duals, which take some milliseconds to certify
 
 
-def gathered(problem: MarginTerms, solution: MarginSolution) -> MarginSolution:
-    """Add up the duals of equal constraints."""
-    if merged(problem) is problem:
+def gathered(problem: MarginTerms, solution: Answer) -> Answer:
+    """Add up the duals of equal constraints, if the answer is a `MarginSolution`."""
+    if merged(problem) is problem or not isinstance(solution, MarginSolution):
         return solution
     points = implicit(merged(problem))
     owners, others = points.ends(solution.rows)

@@ -54,13 +54,17 @@ class MarginProblem(MarginTerms, Problem):
         (4, 12)
     """
 
+    @property
+    def components(self) -> tuple[object, ...]:
+        return self, self.coupling.regularizer, self.penalty
+
     def solution(
         self,
         *,
         weights: Floats,
         rows: Ints,
         duals: Floats,
-        status: Status,
+        status: Status = Status.INACCURATE,
         margins: Floats | None = None,
         edge_duals: Floats | None = None,
         n_iter: int = 0,

@@ -1,18 +1,40 @@
 """The one reduction of a margin problem to a sparse QP, with the way back."""
 
 from dataclasses import dataclass
-from typing import Self, final
+from typing import Any, Self, final
 
 import numpy as np
 from scipy import sparse
 
-from metricprop._methods.convex.margin.forms import PIECEWISE_QUADRATIC, obstacle
 from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.rows import Rows
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 from metricprop._runtime.errors import IncompatibleError
-from metricprop.interfaces import Floats, Piece, PiecewisePenalty, Problem, Sparse, Status
+from metricprop.interfaces import (
+    Capabilities,
+    Floats,
+    Piece,
+    PiecewisePenalty,
+    Sparse,
+    Status,
+    missing_forms,
+)
+
+PIECEWISE_QUADRATIC = Capabilities(
+    uses={"weights"}, needs={MarginProblem, PiecewisePenalty, QuadraticRegularizer}
+)
+_MAX_ENTRIES = 30_000_000  # generic solvers take several gigabytes and many minutes at this size
+
+
+def too_large_to_list(problem: MarginProblem) -> str | None:
+    """Say why a solver cannot write out every constraint."""
+    if problem.n_rows * ((width := problem.data.X.shape[1]) + 2) <= _MAX_ENTRIES:
+        return None
+    return (
+        f"it must write out all {problem.n_rows:,} constraints of {width} coordinates, which "
+        f"is past its limit of {_MAX_ENTRIES:,} numbers"
+    )
 
 
 def constraint_matrix(problem: MarginProblem, listed: Rows) -> Sparse:
@@ -54,9 +76,9 @@ class QuadraticProgram:
     floor: Floats
 
     @staticmethod
-    def unsupported(problem: Problem) -> str | None:
+    def unsupported(problem: Any) -> str | None:
         """Say why a problem has no such form, in words fit for `Solver.unsupported`."""
-        return obstacle(problem, PIECEWISE_QUADRATIC, listed=True)
+        return missing_forms(PIECEWISE_QUADRATIC, problem) or too_large_to_list(problem)
 
     @classmethod
     def of(cls, problem: MarginProblem) -> Self:
@@ -92,7 +114,9 @@ class QuadraticProgram:
             floor=np.r_[np.zeros(X.size), np.full(n_free, -np.inf), floors],
         )
 
-    def solution(self, x: Floats, y: Floats, *, status: Status, n_iter: int = 0) -> MarginSolution:
+    def solution(
+        self, x: Floats, y: Floats, *, status: Status = Status.INACCURATE, n_iter: int = 0
+    ) -> MarginSolution:
         """Map an answer back. `y` has a dual for each row of A, positive at an upper bound."""
         numbers = self.problem.numbers()
         weights, margins = unpack(self.problem, x)

@@ -1,21 +1,20 @@
 """The ISD paper's own algorithms."""
 
 from collections.abc import Iterator
-from typing import final
+from typing import Any, final
 
 import numpy as np
 
-from metricprop._methods.convex.margin.forms import PIECEWISE_QUADRATIC, obstacle
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.solvers.stopping import FixedSweeps
+from metricprop._methods.convex.margin.program import PIECEWISE_QUADRATIC
 from metricprop._runtime.blocks import blocks
-from metricprop.interfaces import Piece, PiecewisePenalty, Problem, Solution, Status
+from metricprop.interfaces import IterativeSolver, Piece, Solution, SolveOptions
 
 _L1, _L2 = [Piece()], [Piece(hi=np.inf, curvature=0.5)]
 
 
 @final
-class AlternatingSolver(FixedSweeps):
+class AlternatingSolver(IterativeSolver):
     """Runs the ISD paper's own algorithm, for reproducing its results.
 
     It starts from zero weights. It takes the hinge (ISD-L1), or the squared hinge together with
@@ -30,14 +29,13 @@ class AlternatingSolver(FixedSweeps):
         max_iter: The number of sweeps.
     """
 
+    tol: float | None = None
     max_iter: int = 5
     capabilities = PIECEWISE_QUADRATIC
 
-    def unsupported(self, problem: Problem) -> str | None:
-        if reason := obstacle(problem, self.capabilities):
+    def unsupported(self, problem: Any) -> str | None:
+        if reason := super().unsupported(problem):
             return reason
-        assert isinstance(problem, MarginProblem)
-        assert isinstance(problem.penalty, PiecewisePenalty)
         pieces = list(problem.penalty.pieces())
         if not problem.separable or pieces != (_L1 if problem.free is None else _L2):
             return (
@@ -46,15 +44,15 @@ class AlternatingSolver(FixedSweeps):
             )
         return None
 
-    def _sweeps(self, problem: MarginProblem, start: Solution | None) -> Iterator[Solution]:
+    def steps(self, problem: MarginProblem, options: SolveOptions) -> Iterator[Solution]:
         # numba loads on first use.
         from metricprop._methods.convex.solvers.relaxation import Relaxation
         from metricprop._methods.convex.solvers.smo import smo_step
         from metricprop._methods.convex.solvers.working_set import WorkingSet
 
-        working = WorkingSet(problem, start)
+        working = WorkingSet(problem, options.start)
         relaxation = Relaxation(working)
-        if start is None:
+        if options.start is None:
             working.weights[:] = 0.0
         while True:
             used_numbers, used_duals = [], []
@@ -73,5 +71,4 @@ class AlternatingSolver(FixedSweeps):
                 margins=working.margins.copy(),
                 rows=np.concatenate(used_numbers),
                 duals=np.concatenate(used_duals),
-                status=Status.LIMIT,
             )

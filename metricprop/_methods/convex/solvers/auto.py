@@ -1,25 +1,48 @@
-"""Chooses a solver."""
+"""Chooses a solver. No other solver ever turns to another."""
 
 import warnings
-from typing import final
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from math import inf
+from typing import Any, final
 
+from metricprop._methods.convex.margin.merging import shared_out
+from metricprop._methods.convex.margin.objective import merged
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.solvers.cvxpy import CvxpySolver
 from metricprop._plugins import registry
-from metricprop._runtime.errors import DataWarning
-from metricprop.interfaces import Capabilities, Problem, Solution, SolveOptions, Solver, declined
+from metricprop._runtime.errors import DataWarning, IncompatibleError, MetricPropError
+from metricprop.interfaces import (
+    Capabilities,
+    Problem,
+    Progress,
+    Solution,
+    SolveOptions,
+    Solver,
+    Status,
+    declined,
+    forms,
+    iterate,
+)
 
+# These come first in the registry, so a fit that one of them takes imports no plugin's solver.
+_PREFERRED = "native", "primal-dual", "variational"
+_FEW_WEIGHTS, _FEW_CONSTRAINTS = 1_000, 20_000  # which Clarabel solves in about a second
+_PATIENCE = {"native": 5_000, "primal-dual": 3_000}  # iterations, which then take about as long
 _MANY_TERMS = 50_000  # constraints and edges, by coordinates: Clarabel then needs seconds
+_MOST_CONSTRAINTS = 1_000_000  # cvxpy and Clarabel take about a gigabyte for so many
 
 
 @final
 class AutoSolver(Solver):
-    """Picks the first solver that can solve the problem.
+    """Picks the solver that best suits the problem. The model's `solver_` names it.
 
-    It warns before it gives a large problem to `cvxpy`, which may take minutes.
+    If `native` or `primal-dual` stalls on a small problem, it tries `cvxpy` too. It warns before it
+    gives `cvxpy` a large problem, and refuses to give it over a million constraints.
 
     Formula:
-        the first able one of native, primal-dual, variational, cvxpy, and the plugins' solvers
+        the first able one of native, primal-dual and variational; or else, of all able solvers,
+        the one of the highest priority, and then the one that declares the most forms
 
     Attributes:
         tol: If not None, it is passed on to the chosen solver.
@@ -31,38 +54,72 @@ class AutoSolver(Solver):
     capabilities = Capabilities(uses={"weights"})
 
     def unsupported(self, problem: Problem) -> str | None:
-        if _first_able(problem):
+        if any(_able(problem)):
             return None
-        reasons = (
-            f"for {name!r}, {registry.create('solver', name).unsupported(problem)}"
-            for name in ("primal-dual", "cvxpy")
+        return (
+            f"no solver takes it ({_reason('primal-dual', problem)}; {_reason('cvxpy', problem)})"
         )
-        return f"no solver takes it ({'; '.join(reasons)})"
 
     def solve(self, problem: Problem, options: SolveOptions) -> Solution:
-        solver = _first_able(problem)
-        assert solver is not None
-        given = {name: value for name, value in self.get_params().items() if value is not None}
+        name, solver = first = next(able := _able(problem))
+        if name not in _PREFERRED:
+            name, solver = max([first, *able], key=lambda pair: _rank(pair[1]))
+        given = {key: value for key, value in self.get_params().items() if value is not None}
         solver.set_params(**given).validate()
-        _warn_if_slow(solver, problem)
-        return solver.solve(problem, options)
+        if name == "cvxpy" and isinstance(problem, MarginProblem):
+            _check_size(problem)
+        if name in _PATIENCE and isinstance(problem, MarginProblem) and _is_small(problem):
+            steps = _with_cvxpy(name, solver, problem, options)
+            solution = iterate(steps, problem, options, solver.tol, solver.max_iter)
+            name = solution.solver or name
+        else:
+            solution = solver.solve(problem, options)
+        return replace(solution, solver=name)
 
 
-def _warn_if_slow(solver: Solver, problem: Problem) -> None:
-    if not isinstance(solver, CvxpySolver) or not isinstance(problem, MarginProblem):
-        return
-    if (problem.n_rows + problem.coupling.affinity.nnz) * problem.data.X.shape[1] > _MANY_TERMS:
-        reason = registry.create("solver", "primal-dual").unsupported(problem)
-        warnings.warn(
-            f"The solver 'auto' has chosen 'cvxpy', which may take minutes. For 'primal-dual', "
-            f"{reason}. Set solver='cvxpy' to accept that.",
-            DataWarning,
-            stacklevel=6,
-        )
-
-
-def _first_able(problem: Problem) -> Solver | None:
-    able = registry.parts(
+def _able(problem: Problem) -> Iterator[tuple[str, Any]]:
+    return registry.parts(
         "solver", lambda s: type(s) is not AutoSolver and not declined(s, problem)
     )
-    return next((solver for _, solver in able), None)
+
+
+def _rank(solver: Solver) -> tuple[int, int]:
+    return solver.priority, len(forms(solver.capabilities.needs))
+
+
+def _reason(name: str, problem: Problem) -> str:
+    return f"for {name!r}, {registry.create('solver', name).unsupported(problem)}"
+
+
+def _is_small(problem: MarginProblem) -> bool:
+    return problem.data.X.size <= _FEW_WEIGHTS and merged(problem).n_rows <= _FEW_CONSTRAINTS
+
+
+def _check_size(problem: MarginProblem) -> None:
+    remedy = f"({_reason('primal-dual', problem)}). Set solver='cvxpy' to accept that."
+    if problem.n_rows > _MOST_CONSTRAINTS:
+        raise IncompatibleError(
+            f"The solver 'auto' will not give {problem.n_rows:,} constraints to 'cvxpy', which may "
+            f"run out of memory {remedy}"
+        )
+    if (problem.n_rows + problem.coupling.affinity.nnz) * problem.data.X.shape[1] > _MANY_TERMS:
+        message = f"The solver 'auto' has chosen 'cvxpy', which may take minutes {remedy}"
+        warnings.warn(message, DataWarning, stacklevel=6)
+
+
+def _with_cvxpy(
+    name: str, solver: Any, problem: MarginProblem, options: SolveOptions
+) -> Iterator[Solution | Progress]:
+    """Add Clarabel's answer to slow or stalled steps. At extreme scales it keeps more digits."""
+    # On a separable problem, `native` turns to Newton's method by itself.
+    patience = inf if name == "native" and problem.separable else _PATIENCE[name]
+    for step in (steps := solver.steps(problem, options)):
+        yield step
+        if patience <= step.n_iter < solver.max_iter:
+            break
+    with suppress(MetricPropError):
+        cvxpy = registry.create("solver", "cvxpy", tol=solver.tol)
+        other = cvxpy.solve(merged(problem), SolveOptions(n_jobs=options.n_jobs))
+        if other.status == Status.OPTIMAL or other.objective < step.objective:
+            yield replace(shared_out(problem, other), n_iter=step.n_iter, solver="cvxpy")
+    yield from steps

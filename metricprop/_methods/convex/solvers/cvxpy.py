@@ -1,24 +1,32 @@
 """Any margin problem, through cvxpy and Clarabel."""
 
 import warnings
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any, final
 
 import numpy as np
 
-from metricprop._methods.convex.margin.forms import obstacle
 from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.margin.program import QuadraticProgram, constraint_matrix, unpack
-from metricprop._methods.convex.solvers.stopping import UntilCertified
-from metricprop._runtime.errors import MetricPropError, SolverError
+from metricprop._methods.convex.margin.program import (
+    QuadraticProgram,
+    constraint_matrix,
+    too_large_to_list,
+    unpack,
+)
+from metricprop._runtime.errors import SolverError
 from metricprop._runtime.threads import interruptible
-from metricprop.interfaces import Capabilities, Problem, SolveOptions, Status
+from metricprop.interfaces import (
+    Capabilities,
+    IterativeSolver,
+    Solution,
+    SolveOptions,
+    Status,
+    iterate,
+)
 
 Settings = dict[str, Any]
 
-_FEW_WEIGHTS, _FEW_CONSTRAINTS = 1_000, 20_000  # which Clarabel solves in about a second
 # At its default step of 0.99, Clarabel stalls or cycles on about one small problem in 250.
 _ATTEMPTS: tuple[Settings, ...] = (
     {"max_step_fraction": 0.9},
@@ -27,7 +35,7 @@ _ATTEMPTS: tuple[Settings, ...] = (
 
 
 @final
-class CvxpySolver(UntilCertified):
+class CvxpySolver(IterativeSolver):
     """Hands the problem to Clarabel through cvxpy, which takes any convex penalty and scheme.
 
     It is slow, and suits a few hundred rows. Ctrl-C ends the fit at once, but Clarabel works on in
@@ -41,31 +49,34 @@ class CvxpySolver(UntilCertified):
         max_iter: The most interior-point iterations, in each of up to two attempts.
     """
 
+    tol: float = 1e-4
     max_iter: int = 500
-    capabilities = Capabilities(uses={"weights"}, needs={"margin problem"})
+    priority = 1
+    capabilities = Capabilities(uses={"weights"}, needs={MarginProblem})
 
-    def unsupported(self, problem: Problem) -> str | None:
-        return obstacle(problem, self.capabilities, listed=True)
+    def unsupported(self, problem: Any) -> str | None:
+        return super().unsupported(problem) or too_large_to_list(problem)
 
-    def solve(self, problem: MarginProblem, options: SolveOptions) -> MarginSolution:
+    def solve(self, problem: MarginProblem, options: SolveOptions) -> Solution:
+        # Clarabel applies `max_iter` itself, to each attempt.
+        return iterate(self.steps(problem, options), problem, options, self.tol)
+
+    def steps(self, problem: MarginProblem, options: SolveOptions) -> Iterator[Solution]:
+        """Yield each attempt's answer, unless an earlier one had smaller residuals."""
         general = QuadraticProgram.unsupported(problem) is not None
         attempt = self._solve_general if general else self._solve_quadratic
-        answers: list[tuple[float, MarginSolution]] = []
+        least = None
         for settings in _ATTEMPTS:
             try:
                 solution = attempt(problem, settings | {"max_threads": options.n_jobs})
             except SolverError:
-                if settings is _ATTEMPTS[-1] and not answers:
+                if settings is _ATTEMPTS[-1] and least is None:
                     raise
                 continue
             worst = max(problem.certify(solution).residuals.values())
-            options.report(solution.n_iter, solution.objective, worst)
-            answers.append((worst, solution))
-            if worst <= self.tol:
-                break
-        worst, solution = min(answers, key=lambda answer: answer[0])
-        status = Status.OPTIMAL if worst <= self.tol else solution.status
-        return replace(solution, status=status, history=(solution.objective,))
+            if least is None or worst < least:
+                least = worst
+                yield solution
 
     def _solve_quadratic(self, problem: MarginProblem, settings: Settings) -> MarginSolution:
         import cvxpy as cp
@@ -115,7 +126,7 @@ class CvxpySolver(UntilCertified):
         import cvxpy as cp
 
         task = cp.Problem(cp.Minimize(cost), constraints)
-        # Stationarity is the root of a gap, so the gap must be small twice over.
+        # The stationarity residual is about the square root of Clarabel's duality gap.
         accuracy = max(self.tol**2 / 1e3, 1e-13)
         settings = settings | dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], accuracy)
         settings |= {"max_iter": self.max_iter, "accept_unknown": True}
@@ -132,19 +143,3 @@ class CvxpySolver(UntilCertified):
             )
         status = Status.LIMIT if task.status == cp.USER_LIMIT else Status.INACCURATE
         return status, task.solver_stats.num_iters or 0
-
-
-def is_small(problem: MarginProblem) -> bool:
-    """Say whether a problem is worth a `second_opinion`."""
-    return problem.data.X.size <= _FEW_WEIGHTS and problem.n_rows <= _FEW_CONSTRAINTS
-
-
-def second_opinion(
-    problem: MarginProblem, answer: MarginSolution, options: SolveOptions, tol: float
-) -> MarginSolution:
-    """Return Clarabel's answer if it is better. At extreme scales it often keeps more digits."""
-    with suppress(MetricPropError):
-        other = CvxpySolver(tol=tol).solve(problem, SolveOptions(n_jobs=options.n_jobs))
-        if other.status == Status.OPTIMAL or other.objective < answer.objective:
-            return replace(other, n_iter=answer.n_iter, history=(*answer.history, other.objective))
-    return answer

@@ -1,126 +1,80 @@
-"""The native solver's schedule: when to sweep, when to scan, and when to certify."""
+"""The native solver's schedule: when to sweep, when to scan, and when to offer a candidate."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import chain, repeat
 from math import inf
 
-from metricprop._methods.convex.margin.objective import MarginSolution
+from metricprop._methods.convex.margin.merging import gathered, shared_out
+from metricprop._methods.convex.margin.objective import merged
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.solvers.cvxpy import is_small, second_opinion
 from metricprop._methods.convex.solvers.dual_ascent import DualSweeps
 from metricprop._methods.convex.solvers.newton import NewtonSteps
 from metricprop._methods.convex.solvers.relaxation import ColoredSweeps
 from metricprop._methods.convex.solvers.working_set import WorkingSet
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 from metricprop._runtime.threads import ParallelFor, thread_pool
-from metricprop.interfaces import SolveOptions, Status
+from metricprop.interfaces import Progress, Solution, SolveOptions
 
-_FIRST_INTERVAL = 3  # the first scan is at the prior, so its constraints are soon the wrong ones
+_FIRST_INTERVAL = 3  # sweeps before the second scan: the first, at the prior, is soon outdated
 _LEAST_INTERVAL = 8  # a scan costs about as much as this many sweeps
 _OVERSHOOT = 2.5  # over-relaxed steps are this much longer than the stationarity residual
 _ROUNDING = 1e-30  # a relative squared movement below this is noise
-_DUAL_SWEEPS = 100  # an exact step releases one dual at a time: a slow start for thousands
+_DUAL_SWEEPS = 100  # a warm-up, as exact steps free only one of a row's many duals at a time
 _STEP_COST = 20  # a Newton step costs about as many sweeps, and one more for each coordinate
-_PATIENCE = 10  # the sweeps get as long as so many Newton steps would take
+_PATIENCE = 10  # Newton's method takes over once the sweeps have cost so many of its steps
 _MOST_IN_BLOCKS = 20_000_000  # entries of Newton's Hessian, which is held about four times
 _MOST_IDLE = 20  # Newton steps without a gain: by then the damping has tried all its range
-_CRAWLING = 5_000  # sweeps, which on a small problem take about as long as Clarabel
 
 
 def descend(
     problem: MarginProblem, options: SolveOptions, tol: float, limit: int
-) -> MarginSolution:
-    """Sweep, and go on with Newton's method if that crawls, until the answer is certified."""
-    descent = _Descent(problem, options, tol, limit)
+) -> Iterator[Solution | Progress]:
+    """Alternate runs of sweeps with scans, and go on with Newton's method if that is slow."""
+    working = WorkingSet(merged(problem), gathered(problem, options.start))
     count, width = problem.data.X.shape
     affordable = problem.separable and count * width**2 <= _MOST_IN_BLOCKS
-    small = is_small(problem)
-    patience = _PATIENCE * (_STEP_COST + width) if affordable else _CRAWLING if small else inf
+    patience = _PATIENCE * (_STEP_COST + width) if affordable else inf
+    objective, missed = working.refresh()
+    # A scan at the prior says nothing of which constraints the optimum needs.
+    missed = inf if options.start is None else missed
+    done, interval, target = 0, _FIRST_INTERVAL, (_OVERSHOOT * tol) ** 2
     with thread_pool(options.n_jobs) as parallel_for:
-        answer = descent.by_sweeps(parallel_for, patience) or (
-            descent.by_newton(parallel_for) if affordable else descent.verdict(stalled=True)[0]
-        )
-    assert answer is not None
-    if small and answer.status == Status.INACCURATE:
-        return second_opinion(problem, answer, options, tol)
-    return answer
-
-
-class _Descent:
-    def __init__(
-        self, problem: MarginProblem, options: SolveOptions, tol: float, limit: int
-    ) -> None:
-        self._working = WorkingSet(problem, options.start)
-        self._options, self._tol, self._limit = options, tol, limit
-        self._done = 0
-        self._history: list[float] = []
-
-    def by_sweeps(self, parallel_for: ParallelFor, patience: float) -> MarginSolution | None:
-        """Alternate runs of sweeps with scans. Return None if patience runs out."""
-        working, options, tol, history = self._working, self._options, self._tol, self._history
-        objective, missed = working.refresh()
-        history.append(objective)
-        # A scan at the prior says nothing of which constraints the optimum needs.
-        missed = inf if options.start is None else missed
-        interval, target = _FIRST_INTERVAL, (_OVERSHOOT * tol) ** 2
         sweeps = _sweeps(working, parallel_for, options.n_jobs)
-        while self._done < patience:
-            scale = max(1.0, abs(history[-1]))
-            movement, pause = inf, min(self._done + interval, self._limit)
-            while self._done < pause and movement > target:
-                movement, self._done = next(sweeps)() / scale, self._done + 1
-            options.report(self._done, history[-1], movement**0.5)
+        while done < patience:
+            scale = max(1.0, abs(objective))
+            movement, pause = inf, min(done + interval, limit)
+            while done < pause and movement > target:
+                movement, done = next(sweeps)() / scale, done + 1
+            yield Progress(done, objective, movement**0.5)
 
             # Certifying costs a scan too, so it waits until few constraints can still be missing.
-            if self._done == self._limit or (movement <= target and missed <= 10 * tol * scale):
-                answer, residuals = self.verdict(stalled=target < _ROUNDING and not missed)
-                if answer:
-                    return answer
+            if done == limit or (movement <= target and missed <= 10 * tol * scale):
+                yield (candidate := shared_out(problem, working.solution(done)))
+                if target < _ROUNDING and not missed:
+                    return
+                residuals = problem.certify(candidate).residuals  # the problem has them cached
                 target = min(target, max(movement, target / 1e3)) * _shrinkage(residuals, tol)
 
-            objective, missed = working.refresh()
+            before, (objective, missed) = objective, working.refresh()
             # Scan sooner while the constraints that were missing undo much of the progress.
-            if missed > max(history[-1] - objective, tol * scale):
+            if missed > max(before - objective, tol * scale):
                 interval = max(_LEAST_INTERVAL, interval // 2)
             else:
-                interval = min(2 * interval, 50 + self._done // 4)
-            history.append(objective)
-        return None
+                interval = min(2 * interval, 50 + done // 4)
 
-    def by_newton(self, parallel_for: ParallelFor) -> MarginSolution:
-        """Alternate Newton steps with scans."""
-        working, tol = self._working, self._tol
-        step = NewtonSteps(working, ColoredSweeps(working, parallel_for, self._options.n_jobs))
-        best, idle, certified_last = inf, 0, False
-        while True:
+        step = NewtonSteps(working, ColoredSweeps(working, parallel_for, options.n_jobs))
+        best, idle, offered = inf, 0, False
+        while idle <= _MOST_IDLE:
             objective, expected, movement = step()
             _, missed = working.refresh()
-            self._done = min(self._done + _STEP_COST, self._limit)
-            self._history.append(objective)
-            scale = max(1.0, abs(objective))
-            self._options.report(self._done, objective, (movement / scale) ** 0.5)
+            done, scale = min(done + _STEP_COST, limit), max(1.0, abs(objective))
+            yield Progress(done, objective, (movement / scale) ** 0.5)
             best, idle = (objective, 0) if objective < best - tol**3 * scale else (best, idle + 1)
 
             near = max(expected, missed) <= tol * scale and movement <= 2 * tol**2 * scale
-            certified_last = near and not certified_last  # it costs about as much as a step
-            if certified_last or idle > _MOST_IDLE or self._done == self._limit:
-                answer, _ = self.verdict(stalled=idle > _MOST_IDLE)
-                if answer:
-                    return answer
-
-    def verdict(self, *, stalled: bool) -> tuple[MarginSolution | None, dict[str, float]]:
-        """Return the answer if this is the end, and its residuals."""
-        solution = self._working.solution(n_iter=self._done)
-        residuals = self._working.problem.certify(solution).residuals
-        if max(residuals.values()) <= self._tol:
-            status = Status.OPTIMAL
-        elif self._done == self._limit or stalled:
-            status = Status.LIMIT if self._done == self._limit else Status.INACCURATE
-        else:
-            return None, residuals
-        history = *self._history, solution.objective
-        return replace(solution, status=status, history=history), residuals
+            offered = near and not offered  # every other step: a certificate costs as much as one
+            if offered or idle > _MOST_IDLE or done == limit:
+                yield shared_out(problem, working.solution(done))
 
 
 def _sweeps(

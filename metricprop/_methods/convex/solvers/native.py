@@ -1,20 +1,19 @@
 """The main solver."""
 
+from collections.abc import Iterator
 from math import inf
-from typing import final
+from typing import Any, final
 
-from metricprop._methods.convex.margin.forms import PIECEWISE_QUADRATIC, obstacle
-from metricprop._methods.convex.margin.objective import MarginSolution, merged
+from metricprop._methods.convex.margin.objective import merged
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.solvers.stopping import UntilCertified, on_merged_rows
-from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
-from metricprop.interfaces import Problem, SolveOptions
+from metricprop._methods.convex.margin.program import PIECEWISE_QUADRATIC
+from metricprop.interfaces import IterativeSolver, Progress, Solution, SolveOptions
 
 _MAX_HELD = 1_000_000  # a sweep over so many constraints takes about a second
 
 
 @final
-class NativeSolver(UntilCertified):
+class NativeSolver(IterativeSolver):
     """The fastest solver: compiled sweeps over the rows, until the answer is certified.
 
     It holds only the constraints that matter, and scans for the others now and then. It takes
@@ -28,15 +27,14 @@ class NativeSolver(UntilCertified):
         max_iter: The most sweeps over the rows. A Newton step counts as 20.
     """
 
+    tol: float = 1e-4
     max_iter: int = 50_000
     capabilities = PIECEWISE_QUADRATIC
 
-    def unsupported(self, problem: Problem) -> str | None:
-        if reason := obstacle(problem, self.capabilities):
+    def unsupported(self, problem: Any) -> str | None:
+        if reason := super().unsupported(problem):
             return reason
-        assert isinstance(problem, MarginProblem)
         cost = problem.coupling.regularizer
-        assert isinstance(cost, QuadraticRegularizer)
         unlisted = merged(problem).n_rows - len(problem.rows)
         if problem.penalty.onset() == -inf and unlisted > _MAX_HELD:
             return (
@@ -49,7 +47,7 @@ class NativeSolver(UntilCertified):
             return "it takes constraints with two owners only with the graph 'identity' and a ridge"
         return None
 
-    def solve(self, problem: MarginProblem, options: SolveOptions) -> MarginSolution:
+    def steps(self, problem: MarginProblem, options: SolveOptions) -> Iterator[Solution | Progress]:
         from metricprop._methods.convex.solvers.descent import descend  # numba loads on first use
 
-        return on_merged_rows(descend, problem, options, self.tol, self.max_iter)
+        return descend(problem, options, self.tol, self.max_iter)

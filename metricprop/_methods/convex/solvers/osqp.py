@@ -3,24 +3,20 @@
 import math
 import signal
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from threading import Lock
 from typing import Any, final
 
 import numpy as np
 from scipy import sparse
 
-from metricprop._methods.convex.margin.forms import PIECEWISE_QUADRATIC
-from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.margin.program import QuadraticProgram
-from metricprop._methods.convex.solvers.stopping import UntilCertified
+from metricprop._methods.convex.margin.program import PIECEWISE_QUADRATIC, QuadraticProgram
 from metricprop._runtime.errors import SolverError
-from metricprop.interfaces import Problem, SolveOptions, Status
+from metricprop.interfaces import IterativeSolver, Problem, Solution, SolveOptions
 
 # OSQP swaps the process's handler of Ctrl-C while it runs. Two at once would never swap it back.
 _SIGNALS = Lock()
-_ACCURACIES = 10.0 ** -np.arange(0, 8)  # as shares of tol; OSQP's residuals are not ours
+_ACCURACIES = 10.0 ** -np.arange(0, 8)  # times tol: OSQP's residuals differ from the certificate's
 # Without a ridge, OSQP's step rho can swing for ever. So it adapts ever more slowly, and at last
 # stays fixed, for which ADMM converges. Each stage lasts until this share of `max_iter` is spent.
 _STAGES: tuple[tuple[float, dict[str, object]], ...] = (
@@ -33,7 +29,7 @@ _STAGES: tuple[tuple[float, dict[str, object]], ...] = (
 
 
 @final
-class OsqpSolver(UntilCertified):
+class OsqpSolver(IterativeSolver):
     """Hands the problem to OSQP, as a second opinion on small tables.
 
     OSQP is restarted with tighter settings until the answer is certified.
@@ -46,24 +42,16 @@ class OsqpSolver(UntilCertified):
         max_iter: The most ADMM iterations, over all restarts.
     """
 
+    tol: float = 1e-4
     max_iter: int = 500_000
     capabilities = PIECEWISE_QUADRATIC
 
     def unsupported(self, problem: Problem) -> str | None:
         return QuadraticProgram.unsupported(problem)
 
-    def solve(self, problem: MarginProblem, options: SolveOptions) -> MarginSolution:
-        history = []
-        for solution in self._answers(QuadraticProgram.of(problem)):
-            history.append(solution.objective)
-            worst = max(problem.certify(solution).residuals.values())
-            options.report(solution.n_iter, solution.objective, worst)
-            if worst <= self.tol:
-                return replace(solution, status=Status.OPTIMAL, history=tuple(history))
-        return replace(solution, history=tuple(history))
-
-    def _answers(self, qp: QuadraticProgram) -> Iterator[MarginSolution]:
+    def steps(self, problem: MarginProblem, options: SolveOptions) -> Iterator[Solution]:
         """Yield ever more accurate answers, each starting from the last."""
+        qp = QuadraticProgram.of(problem)
         done, result, accuracies = 0, None, list(self.tol * _ACCURACIES)
         for share, settings in _STAGES:
             engine, limit = _engine(qp, settings), math.ceil(share * self.max_iter)
@@ -74,8 +62,7 @@ class OsqpSolver(UntilCertified):
                 done += result.info.iter
                 if done < limit:
                     accuracies.pop(0)
-                status = Status.LIMIT if done >= self.max_iter else Status.INACCURATE
-                yield qp.solution(result.x, result.y[: len(qp.lower)], status=status, n_iter=done)
+                yield qp.solution(result.x, result.y[: len(qp.lower)], n_iter=done)
 
 
 def _engine(qp: QuadraticProgram, settings: Mapping[str, object]) -> Any:

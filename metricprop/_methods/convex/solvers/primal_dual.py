@@ -1,19 +1,26 @@
 """The solver for everything that does not separate by row."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from math import inf
-from typing import final
+from typing import Any, final
 
-from metricprop._methods.convex.margin.forms import obstacle
-from metricprop._methods.convex.margin.objective import MarginSolution, is_dense, merged
+from metricprop._methods.convex.margin.merging import gathered, shared_out
+from metricprop._methods.convex.margin.objective import is_dense, merged
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.solvers.stopping import UntilCertified, on_merged_rows
-from metricprop.interfaces import Capabilities, Problem, SolveOptions
+from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
+from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
+from metricprop._runtime.threads import thread_pool
+from metricprop.interfaces import Capabilities, IterativeSolver, Solution, SolveOptions
 
 _MAX_HELD = 3_000_000  # constraints, each of which takes about 200 bytes while it is held
+_ALL_HELD = 20_000  # so few constraints are not worth a sample
+_SHORTEST = 40  # steps in a run: a certificate and a scan cost about ten
+_GROWTH = 0.2  # a run is this share of all steps so far, if that is more
 
 
 @final
-class PrimalDualSolver(UntilCertified):
+class PrimalDualSolver(IterativeSolver):
     """The general solver: first-order steps, until the answer is certified.
 
     It takes any convex penalty, `consistent` triplets, and quadratic or proximal schemes, by the
@@ -31,12 +38,13 @@ class PrimalDualSolver(UntilCertified):
     """
 
     max_iter: int = 50_000
-    capabilities = Capabilities(uses={"weights"}, needs={"margin problem", "proximal scheme"})
+    capabilities = Capabilities(
+        uses={"weights"}, needs={MarginProblem, (QuadraticRegularizer, ProximalRegularizer)}
+    )
 
-    def unsupported(self, problem: Problem) -> str | None:
-        if reason := obstacle(problem, self.capabilities):
+    def unsupported(self, problem: Any) -> str | None:
+        if reason := super().unsupported(problem):
             return reason
-        assert isinstance(problem, MarginProblem)
         held = len(problem.rows) if is_dense(problem) else merged(problem).n_rows
         if problem.penalty.onset() == -inf and held > _MAX_HELD:
             return (
@@ -45,7 +53,24 @@ class PrimalDualSolver(UntilCertified):
             )
         return None
 
-    def solve(self, problem: MarginProblem, options: SolveOptions) -> MarginSolution:
-        from metricprop._methods.convex.solvers.restarts import restart  # numba loads on first use
+    def steps(self, problem: MarginProblem, options: SolveOptions) -> Iterator[Solution]:
+        """Scan for constraints, make a run of steps, and yield where it ends."""
+        # numba loads on first use.
+        from metricprop._methods.convex.solvers.saddle_point import PrimalDualSteps
+        from metricprop._methods.convex.solvers.sampled_set import SampledSet
+        from metricprop._methods.convex.solvers.working_set import WorkingSet
 
-        return on_merged_rows(restart, problem, options, self.tol, self.max_iter)
+        start = gathered(problem, options.start)
+        sampled = is_dense(problem) and merged(problem).n_rows > _ALL_HELD
+        working = (SampledSet if sampled else WorkingSet)(merged(problem), start)
+        steps, done = PrimalDualSteps(working, start), 0
+        # A sample holds only near where it was drawn, but Halpern's method needs long runs.
+        growth = 0 if sampled and problem.coupling.regularizer.ridge else _GROWTH
+        with thread_pool(options.n_jobs) as parallel_for:
+            while True:
+                working.refresh()
+                length = min(max(_SHORTEST, int(growth * done)), self.max_iter - done)
+                steps.run(length, parallel_for)
+                done += length
+                answer = replace(working.solution(done), edge_duals=steps.edge_duals)
+                yield shared_out(problem, answer)

@@ -9,7 +9,7 @@ from metricprop._methods.convex.margin.objective import MarginSolution, valid_nu
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.rows import Rows
 from metricprop._runtime.simd import padded
-from metricprop.interfaces import Floats, Ints, Mask, PiecewisePenalty, Solution, Status
+from metricprop.interfaces import Floats, Ints, Mask, PiecewisePenalty, Solution
 
 _SLACK = 0.2  # constraints this close to costing something are held already, which saves scans
 _FEW = 16  # about as many as an owner has active, and so as many as a scan adds for it
@@ -52,7 +52,7 @@ class WorkingSet:
     """The weights, the margins, and the held constraints with a dual for each piece.
 
     Attributes:
-        stiffness: Of springs that hold the weights where they were at the last `refresh`.
+        stiffness: The factor of a proximal term around the weights at the last `refresh`.
     """
 
     stiffness: Floats | float = 0.0
@@ -154,7 +154,7 @@ class WorkingSet:
         """Return a copy of the current answer."""
         return self.problem.solution(
             weights=self.weights, margins=self.margins.copy(), rows=self.numbers,
-            duals=self.constraints.duals.sum(axis=1), status=Status.LIMIT, n_iter=n_iter,
+            duals=self.constraints.duals.sum(axis=1), n_iter=n_iter,
         )  # fmt: skip
 
     def _price(self, rows: Rows, values: Floats) -> float:

@@ -7,12 +7,9 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from metricprop._methods.propagation.graphs.prior import shaped
-from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
-from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
-from metricprop._plugins.registry import describe
 from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop._runtime.checks import check_affinity, check_number, check_numbers
-from metricprop._runtime.errors import IncompatibleError, InputError
+from metricprop._runtime.errors import InputError
 from metricprop.interfaces import (
     Capabilities,
     Coupling,
@@ -20,7 +17,6 @@ from metricprop.interfaces import (
     Extension,
     Graph,
     MetricField,
-    Regularizer,
     Scheme,
 )
 
@@ -96,22 +92,14 @@ class AffinityGraph(Graph):
         if not reached.all():
             affinity.data *= reached[affinity.indices]
             affinity.eliminate_zeros()
+        scheme, prior = self.part("scheme"), shaped(self.prior, data.X.shape)
         return Coupling(
             affinity=affinity,
-            regularizer=self._cost(affinity, shaped(self.prior, data.X.shape)),
+            regularizer=scheme.regularizer(affinity, ridge=float(self.ridge), prior=prior),
             neighbors=neighbors,
             stranded=np.flatnonzero(~reached),
             extension=edges.extension,
         )
-
-    def _cost(self, affinity: Sparse, prior: float | Floats) -> Regularizer:
-        scheme: Scheme = self.part("scheme")
-        cost = scheme.regularizer(affinity, ridge=float(self.ridge), prior=float(np.mean(prior)))
-        if isinstance(cost, QuadraticRegularizer | ProximalRegularizer):
-            return replace(cost, prior=prior) if np.ndim(prior) else cost
-        if np.ndim(prior):
-            raise IncompatibleError(f"The {describe(scheme)} takes one number as graph__prior.")
-        return cost
 
 
 def _symmetrized(given: Floats | Sparse, count: int) -> Sparse:

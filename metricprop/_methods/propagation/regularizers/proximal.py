@@ -32,7 +32,10 @@ class ProximalScheme(Scheme):
         True
     """
 
-    capabilities = Capabilities(gives={"proximal scheme"})
+    @property
+    def capabilities(self) -> Capabilities:
+        """It gives a `ProximalRegularizer`."""
+        return Capabilities(gives={ProximalRegularizer})
 
     @abstractmethod
     def cost(self, gaps: Floats) -> Floats:
@@ -59,7 +62,7 @@ class ProximalScheme(Scheme):
         rows = sparse.eye_array(len(roots), format="csr")
         return rows[edges.row] - rows[edges.col], edges.data / roots[edges.row] / roots[edges.col]
 
-    def regularizer(self, affinity: Sparse, *, ridge: float, prior: float) -> Regularizer:
+    def regularizer(self, affinity: Sparse, *, ridge: float, prior: Any) -> Regularizer:
         operator, prices = self.operator(affinity)
         return ProximalRegularizer(
             scheme=clone(self), operator=operator, prices=prices, ridge=ridge, prior=prior
@@ -69,9 +72,14 @@ class ProximalScheme(Scheme):
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ProximalRegularizer(Regularizer):
-    """What a `ProximalScheme` makes. Its prior is one number, or one for each weight."""
+    """What a `ProximalScheme` makes: `sum(prices * scheme.cost(operator @ W))` and the ridge.
 
-    prior: Any
+    Examples:
+        >>> model = mp.recipe("isd-l1", graph__scheme="network-lasso")
+        >>> model.fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_.coupling.regularizer.scheme
+        NetworkLasso()
+    """
+
     scheme: ProximalScheme
     operator: Sparse
     prices: Floats

@@ -24,7 +24,6 @@ class QuadraticRegularizer(Regularizer):
     """`tr(W' Q W) + ridge * |W - prior|^2`.
 
     Attributes:
-        prior: A number, or an array with one for each weight.
         matrix: Q, rows by rows: sparse and positive semidefinite. Only its symmetric part counts
             in the cost, so that is what is kept.
         null: A positive vector that Q maps to 0, if that is not all ones. Without a ridge, it
@@ -37,7 +36,6 @@ class QuadraticRegularizer(Regularizer):
         9.0
     """
 
-    prior: Any
     matrix: Sparse
     null: Floats | None = None
 
@@ -45,6 +43,9 @@ class QuadraticRegularizer(Regularizer):
         Q = sparse.csr_array(self.matrix, dtype=np.float64)
         if Q.shape[0] != Q.shape[1] or not np.isfinite(Q.data).all():
             raise InputError("The matrix of a QuadraticRegularizer must be square and finite.")
+        if not Q.has_canonical_format:  # SciPy would sort it in place later, and change its sums
+            Q = Q.sorted_indices()
+            Q.sum_duplicates()
         mirror = Q.T.tocsr()
         same = np.array_equal(mirror.indices, Q.indices) and np.array_equal(mirror.data, Q.data)
         object.__setattr__(self, "matrix", Q if same else (Q + mirror) / 2)

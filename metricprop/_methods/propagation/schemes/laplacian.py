@@ -1,6 +1,6 @@
 """Quadratic schemes, made of the normalised affinity E = U^-1/2 G U^-1/2."""
 
-from typing import final
+from typing import Any, final
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +19,7 @@ class Pairwise(Scheme):
         cost = sum over edges of E_ij |w_i - w_j|^2 = tr(W' L W),  where L = diag(E 1) - E
     """
 
-    def regularizer(self, affinity: Sparse, *, ridge: float, prior: float) -> Regularizer:
+    def regularizer(self, affinity: Sparse, *, ridge: float, prior: Any) -> Regularizer:
         return QuadraticRegularizer(matrix=_laplacian(affinity), ridge=ridge, prior=prior)
 
 
@@ -33,7 +33,7 @@ class Normalized(Scheme):
         cost = tr(W' (I - E) W)
     """
 
-    def regularizer(self, affinity: Sparse, *, ridge: float, prior: float) -> Regularizer:
+    def regularizer(self, affinity: Sparse, *, ridge: float, prior: Any) -> Regularizer:
         degrees = affinity.sum(axis=1)
         matrix = sparse.diags_array((degrees > 0) * 1.0, format="csr") - _normalize(affinity)
         null = np.sqrt(np.where(degrees > 0, degrees, 1.0))
@@ -58,7 +58,7 @@ class Iterated(Scheme):
     def validate(self) -> None:
         check_count(self, "power")
 
-    def regularizer(self, affinity: Sparse, *, ridge: float, prior: float) -> Regularizer:
+    def regularizer(self, affinity: Sparse, *, ridge: float, prior: Any) -> Regularizer:
         matrix = sparse.linalg.matrix_power(_laplacian(affinity), self.power)
         return QuadraticRegularizer(matrix=matrix, ridge=ridge, prior=prior)
 
