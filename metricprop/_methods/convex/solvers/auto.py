@@ -68,13 +68,20 @@ class AutoSolver(Solver):
         solver.set_params(**given).validate()
         if name == "cvxpy" and isinstance(problem, MarginProblem):
             _check_size(problem)
-        if name in _PATIENCE and isinstance(problem, MarginProblem) and _is_small(problem):
-            steps = _with_cvxpy(name, solver, problem, options)
-            solution = iterate(steps, problem, options, solver.tol, solver.max_iter)
-            name = solution.solver or name
-        else:
-            solution = solver.solve(problem, options)
-        return replace(solution, solver=name)
+        return solve_with_fallback(name, solver, problem, options)
+
+
+def solve_with_fallback(
+    name: str, solver: Any, problem: Problem, options: SolveOptions
+) -> Solution:
+    """Run the chosen solver, with `cvxpy` behind it on a small problem. Record which answered."""
+    if name in _PATIENCE and isinstance(problem, MarginProblem) and _is_small(problem):
+        steps = _with_cvxpy(name, solver, problem, options)
+        solution = iterate(steps, problem, options, solver.tol, solver.max_iter)
+        name = solution.solver or name
+    else:
+        solution = solver.solve(problem, options)
+    return replace(solution, solver=name)
 
 
 def _able(problem: Problem) -> Iterator[tuple[str, Any]]:
