@@ -9,12 +9,10 @@ the plugin metricprop-baselines.
 """
 
 import argparse
-import inspect
 import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,26 +23,22 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.semi_supervised import LabelSpreading
 
 import metricprop as mp
-from metricprop._comparison import (
-    Answer,
-    Cell,
-    Dataset,
-    Method,
-    Repeats,
-    Runner,
-    Split,
-    Store,
-    Task,
-    failures,
-    fingerprint,
-    make_folder,
-    measure,
-)
-from metricprop._experiments import datasets, reports, votes
-from metricprop._experiments.methods import Recipe
+from metricprop._experiments import datasets, reports
+from metricprop._experiments.methods import Recipe, vote
+from metricprop._experiments.reproduce import capped
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.checks import choose
 from metricprop.interfaces import Data, SolveOptions
+from metricprop.model_selection import (
+    Answer,
+    Cell,
+    Dataset,
+    Runner,
+    Split,
+    Task,
+    failures,
+    inner_folds,
+)
 
 OURS = {"default": Recipe("default"), "default-inductive": Recipe("default", inductive=True)}
 SHARES = {"2/3": 2 / 3, "1/10": 1 / 10}
@@ -52,20 +46,7 @@ LARGE = 1000
 
 
 @dataclass(frozen=True)
-class Peer:
-    """A rival, given the preprocessed rows."""
-
-    def __call__(self, task: Task) -> Answer:
-        raise NotImplementedError
-
-    def code(self) -> str:
-        # Not the core's, so that the peers' runs outlast changes to the default method.
-        modules = fingerprint.of_modules("metricprop_baselines", Split.__module__, votes.__name__)
-        return modules + fingerprint.of_sources(SOURCES[type(self).__name__])
-
-
-@dataclass(frozen=True)
-class Neighbors(Peer):
+class Neighbors:
     """k-NN in a learned metric. NCA fits its map on at most `nca_rows` random labelled rows.
 
     The vote is the widest whose leave-one-out error is within a standard error of the least. That
@@ -83,7 +64,7 @@ class Neighbors(Peer):
 
         def predict(search: tuple[Ints, Floats], k: int, weighting: str) -> Ints:
             found, distances = search
-            return votes.vote(y[found[:, :k]], self._weights(weighting, distances[:, :k]))
+            return vote(y[found[:, :k]], self._weights(weighting, distances[:, :k]))
 
         options = [(k, w) for k in self.ks for w in ("soft", "inverse", "uniform")]
         left_out = data.backend.neighbors(X, max(self.ks))
@@ -92,7 +73,7 @@ class Neighbors(Peer):
         k, weighting = options[np.argmax(errors <= errors.min() + spread)]
         k = min(k, len(y) - 1)
         classes = predict(self._search(task, data, k), k, weighting)
-        return Answer(classes=classes, notes={"k": k, "weights": weighting})
+        return Answer(found=classes, notes={"k": k, "weights": weighting})
 
     def _search(self, task: Task, data: Data, k: int) -> tuple[Ints, Floats]:
         """Return the test rows' nearest labelled rows, and their squared distances."""
@@ -120,7 +101,7 @@ class Neighbors(Peer):
 
 
 @dataclass(frozen=True)
-class Spreading(Peer):
+class Spreading:
     """LabelSpreading on a symmetric neighbour graph, tuned by five-fold cross-validation.
 
     A row that no label reaches takes the class of its nearest labelled row.
@@ -144,10 +125,10 @@ class Spreading(Peer):
             return classes
 
         def errors(option: tuple[int, float]) -> int:
-            return sum(np.sum(predict(f, *option) != task.y[f.test]) for f in task.folds(5))
+            return sum(np.sum(predict(f, *option) != task.y[f.test]) for f in inner_folds(task, 5))
 
         k, alpha = min(((k, alpha) for k in self.ks for alpha in self.alphas), key=errors)
-        return Answer(classes=predict(task, k, alpha), notes={"k": k, "alpha": alpha})
+        return Answer(found=predict(task, k, alpha), notes={"k": k, "alpha": alpha})
 
     @staticmethod
     def _graph(found: Ints) -> csr_array:
@@ -157,7 +138,7 @@ class Spreading(Peer):
 
 
 @dataclass(frozen=True)
-class Forest(Peer):
+class Forest:
     """scikit-learn's random forest."""
 
     trees: int = 200
@@ -165,13 +146,10 @@ class Forest(Peer):
     def __call__(self, task: Task) -> Answer:
         forest = RandomForestClassifier(self.trees, random_state=task.seed)
         forest.fit(task.X[task.labeled], task.y[task.labeled])
-        return Answer(classes=forest.predict(task.X[task.test]))
+        return Answer(found=forest.predict(task.X[task.test]))
 
 
-SOURCES = {peer.__name__: inspect.getsource(peer) for peer in Peer.__subclasses__()}
-"""Read here, because a worker receives this script's classes without their source."""
-
-PARTS: dict[str, dict[str, Method]] = {
+PARTS = {
     "ours": dict(OURS),
     "peers": {
         "Euclid": Neighbors("euclidean"),
@@ -248,25 +226,23 @@ def main() -> int:
     parser.add_argument("--minutes", type=float, default=math.inf, help="0 only reports")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--scheduler", help="the address of a Dask scheduler")
-    parser.add_argument("--keep-stale", action="store_true", help="reuse other code's runs")
+    parser.add_argument("--keep-stale", action="store_true", help="reuse other versions' runs")
     options = parser.parse_args()
 
     sources = datasets.sources(options.folder)
     sets = [sources[name].load() for name in choose(options.sets, list(sources), "set")]
     large = [f"{d.name}={options.large_repeats}" for d in sets if len(d.y) > LARGE]
-    repeats = Repeats.parse(options.repeats, large + options.cap, [*sources, *METHODS, *PARTS])
+    repeats = capped(options.repeats, large + options.cap, [*sources, *METHODS, *PARTS])
     parts = choose(options.parts, list(PARTS), "part")
     names = choose(options.methods, list(METHODS), "method")
     runner = Runner(
-        store=Store(options.output / "store"),
+        store=options.output / "store",
         jobs=options.jobs,
         scheduler=options.scheduler,
         minutes=options.minutes,
         keep_stale=options.keep_stale,
-        say=partial(print, file=sys.stderr),
     )
-    make_folder(options.output)
-    results = measure(list(cells(sets, parts, names)), repeats, runner)
+    results = runner(list(cells(sets, parts, names)), repeats)
     text = report(results)
     reports.write(options.output / "runs.csv", results)
     reports.write(options.output / "accuracy.md", text)

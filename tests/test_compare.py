@@ -1,13 +1,18 @@
 """`compare` treats all methods alike, keeps what is finished, and does not cry wolf."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_iris, load_wine, make_friedman1
+from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
+from sklearn.metrics import f1_score, get_scorer, log_loss
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier, NearestCentroid, NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.semi_supervised import LabelSpreading
@@ -154,15 +159,13 @@ def test_a_store_resumes_and_runs_again_only_what_changed(log, tmp_path):
 
 
 def test_an_interrupt_loses_no_finished_run(log, tmp_path, monkeypatch):
-    predict = Spy.predict
-
-    def until_two(self, X):
+    def until_two(run):
         if len(log) == 2:
             raise KeyboardInterrupt
-        return predict(self, X)
+        log.append(run)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Spy, "predict", until_two)
+        patch.setattr(Spy, "log", SimpleNamespace(append=until_two))
         with pytest.raises(KeyboardInterrupt):
             compare({"spy": Spy()}, NUMBERED, 0.3, 5, store=tmp_path, verbose=False)
     compare({"spy": Spy()}, NUMBERED, 0.3, 5, store=tmp_path, verbose=False)
@@ -181,6 +184,17 @@ def test_workers_give_the_same_errors():
     with distributed.LocalCluster(n_workers=1, processes=False, dashboard_address=None) as cluster:
         assert errors(scheduler=cluster.scheduler_address).equals(alone)
     assert not errors(random_state=1).equals(alone)
+
+
+def test_a_cluster_without_workers_is_an_error(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("metricprop._runtime.workers._PATIENCE", 1)
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=0, **options) as cluster,
+        pytest.raises(mp.MetricPropError, match="has no workers"),
+    ):
+        compare({"a": NearestCentroid()}, {"iris": IRIS}, scheduler=cluster.scheduler_address)
 
 
 def test_the_summary_has_means_wins_and_ranks(capsys):
@@ -233,6 +247,10 @@ def test_the_paired_test_keeps_its_level_and_finds_a_real_difference(labeled):
         ({"labeled": 50}, "150 labels and 0 test rows"),
         ({"n_repeats": 0}, "n_repeats"),
         ({"semi_supervised": ["b"]}, "semi_supervised"),
+        ({"scoring": "logloss"}, "Did you mean 'log-loss'"),
+        ({"scoring": "neighbors"}, "needs kneighbors or transform, which 'a' lacks"),
+        ({"scoring": "log-loss", "estimators": {"a": PCA()}}, "needs predict_proba"),
+        ({"scoring": "log-loss", "estimators": {"a": DummyRegressor()}}, "needs classes"),
     ],
 )
 def test_bad_arguments_are_named(changes, message):
@@ -252,3 +270,89 @@ def test_regressors_are_compared_by_rmse_over_the_spread():
     assert "RMSE" in repr(found)
     with pytest.raises(mp.InputError, match="mixes classifiers and regressors"):
         compare(methods | {"class": DummyClassifier()}, {"friedman": (X, y)})
+
+
+WINE = StandardScaler().fit_transform(load_wine().data), load_wine().target
+
+
+def scored(estimator, scoring, **options):
+    """Return one run's score on wine, and the rows that its split labels and tests."""
+    numbered = {"numbered": (np.arange(178)[:, None], WINE[1])}
+    compare({"spy": Spy()}, numbered, 0.2, 1, verbose=False, **options)
+    found = compare(
+        {"it": estimator}, {"wine": WINE}, 0.2, 1, scoring=scoring, verbose=False, **options
+    )
+    return found.scores["score"].item(), Spy.log[-1]["rows"], Spy.log[-1]["tested"]
+
+
+def test_log_loss_is_scikit_learns(log):
+    X, y = WINE
+    score, given, test = scored(LogisticRegression(), "log-loss")
+    shares = LogisticRegression().fit(X[given], y[given]).predict_proba(X[test])
+    assert score == pytest.approx(log_loss(y[test], shares))
+    model = mp.MetricPropagation().fit(X, np.where(np.isin(np.r_[:178], given), y, -1))
+    expected = log_loss(y[test], model.label_distributions_[test])
+    assert scored(mp.MetricPropagation(), "log-loss")[0] == pytest.approx(expected)
+
+
+def test_log_loss_counts_a_class_that_no_label_showed():
+    y = np.repeat([0, 1, 2], [20, 1, 20])
+    found = compare(
+        {"prior": DummyClassifier()}, {"rare": (np.zeros((41, 1)), y)}, 0.1, 1, scoring="log-loss"
+    )
+    expected = log_loss(np.repeat([0, 1, 2], [18, 1, 18]), [[0.5, 0, 0.5]] * 37)
+    assert found.scores["score"].item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "reduced"),
+    [
+        (KNeighborsClassifier(), False),
+        (GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 3]}, cv=2), False),
+        (PCA(2), True),
+        (make_pipeline(PCA(2), KNeighborsClassifier()), True),
+        (make_pipeline(FunctionTransformer(), PCA(2)), True),
+    ],
+)
+def test_a_supervised_estimators_neighbours_are_labelled_rows(log, estimator, reduced):
+    score, given, test = scored(estimator, "neighbors")
+    X, y = WINE
+    points = PCA(2).fit(X[given]).transform(X) if reduced else X
+    found = NearestNeighbors(n_neighbors=10).fit(points[given]).kneighbors(points[test])[1]
+    assert score == pytest.approx(np.mean(y[given][found] == y[test, None]))
+
+
+@pytest.mark.parametrize("inductive", [False, True])
+def test_a_semi_supervised_estimators_neighbours_are_all_its_other_rows(log, inductive):
+    model = mp.recipe("euclidean", preprocess=None)
+    score, _, test = scored(model, "neighbors", inductive=inductive)
+    X, y = WINE
+    fitted = np.setdiff1d(np.r_[:178], test if inductive else [])
+    found = NearestNeighbors(n_neighbors=11).fit(X[fitted]).kneighbors(X[test])[1]
+    found = found[:, :10] if inductive else found[:, 1:]
+    assert score == pytest.approx(np.mean(y[fitted][found] == y[test, None]))
+
+
+def test_a_neighbour_of_unknown_class_is_not_counted():
+    X = np.r_[:20, 100:120][:, None]
+    y = np.where(np.arange(40) % 2, np.repeat(["a", "b"], 20), None)
+    found = compare({"it": mp.recipe("euclidean")}, {"two": (X, y)}, 0.5, 1, scoring="neighbors")
+    assert found.scores["score"].item() == 1
+
+
+def test_a_scorer_gets_the_fitted_estimator_and_the_test_rows(log):
+    score, given, test = scored(NearestCentroid(), get_scorer("f1_macro"))
+    X, y = WINE
+    found = NearestCentroid().fit(X[given], y[given]).predict(X[test])
+    assert score == pytest.approx(f1_score(y[test], found, average="macro"))
+
+
+@pytest.mark.parametrize("scoring", ["error", "log-loss", "neighbors", get_scorer("accuracy")])
+def test_the_better_method_wins_whichever_way_the_score_runs(scoring, tmp_path):
+    blind = make_pipeline(FunctionTransformer(lambda X: np.sin(1e3 * X)), KNeighborsClassifier())
+    methods = {"blind": blind, "knn": KNeighborsClassifier()}
+    compare(methods, {"wine": WINE}, 0.5, 5, scoring=lambda *_: 0.0, store=tmp_path)
+    found = compare(methods, {"wine": WINE}, 0.5, 5, scoring=scoring, store=tmp_path)
+    assert found.wins.loc["knn", "blind"] == "1/0/0"
+    assert found.ranks.to_dict() == {"blind": 2, "knn": 1}
+    assert ("higher is better" in str(found)) == (scoring not in ("error", "log-loss"))

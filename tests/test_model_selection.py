@@ -3,6 +3,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from joblib import parallel_config
+from joblib.parallel import ThreadingBackend
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import NotFittedError
@@ -130,6 +132,14 @@ def test_the_affinity_is_cut_both_ways_and_reaches_the_scorer():
         shares = model.predict_proba(X[test], affinity=EDGES[np.ix_(test, train)])
         expected = -log_loss(Y[test], shares)
         assert search.cv_results_[f"split{fold}_test_score"][0] == pytest.approx(expected)
+
+
+def test_a_search_runs_on_a_joblib_back_end_that_cannot_stream(monkeypatch):
+    monkeypatch.setattr(ThreadingBackend, "supports_retrieve_callback", False)
+    search = MetricSearchCV(mp.recipe("isd-l1"), LAMS, cv=2, refit=False)
+    alone = search.fit(X, Y).cv_results_["mean_test_score"]
+    with parallel_config("threading", n_jobs=2):
+        np.testing.assert_array_equal(search.fit(X, Y).cv_results_["mean_test_score"], alone)
 
 
 def test_another_splitter_is_scored_on_labelled_rows_only():

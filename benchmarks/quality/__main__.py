@@ -27,21 +27,10 @@ from measures import figures, region_auc
 from scipy.spatial.distance import cdist
 
 import metricprop as mp
-from metricprop._comparison import (
-    Answer,
-    Cell,
-    Repeats,
-    Runner,
-    Split,
-    Store,
-    failures,
-    fingerprint,
-    measure,
-    progress,
-)
 from metricprop._experiments import reports
 from metricprop._runtime.checks import choose
 from metricprop.interfaces import Scheme
+from metricprop.model_selection import Answer, Cell, Runner, Split, failures
 from metricprop.problems import QuadraticRegularizer
 
 FIRST = {"basis": "discriminant", "graph": "knn", "loss": "pair", "predictor": "kernel"}
@@ -142,11 +131,7 @@ class Contender:
         else:
             answer = ours(X, y, method, task.seed)
         seconds = time.process_time() - start
-        return Answer(classes=answer["labels"], seconds=seconds, figures=partial(figures, answer))
-
-    def code(self):
-        own = "peers" if isinstance(self.method, str) else "metricprop"
-        return fingerprint.of_modules(own, "measures", "regression", Split.__module__)
+        return Answer(found=answer["labels"], seconds=seconds, figures=partial(figures, answer))
 
 
 def cells(part, methods, options):
@@ -166,10 +151,8 @@ def cells(part, methods, options):
 
 
 def race(part, methods, options):
-    repeats = Repeats(options.repeats or part.repeats, {})
-    with progress() as display:
-        runner = Runner(store=Store(options.output / "store"), jobs=options.jobs, **display)
-        runs = measure(list(cells(part, methods, options)), repeats, runner)
+    runner = Runner(store=options.output / "store", jobs=options.jobs)
+    runs = runner(list(cells(part, methods, options)), lambda cell: options.repeats or part.repeats)
     if failed := failures(runs):
         sys.exit("\n".join(failed))
     kept = runs[["study", "dataset", "method", "seconds", "error"]]

@@ -17,7 +17,7 @@ from sklearn.metrics import average_precision_score, pairwise_distances_argmin_m
 from sklearn.model_selection import cross_val_predict
 
 import metricprop as mp
-from metricprop._comparison import Split
+from metricprop.model_selection import Split
 
 LABELED, CHANGED = 0.3, 0.08
 ROUNDS, BATCH = 4, 15

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets as bundled
 
-from metricprop._comparison import Dataset
 from metricprop._experiments import datasets
 from metricprop._tables.encode import slices
+from metricprop.model_selection import Dataset
 
 SMALL, LARGE = 1_000, 5_000
 """The most rows of a small table, and the rows that are drawn from a larger one."""

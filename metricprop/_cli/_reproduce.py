@@ -67,37 +67,35 @@ def _reproduce(
         str | None, typer.Option(help="The address of a Dask scheduler, to use its workers.")
     ] = None,
     keep_stale: Annotated[
-        bool, typer.Option("--keep-stale", help="Reuse runs that another version's code made.")
+        bool, typer.Option("--keep-stale", help="Reuse runs that other versions made.")
     ] = False,
 ) -> None:
-    from metricprop._comparison import Runner, Store, failures, progress
     from metricprop._experiments import papers, reports
     from metricprop._experiments.reproduce import reproduce
+    from metricprop.model_selection import Runner, failures
 
     paper = papers.ISD if context.info_name == "isd" else papers.ISMETS
     output = output or Path("results", paper.title.lower())
-    with progress() as display:
-        runner = Runner(
-            store=Store(output / "store"),
-            jobs=jobs or -1,
-            scheduler=scheduler,
-            minutes=math.inf if minutes is None else minutes,
-            keep_stale=keep_stale,
-            **display,
-        )
-        results = reproduce(
-            paper,
-            folder,
-            output,
-            runner,
-            sets=_names(sets),
-            methods=_names(methods),
-            parts=_names(parts),
-            repeats=repeats or (_QUICK_REPEATS if quick else _REPEATS),
-            caps=_names(cap),
-            quick=quick,
-            stand_ins=stand_ins,
-        )
+    runner = Runner(
+        store=output / "store",
+        jobs=jobs or -1,
+        scheduler=scheduler,
+        minutes=math.inf if minutes is None else minutes,
+        keep_stale=keep_stale,
+    )
+    results = reproduce(
+        paper,
+        folder,
+        output,
+        runner,
+        sets=_names(sets),
+        methods=_names(methods),
+        parts=_names(parts),
+        repeats=repeats or (_QUICK_REPEATS if quick else _REPEATS),
+        caps=_names(cap),
+        quick=quick,
+        stand_ins=stand_ins,
+    )
     table = results[results["study"] == "table"].dropna(subset="error")
     if len(table):
         typer.echo(reports.table_one_markdown(paper, table))

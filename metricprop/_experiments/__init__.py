@@ -1,1 +1,1 @@
-"""Many fits, stored and resumable, and the two papers' experiments made of them."""
+"""The two papers' experiments."""

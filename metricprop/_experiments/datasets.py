@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from metricprop._comparison import Dataset
 from metricprop._runtime.errors import InputError, suggest
 from metricprop._tables.read import read_table
+from metricprop.model_selection import Dataset
 
 _INDEX = "index.csv"
 _SUFFIXES = (".arff", ".csv", ".parquet")

@@ -9,10 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 import metricprop as mp
-from metricprop._comparison import Answer, Task, fingerprint
-from metricprop._experiments import votes
 from metricprop._methods.geometry.ties import line_up, nearest
-from metricprop._runtime.arrays import Ints
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop.model_selection import Answer, Task, cross_validate, inner_folds, predictions
 
 _FOLDS = 5
 _warmed_up: set[str] = set()
@@ -39,21 +38,17 @@ class Recipe:
     def __call__(self, task: Task) -> Answer:
         self._warm_up()
         method = self._tuned(task) if len(self.lams) > 1 or len(self.ks) > 1 else self
-        start = time.thread_time()
-        model = method.fit(task)
+        task, start = self._shown(task), time.thread_time()
+        model = task.fit(method.models[0])
         seconds = time.thread_time() - start
         chosen = [("lam", method.lams), ("k", method.ks)]
         notes = {name: values[0] for name, values in chosen if values}
         notes["status"] = model.solution_.status
-        return Answer(classes=method.predict(model, task)[0], seconds=seconds, notes=notes)
+        return Answer(found=method.predict(model, task)[0], seconds=seconds, notes=notes)
 
-    def code(self) -> str:
-        return self._code
-
-    @cached_property
-    def _code(self) -> str:
-        harness = fingerprint.of_modules("metricprop_baselines", __name__, votes.__name__)
-        return harness + "".join(fingerprint.of_estimator(mp.recipe(self.name)))
+    def __getstate__(self) -> dict[str, Any]:
+        # The models go along, so that a stored run knows what the recipe's name stood for.
+        return {**vars(self), "models": self.models}
 
     def with_parameters(self, **parameters: Any) -> Self:
         """Return the method with more changes to its recipe."""
@@ -63,44 +58,51 @@ class Recipe:
         """Return the method with its recipe's own lam and vote."""
         return replace(self, lams=(), ks=())
 
+    @cached_property
+    def models(self) -> list[Any]:
+        """The unfitted model at each lam. The task gives it its seed."""
+        common = {**self.parameters, "unlabeled": -1, "random_state": None}
+        changes = [{"loss__lam": lam} for lam in self.lams] or [{}]
+        return [mp.recipe(self.name, **common).set_params(**change) for change in changes]
+
+    def _shown(self, task: Task) -> Task:
+        return task.inductive() if self.inductive else task
+
     def _tuned(self, task: Task) -> Self:
-        options = [replace(self, lams=(lam,)) for lam in self.lams] or [self]
-        errors = np.zeros((len(options), max(1, len(self.ks))), int)
-        for fold in task.folds(_FOLDS):
-            for row, option in zip(errors, options, strict=True):
-                predictions = option.predict(option.fit(fold), fold)
-                row += (np.array(predictions) != task.y[fold.test]).sum(axis=1)
-        best, k = map(int, np.unravel_index(errors.argmin(), errors.shape))
-        return replace(options[best], ks=self.ks[k : k + 1])
+        def mistakes(model: Any, fold: Task) -> Any:
+            return np.sum(self.predict(model, fold) != task.y[fold.test], axis=1)
 
-    def fit(self, task: Task) -> Any:
-        """Return the model, fitted on what the task shows."""
-        model = mp.recipe(self.name, **self.parameters, unlabeled=-1, random_state=task.seed)
-        if self.lams:
-            model.set_params(loss__lam=self.lams[0])
-        rows = self._fitted_rows(task)
-        return model.fit(task.X.take(rows, axis=0), task.y[rows])
-
-    def _fitted_rows(self, task: Task) -> Ints:
-        rows = np.arange(len(task.y))
-        return np.setdiff1d(rows, task.test) if self.inductive else rows
+        folds = [self._shown(fold) for fold in inner_folds(task, _FOLDS)]
+        found = cross_validate([[model] for model in self.models], folds, mistakes)
+        errors = np.reshape(found, (len(folds), len(self.models), -1)).sum(axis=0)
+        lam, k = map(int, np.unravel_index(errors.argmin(), errors.shape))
+        return replace(self, lams=self.lams[lam : lam + 1], ks=self.ks[k : k + 1])
 
     def predict(self, model: Any, task: Task) -> list[Ints]:
         """Label the test rows, once for each size of vote."""
-        if self.inductive:
-            return [np.asarray(model.predict(task.X.take(task.test, axis=0)), np.intp)]
-        if not self.ks:
-            return [np.asarray(model.transduction_[task.test], np.intp)]
+        if self.inductive or not self.ks:
+            return [predictions(model, task)]
         queries = model.field_.take(task.test).as_queries(mp.create("backend", "cpu"))
         largest = min(max(self.ks), len(task.labeled))
         known = task.labeled
         voters = known[line_up(model.field_.points[known], largest, task.y[known])]
         found, _ = nearest(model.field_, voters, queries, largest, model.predictor.direction)
-        return [votes.vote(task.y[found[:, :k]]) for k in self.ks]
+        return [vote(task.y[found[:, :k]]) for k in self.ks]
 
     def _warm_up(self) -> None:
         """Pay for imports and compilation once in a process, and outside any timed fit."""
         if repr(self) not in _warmed_up:
             X, rows = np.random.default_rng(0).uniform(size=(30, 2)), np.arange(30)
-            self.fit(Task(X=X, y=rows % 3 - 1, test=rows[:1], seed=0))
+            Task(X=X, y=rows % 3 - 1, train=rows, test=rows[:1], seed=0).fit(self.models[0])
             _warmed_up.add(repr(self))
+
+
+def vote(classes: Ints, weights: Floats | float = 1.0) -> Ints:
+    """Return each row's winner, given its neighbours' classes, nearest first.
+
+    A tie goes to the class of the nearer neighbour.
+    """
+    rows = np.arange(len(classes))
+    totals = np.zeros((len(classes), classes.max() + 1))
+    np.add.at(totals, (rows[:, None], classes), weights)
+    return np.asarray(classes[rows, np.take_along_axis(totals, classes, axis=1).argmax(axis=1)])

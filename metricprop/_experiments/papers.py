@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from metricprop._comparison import Split
 from metricprop._experiments.methods import Recipe
+from metricprop.model_selection import Split
 
 
 @dataclass(frozen=True, kw_only=True)

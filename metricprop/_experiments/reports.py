@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from metricprop._comparison import statistics
 from metricprop._experiments.papers import Paper
 from metricprop._runtime.atomic import atomic_write
+from metricprop.model_selection import statistics
 
 
 def summarize(results: pd.DataFrame, *keys: str) -> pd.DataFrame:

@@ -1,20 +1,20 @@
 """A paper's experiments, from a folder of data to a folder of tables and pictures."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 from sklearn.decomposition import PCA
 
 import metricprop as mp
-from metricprop._comparison import Cell, Dataset, Repeats, Runner, make_folder, measure
 from metricprop._experiments import datasets, reports
 from metricprop._experiments.methods import Recipe
 from metricprop._experiments.papers import Paper
 from metricprop._runtime.checks import choose
 from metricprop._runtime.errors import InputError
+from metricprop._runtime.extras import MissingExtraError, require
+from metricprop.model_selection import Cell, Dataset, Runner
 
 _QUICK_SETS = 4
 _MOON_ROWS, _QUICK_MOON_ROWS = 2000, 400
@@ -46,21 +46,37 @@ def reproduce(
         raise InputError(f"Results in {output} would be taken for data. Name another --output.")
     parts = choose(parts, paper.parts, "part")
     recipes = _recipes(paper, methods, runner.say)
-    counts = Repeats.parse(repeats, caps, [*sources, *paper.methods, *recipes, *paper.parts])
+    counts = capped(repeats, caps, [*sources, *paper.methods, *recipes, *paper.parts])
     loaded = [sources[name].load() for name in _set_names(paper, list(sources), sets, runner.say)]
     loaded.sort(key=lambda dataset: len(dataset.y))
     loaded = [_prepared(paper, d) for d in loaded[: _QUICK_SETS if quick else None]]
 
-    make_folder(output)
-    results = measure(list(_cells(paper, parts, loaded, recipes)), counts, runner)
+    results = runner(list(_cells(paper, parts, loaded, recipes)), counts)
     curves = _write_tables(paper, results, output)
     # The moons are fitted afresh each time, which a call that only reports must not pay for.
     moons = "moons" in parts and runner.minutes > 0
-    if find_spec("matplotlib"):
-        _draw(paper, curves, moons * (_QUICK_MOON_ROWS if quick else _MOON_ROWS), output)
-    elif curves or moons:
-        runner.say("Drawing no pictures, which need matplotlib: pip install 'metricprop[plot]'.")
+    if curves or moons:
+        try:
+            _draw(paper, curves, moons * (_QUICK_MOON_ROWS if quick else _MOON_ROWS), output)
+        except MissingExtraError as error:
+            runner.say(str(error))
     return results
+
+
+def capped(most: int, caps: Iterable[str], known: Iterable[str]) -> Callable[[Cell], int]:
+    """Return how often a cell is run, under caps such as `letter=2` or `letter:LMNN=0`."""
+    parsed, known = {}, sorted(set(known))
+    for cap in caps:
+        left, _, count = cap.rpartition("=")
+        if not left or not count.isdecimal():
+            raise InputError(f"Cannot read the cap {cap!r}. Write NAME=N or NAME:NAME=N.")
+        parsed[frozenset(choose(left.split(":"), known, "set, method or part"))] = int(count)
+
+    def repeats(cell: Cell) -> int:
+        own = {cell.study, cell.dataset.name, cell.name}
+        return min([most, *(count for names, count in parsed.items() if names <= own)])
+
+    return repeats
 
 
 def _prepared(paper: Paper, dataset: Dataset) -> Dataset:
@@ -136,6 +152,7 @@ def _write_tables(paper: Paper, results: pd.DataFrame, output: Path) -> dict[str
 
 
 def _draw(paper: Paper, curves: dict[str, pd.DataFrame], moon_rows: int, output: Path) -> None:
+    require("matplotlib", "Drawing the pictures")
     from metricprop._experiments import figures
 
     for name, curve in curves.items():

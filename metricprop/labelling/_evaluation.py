@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 from metricprop._estimator import MetricPropagation, Model, assemble, fitted, fresh_copy
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import InputError
-from metricprop._runtime.progress import begin, within
+from metricprop._runtime.progress import begin
 from metricprop._tables import encode
 from metricprop._tables.read import Column
 from metricprop.interfaces import Certificate
@@ -21,7 +21,7 @@ from metricprop.labelling._arguments import least_confidence
 from metricprop.labelling._filling import answers
 from metricprop.labelling._report import Figures, report
 from metricprop.labelling._shift import find_shift
-from metricprop.model_selection import LabeledKFold
+from metricprop.model_selection import LabeledKFold, Task, cross_validate
 
 _CONFUSIONS = 5
 _CONFIDENCES = 0.6, 0.8, 0.9, 0.99
@@ -85,8 +85,9 @@ def evaluate(
         >>> mp.labelling.evaluate(mp.MetricPropagation(), X, y).error
         0.0
     """
-    least, count = least_confidence(min_confidence, model), encode.as_table(X).shape[0]
     encode.check_order(X, y)
+    X = encode.as_table(X)
+    least, count = least_confidence(min_confidence, model), X.shape[0]
     if isinstance(model, MetricPropagation):
         classes, codes = encode.encode_labels(y, count, model.unlabeled)
         y = pd.Series(np.append(classes.astype(object), [None])[codes], dtype=object)
@@ -98,7 +99,7 @@ def evaluate(
     begin("Comparing the labelled rows with the others")
     return Evaluation(
         rows=count, labeled=int(y.count()), folds=len(hidden), model=ours.figures(),
-        euclidean=baseline.figures(), shift=ours.allowing_for_shift(model, X, y, seed),
+        euclidean=baseline.figures(), shift=ours.allowing_for_shift(X, y, seed, model.n_jobs),
         held_out=ours.rows, certificates=ours.certificates,
         **({} if ours.numeric else ours.details(*[least] * bool(least))),
     )  # fmt: skip
@@ -110,6 +111,7 @@ class _HeldOut:
 
     rows: pd.DataFrame
     certificates: list[Certificate]
+    encoder: encode.Encoder
 
     @property
     def numeric(self) -> bool:
@@ -149,10 +151,10 @@ class _HeldOut:
             "by_confidence": list(map(self._above, sorted({*_CONFIDENCES, *confidences}))),
         }
 
-    def allowing_for_shift(self, model: Model, X: Any, y: Column, seed: int) -> Figures | None:
+    def allowing_for_shift(self, X: Any, y: Column, seed: int, jobs: int | None) -> Figures | None:
         """Say whether the labelled rows are typical and, if not, estimate the others' error."""
-        encoder, known = fitted(model)[0], y.notna().to_numpy()
-        if not (shift := find_shift(encoder.transform(X), encoder, known, seed, model.n_jobs)):
+        encoder, known = self.encoder, y.notna().to_numpy()
+        if not (shift := find_shift(encoder.transform(X), encoder, known, seed, jobs)):
             return None
         estimate: Figures | None = None
         if shift.found and shift.correctable:
@@ -205,18 +207,21 @@ def deal(y: Column, count: int, seed: int) -> list[Ints]:
 
 def _hold_out(model: Model, X: Any, y: Any, hidden: Sequence[Ints]) -> _HeldOut:
     """Fit a model as each set of rows loses its labels in turn."""
-    truth, parts, certificates = np.asarray(y, dtype=object), [], []
-    for number, rows in enumerate(hidden, 1):
-        labels = truth.copy()
-        labels[rows] = None
-        with warnings.catch_warnings(), within(f"Fit {number} of {len(hidden)}"):
-            # That is the doing of the folds, not a fact about the user's labels.
-            warnings.filterwarnings("ignore", ".* of the classes have one labelled row")
-            model.fit(X, labels)
+    truth, rows = np.asarray(y, dtype=object), np.arange(len(y))
+    whole = Task(X=X, y=pd.factorize(truth)[0], targets=truth, train=rows, test=rows[:0])
+
+    def read(model: Model, task: Task) -> tuple[pd.DataFrame, Certificate, encode.Encoder]:
         found = answers(model).assign(truth=truth, answer=model.transduction_.astype(object))
-        parts.append(found.drop(columns="prediction").iloc[rows])
-        certificates.append(model.certificate_)
-    return _HeldOut(rows=pd.concat(parts).sort_index(), certificates=certificates)
+        tested = found.drop(columns="prediction").iloc[task.test]
+        return tested, model.certificate_, fitted(model)[0]
+
+    with warnings.catch_warnings():
+        # That is the doing of the folds, not a fact about the user's labels.
+        warnings.filterwarnings("ignore", ".* of the classes have one labelled row")
+        fits = cross_validate([[model]], list(map(whole.hiding, hidden)), read)
+    parts, certificates, encoders = zip(*fits, strict=True)
+    found = pd.concat(parts).sort_index()
+    return _HeldOut(rows=found, certificates=list(certificates), encoder=encoders[-1])
 
 
 def _euclidean(model: Model) -> Model:

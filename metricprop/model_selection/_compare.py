@@ -1,8 +1,10 @@
 """A fair comparison in one call."""
 
+import time
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -10,19 +12,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 
-from metricprop import _comparison
-from metricprop._comparison import Cell, Dataset, Estimator, Repeats, Runner, Split, Store
-from metricprop._estimator import MetricEstimator
+from metricprop._estimator import MetricEstimator, MetricPropagation
 from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.checks import require_choice, require_count
 from metricprop._runtime.errors import DataWarning, InputError
 from metricprop._tables import encode
 from metricprop.model_selection._comparison import Comparison
-from metricprop.model_selection._folds import LabeledKFold
+from metricprop.model_selection._folds import LabeledKFold, Split
+from metricprop.model_selection._runs import Answer, Cell, Dataset, Runner, failures
+from metricprop.model_selection._scoring import ERROR, NAMED, RMSE, Scoring, innermost, of_scorer
 from metricprop.model_selection._search import MetricSearchCV
+from metricprop.model_selection._task import Task
 
 _SEMI_SUPERVISED = (
     MetricEstimator, MetricSearchCV, LabelPropagation, LabelSpreading, SelfTrainingClassifier,
@@ -36,6 +39,7 @@ def compare(
     labeled: float = 0.3,
     n_repeats: int = 30,
     *,
+    scoring: str | Callable[[Any, Any, Any], float] = "error",
     inductive: bool = False,
     preprocess: str | None = None,
     semi_supervised: Collection[str] = (),
@@ -45,7 +49,7 @@ def compare(
     random_state: int = 0,
     verbose: bool = True,
 ) -> Comparison:
-    """Hide most labels of each set at random, and measure every estimator's error on those rows.
+    """Hide most labels of each set at random, and score every estimator on those rows.
 
     All estimators get the same stratified splits. A supervised one sees only the labelled rows. A
     run that fails is reported with a warning, and the others go on.
@@ -57,14 +61,17 @@ def compare(
         labeled: The share of the labels that is shown or, as a whole number, the count per class;
             for regressors, the count in all.
         n_repeats: The number of splits of each set.
+        scoring: `"error"`; `"log-loss"`; `"neighbors"`, the share of a test row's 10 nearest
+            fitted rows that have its class; or a function `(estimator, X, y)` of the test rows that
+            is higher for a better fit, as scikit-learn's scorers are. Classes are numbered from 0.
         inductive: Whether to test on rows that no fit has seen: half of those whose labels are
             hidden. Otherwise all of those are tested, and semi-supervised estimators see them.
         preprocess: If not None, all estimators get X as numbers, filled and scaled as
             `MetricPropagation` does it. Use `"auto"` for a frame with categories or gaps.
         semi_supervised: The names of further estimators that read -1, or NaN, as no label. Ours
-            and            scikit-learn's are known, also at the end of a pipeline.
+            and scikit-learn's are known, also at the end of a pipeline.
         store: A folder that keeps every finished run. The same call then resumes, and runs again
-            only those whose data, settings or code have changed.
+            only those whose data, settings, own code or library versions have changed.
         n_jobs: How many joblib workers share the runs. Each run gets one thread.
         scheduler: The address of a Dask scheduler, whose workers are used instead.
         random_state: Chooses the series of splits.
@@ -89,6 +96,7 @@ def compare(
     }
     if others:
         raise InputError("estimators mixes classifiers and regressors. Compare them apart.")
+    measure = _scoring(scoring, estimators, regression=regression)
     for set_name, given in datasets.items():
         dataset, classes = _dataset(set_name, given, preprocess, regression=regression)
         split = asked
@@ -103,17 +111,64 @@ def compare(
         sizes[set_name] = len(task.labeled), len(task.test)
         for name, estimator in estimators.items():
             semi = name in semi_supervised or _is_semi_supervised(estimator)
-            method = Estimator(estimator, classes, semi_supervised=semi, inductive=inductive)
-            cells.append(Cell(study="", dataset=dataset, name=name, method=method, split=split))
-    with _comparison.progress(quiet=not verbose) as display:
-        kept = None if store is None else Store(Path(store))
-        runner = Runner(store=kept, jobs=n_jobs, scheduler=scheduler, **display)
-        results = _comparison.measure(cells, Repeats(n_repeats, {}), runner)
-    failures = _comparison.failures(results)
-    for failure in failures:
+            method = partial(_answer, _numbered(estimator, classes), measure.ask, semi, inductive)
+            cells.append(
+                Cell(dataset=dataset, name=name, method=method, split=split, scoring=measure)
+            )
+    folder = None if store is None else Path(store)
+    runner = Runner(store=folder, jobs=n_jobs, scheduler=scheduler, verbose=verbose)
+    results = runner(cells, lambda cell: n_repeats)
+    for failure in (failed := failures(results)):
         warnings.warn(failure, DataWarning, stacklevel=2)
     scores = results[["dataset", "method", "repeat", "error", "seconds"]]
-    return Comparison(scores=scores, failures=failures, _sizes=sizes, _regression=regression)
+    scores = scores if scoring == "error" else scores.rename(columns={"error": "score"})
+    return Comparison(scores=scores, failures=failed, _sizes=sizes, _scoring=measure)
+
+
+def _answer(
+    estimator: Any, ask: Callable[[Any, Task], Any], semi: bool, inductive: bool, task: Task
+) -> Answer:
+    if not semi:
+        task = replace(task, train=task.labeled)
+    elif inductive:
+        task = task.inductive()
+    start = time.perf_counter()
+    found = ask(task.fit(estimator), task)
+    return Answer(found=found, seconds=time.perf_counter() - start)
+
+
+def _numbered(estimator: Any, classes: list[Any]) -> Any:
+    """Return a copy for classes that are numbered from 0, with -1 or NaN for no label."""
+    estimator = clone(estimator)
+    for name, value in estimator.get_params().items():
+        if name.rpartition("__")[2] == "class_weight" and isinstance(value, Mapping):
+            estimator.set_params(**{name: {i: value.get(c, 1.0) for i, c in enumerate(classes)}})
+    for part in (estimator, *estimator.get_params().values()):
+        if isinstance(part, MetricEstimator):
+            marker = -1 if isinstance(part, MetricPropagation) else None
+            part.set_params(unlabeled=marker, n_jobs=part.n_jobs or 1)
+    return estimator
+
+
+def _scoring(scoring: Any, estimators: Mapping[str, Any], *, regression: bool) -> Scoring:
+    if callable(scoring):
+        return of_scorer(scoring)
+    require_choice("scoring", scoring, "error", *NAMED)
+    if scoring == "error":
+        return RMSE if regression else ERROR
+    if regression:
+        raise InputError(f"scoring={scoring!r} needs classes. For regressors, pass a function.")
+    needs = NAMED[scoring].needs
+    for name, estimator in estimators.items():
+        last = innermost(estimator)[0]
+        if hasattr(last, "refit") and hasattr(last, "estimator"):  # a search
+            last = innermost(last.estimator)[0]
+        if not any(hasattr(last, method) for method in needs):
+            raise InputError(
+                f"scoring={scoring!r} needs {' or '.join(needs)}, which {name!r} lacks. "
+                "Leave it out, or choose another scoring."
+            )
+    return NAMED[scoring]
 
 
 def _check(estimators: Any, datasets: Any, semi_supervised: Collection[str]) -> None:
@@ -159,7 +214,7 @@ def _dataset(
 
 
 def _is_semi_supervised(estimator: Any) -> bool:
-    last = _comparison.innermost(estimator)
+    last = innermost(estimator)[0]
     # A search with any other folds would score -1 as a class.
     if isinstance(getattr(last, "cv", None), LabeledKFold) and hasattr(last, "estimator"):
         return _is_semi_supervised(last.estimator)

@@ -6,7 +6,8 @@ from functools import partial
 
 import pandas as pd
 
-from metricprop._comparison import statistics
+from metricprop.model_selection._scoring import ERROR, Scoring
+from metricprop.model_selection._statistics import win_tie_loss
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -15,7 +16,8 @@ class Comparison:
 
     Attributes:
         scores: A row for each run: `dataset`, `method`, `repeat`, `error` and `seconds`, which
-            cover fitting and predicting. A run that failed has NaN for both.
+            cover fitting and predicting. A run that failed has NaN for both. With another
+            `scoring`, `score` takes the place of `error`.
         failures: A sentence for each method and set on which runs failed.
 
     Examples:
@@ -30,7 +32,7 @@ class Comparison:
     scores: pd.DataFrame
     failures: Sequence[str] = ()
     _sizes: Mapping[str, tuple[int, int]]  # for each set, the rows that a split labels and tests
-    _regression: bool = False
+    _scoring: Scoring = ERROR
 
     @property
     def wins(self) -> pd.DataFrame:
@@ -39,37 +41,48 @@ class Comparison:
         The test is two-sided at 95%, and allows for the rows that the splits share.
         """
         methods = self.scores["method"].unique()
-        tally = partial(statistics.win_tie_loss, sizes=self._sizes, rates=not self._regression)
-        cells = [[tally(self.scores, a, b) * (a != b) for b in methods] for a in methods]
+        losses = self.scores.assign(error=self._sign * self.scores[self._column])
+        tally = partial(win_tie_loss, losses, sizes=self._sizes, rates=self._scoring == ERROR)
+        cells = [[tally(a, b) * (a != b) for b in methods] for a in methods]
         return pd.DataFrame(cells, methods, methods)
 
     @property
     def ranks(self) -> "pd.Series[float]":
-        """Each method's mean rank by mean error, over the sets. One that always failed is last."""
-        return self._errors("mean").round(12).rank(axis=1, na_option="bottom").mean()
+        """Each method's mean rank over the sets; 1 is best, and one that always failed is last."""
+        return (self._sign * self._table("mean")).round(12).rank(axis=1, na_option="bottom").mean()
 
     def __repr__(self) -> str:
-        means, spreads = self._errors("mean"), self._errors("std")
+        means, spreads = self._table("mean"), self._table("std")
         table = means.map("{:.3f}".format) + spreads.map(" ± {:.3f}".format).where(
             spreads.notna(), ""
         )
         seconds = self.scores.groupby("method")["seconds"].mean()[means.columns]
+        overall = means.mean(skipna=False)
         totals = {
-            "mean error": means.mean(skipna=False).map("{:.3f}".format, na_action="ignore"),
+            f"mean {self._column}": overall.map("{:.3f}".format, na_action="ignore"),
             "mean rank": self.ranks.map("{:.2f}".format),
             "seconds": seconds.map("{:.3g}".format, na_action="ignore"),
         }
         table = pd.concat([table.where(means.notna(), "failed"), pd.DataFrame(totals).T])
-        error = "RMSE over the targets' spread," if self._regression else "Error"
+        title = self._scoring.title + " (higher is better)" * self._scoring.higher_is_better
         sections = [
-            f"{error} over {self.scores['repeat'].nunique()} splits: mean ± standard deviation",
+            f"{title} over {self.scores['repeat'].nunique()} splits: mean ± standard deviation",
             table.rename_axis(index=None, columns=None).to_string(na_rep=""),
             "Wins/ties/losses of each row against each column (corrected paired t-test, 95%)",
             self.wins.to_string(),
         ]
         return "\n\n".join([*sections[: 2 if means.shape[1] == 1 else None], *self.failures])
 
-    def _errors(self, statistic: str) -> pd.DataFrame:
-        table = self.scores.groupby(["dataset", "method"])["error"].agg(statistic).unstack()
+    @property
+    def _column(self) -> str:
+        return "error" if "error" in self.scores else "score"
+
+    @property
+    def _sign(self) -> int:
+        """The factor that makes a lower score the better one."""
+        return -1 if self._scoring.higher_is_better else 1
+
+    def _table(self, statistic: str) -> pd.DataFrame:
+        table = self.scores.groupby(["dataset", "method"])[self._column].agg(statistic).unstack()
         order = {"index": "dataset", "columns": "method"}
         return pd.DataFrame(table.reindex(**{k: self.scores[v].unique() for k, v in order.items()}))

@@ -1,6 +1,7 @@
-"""Folds of the labelled rows."""
+"""Which rows a fit is taught, and on which it is tested."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from metricprop._runtime.arrays import Ints
 from metricprop._runtime.checks import check_count
 from metricprop._runtime.errors import InputError
 from metricprop._tables import encode
+from metricprop.model_selection._task import Task
+
+_SERIES = 1_000_003  # more than any number of repeats
 
 
 class LabeledKFold(BaseCrossValidator):
@@ -56,7 +60,61 @@ class LabeledKFold(BaseCrossValidator):
                 "Lower n_splits, or label more rows."
             )
         # Classes go in order of appearance, so that renaming them changes no fold.
-        dealt = labeled[np.argsort(pd.factorize(codes[labeled])[0], kind="stable")]
-        for fold in range(self.n_splits):
-            test = np.sort(dealt[fold :: self.n_splits])
+        for test in _deal(labeled, pd.factorize(codes[labeled])[0], self.n_splits):
             yield np.setdiff1d(np.arange(count), test), test
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    """A way to split a set at random. A repeat's split is the same for every method.
+
+    Attributes:
+        train: The share of rows that are for training or, if `per_class`, the number of each class.
+        labeled: The share of those that keep their labels.
+        stratified: Whether every class is split in these shares, to within one row.
+        tested: The share of the other rows that are tested.
+        seed: Chooses the series of splits.
+    """
+
+    train: float
+    labeled: float = 1.0
+    stratified: bool = True
+    per_class: bool = False
+    tested: float = 1.0
+    seed: int = 0
+
+    def task(self, X: Any, y: Ints, repeat: int) -> Task:
+        """Draw the split of one repeat. Its fit sees every row."""
+        seed = (repeat + _SERIES * self.seed) % 2**32
+        rng = np.random.default_rng(seed)
+        rows = rng.permutation(len(y))
+        rows = rows[y[rows] >= 0]
+        if self.stratified:
+            rows = rows[np.argsort(y[rows], kind="stable")]
+        if self.per_class:
+            train = rows[np.arange(len(rows)) - np.searchsorted(y[rows], y[rows]) < self.train]
+        else:
+            train = _evenly(rows, self.train, rng)
+        given = _evenly(train, self.labeled, rng)
+        test = np.sort(_evenly(rows[~np.isin(rows, train)], self.tested, rng))
+        everything = np.arange(len(y))
+        shown = np.where(np.isin(everything, given), y, -1)
+        return Task(X=X, y=shown, train=everything, test=test, seed=seed)
+
+
+def inner_folds(task: Task, count: int) -> list[Task]:
+    """Return tasks that each hide, and ask for, a stratified fold of a task's given labels."""
+    rows = np.random.default_rng(task.seed).permutation(task.labeled)
+    return [task.hiding(test) for test in _deal(rows, task.y[rows], min(count, len(rows)))]
+
+
+def _deal(rows: Ints, classes: Ints, count: int) -> list[Ints]:
+    """Deal shuffled rows into folds like cards, one class after another."""
+    ordered = rows[np.argsort(classes, kind="stable")]
+    return [np.sort(ordered[fold::count]) for fold in range(count)]
+
+
+def _evenly(rows: Ints, share: float, rng: np.random.Generator) -> Ints:
+    # Unlike scikit-learn's stratified splits, even steps allow a class of one row.
+    steps = np.floor(np.arange(len(rows) + 1) * share + rng.uniform())
+    return rows[np.diff(steps) > 0]

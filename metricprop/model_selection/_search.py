@@ -1,11 +1,10 @@
 """A grid search that keeps whatever names rows true to them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, is_regressor
@@ -15,19 +14,13 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from metricprop._estimator import (
-    MetricPropagationRegressor,
-    Model,
-    for_rows,
-    fresh_copy,
-    scored_rows,
-)
-from metricprop._runtime.arrays import Floats, Ints, Sparse
-from metricprop._runtime.checks import check_affinity
+from metricprop._estimator import MetricPropagationRegressor, Model, fresh_copy, scored_rows
+from metricprop._runtime.arrays import Floats, Sparse
+from metricprop._runtime.checks import check_affinity, check_weights
 from metricprop._runtime.errors import InputError
 from metricprop._tables import encode
 from metricprop.model_selection._folds import LabeledKFold
-from metricprop.model_selection._rows import Rows
+from metricprop.model_selection._task import Task, cross_validate
 
 _LAM = "loss__lam"
 _FOLDS = 5  # what None means in scikit-learn
@@ -110,19 +103,16 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             "sample_weight": sample_weight, "affinity": affinity, "pairs": pairs,
             "triplets": triplets,
         }  # fmt: skip
-        rows = Rows.checked(X, y, self.estimator, **given)
-        models = [fresh_copy(self.estimator, c | {"unlabeled": rows.marker}) for c in candidates]
-        paths, splits = _paths(candidates), self._splits(rows, groups)
+        tasks, truth, marker = self._tasks(X, y, groups, given)
+        fixed = {"unlabeled": marker, "warm_start": True}
+        paths = _paths(candidates)
+        models = [[fresh_copy(self.estimator, candidates[i] | fixed) for i in p] for p in paths]
         scorer = check_scoring(
             self.estimator, self.scoring or ("r2" if is_regressor(self) else "accuracy")
         )
-        found = Parallel(n_jobs=self.n_jobs)(
-            delayed(_score_path)([models[i] for i in path], rows, train, test, scorer)
-            for train, test in splits
-            for path in paths
-        )
-        scores = np.empty((len(splits), len(candidates)))
-        scores[:, np.concatenate(paths)] = np.concatenate(found).reshape(scores.shape)
+        found = cross_validate(models, tasks, partial(_score, scorer, truth), self.n_jobs)
+        scores = np.empty((len(tasks), len(candidates)))
+        scores[:, np.concatenate(paths)] = np.reshape(found, scores.shape)
         results = _results(candidates, scores)
         best = int(results["rank_test_score"].argmin())
         if self.refit:
@@ -173,22 +163,44 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self, "best_estimator_", msg="Fit this %(name)s first, with refit=True.")
         return self.best_estimator_
 
-    def _splits(self, rows: Rows, groups: Any) -> list[tuple[Ints, Ints]]:
+    def _tasks(
+        self, X: Any, y: Any, groups: Any, given: Mapping[str, Any]
+    ) -> tuple[list[Task], NDArray[Any], Any]:
+        """Return the folds, y in its own type, and the marker that the whole of y settles."""
+        X = encode.as_table(X)
+        count, unlabeled = X.shape[0], self.estimator.unlabeled
+        y = encode.as_labels(y, count)
+        if is_regressor(self):
+            truth = encode.read_targets(y, count, unlabeled)
+            codes = encode.slices(truth)
+        else:
+            classes, codes = encode.encode_labels(y, count, unlabeled)
+            truth = classes[codes] if len(classes) else y
+        marker = next(iter(y[(codes < 0) & encode.labeled_mask(y, None)]), None)
+        weights = check_weights("sample_weight", given["sample_weight"], count)
+        codes = np.where(weights > 0, codes, -1)
+        checked = {
+            "sample_weight": weights,
+            "affinity": check_affinity(given["affinity"], (count, count)),
+            "pairs": encode.check_pairs(given["pairs"], count),
+            "triplets": encode.check_triplets(given["triplets"], count),
+        }
+        arguments = {name: value for name, value in checked.items() if given[name] is not None}
+        task = partial(Task, X=X, y=codes, targets=y, arguments=arguments)
+
         cv = _FOLDS if self.cv is None else self.cv
         if isinstance(cv, int | np.integer):
-            cv = LabeledKFold(int(cv), unlabeled=rows.marker)
+            cv = LabeledKFold(int(cv), unlabeled=marker)
         # Other splitters cannot sort gaps among labels, so they see the classes' numbers.
-        labels = rows.y if isinstance(cv, LabeledKFold) else rows.codes
+        strata = y if isinstance(cv, LabeledKFold) else codes
         if isinstance(cv, LabeledKFold) and is_regressor(self):
-            labels = np.where(rows.codes < 0, np.nan, rows.codes + 0.5)  # never taken for a marker
-        positions, splits = np.arange(len(rows.y)), []
-        grouped = () if groups is None else (groups,)
-        for train, test in cv.split(rows.X, labels, *grouped) if hasattr(cv, "split") else cv:
-            scored = positions[test][rows.codes[test] >= 0]
-            if not len(scored):
-                raise InputError("A test set has no labelled row. Use cv=LabeledKFold().")
-            splits.append((positions[train], scored))
-        return splits
+            strata = np.where(codes < 0, np.nan, codes + 0.5)  # never taken for a marker
+        rows, grouped = np.arange(count), () if groups is None else (groups,)
+        splits = cv.split(X, strata, *grouped) if hasattr(cv, "split") else cv
+        tasks = [task(train=rows[fit], test=rows[test][codes[test] >= 0]) for fit, test in splits]
+        if not all(len(each.test) for each in tasks):
+            raise InputError("A test set has no labelled row. Use cv=LabeledKFold().")
+        return tasks, truth, marker
 
 
 class _TestView(BaseEstimator):
@@ -220,21 +232,11 @@ def _paths(candidates: list[dict[str, Any]]) -> list[list[int]]:
     return [sorted(path, key=lambda i: candidates[i].get(_LAM, 0)) for path in paths.values()]
 
 
-def _score_path(
-    models: list[Model], rows: Rows, train: Ints, test: Ints, scorer: Any
-) -> list[float]:
-    X, y, affinity = rows.features(train), rows.y[train], rows.edges(train, train)
-    pairs = rows.renumbered(*rows.pairs, 2, train)
-    triplets = rows.renumbered(*rows.triplets, 3, train)
-    model, edges, scores = fresh_copy(models[0], {}), rows.edges(test, train), []
-    for candidate in models:
-        model = copy(model).set_params(**for_rows(candidate, train, len(rows.y)).get_params(False))
-        model.warm_start = True
-        model.fit(X, y, affinity=affinity, pairs=pairs, triplets=triplets, **rows.weighted(train))
-        view = model if edges is None else _TestView(model, edges)
-        truth = rows.truth[test]
-        scores.append(float(scorer(view, rows.features(test), truth, **rows.weighted(test))))
-    return scores
+def _score(scorer: Any, truth: NDArray[Any], model: Model, task: Task) -> float:
+    edges, weights = task.arguments.get("affinity"), task.arguments.get("sample_weight")
+    view = model if edges is None else _TestView(model, edges[task.test][:, task.train])
+    weighted = {} if weights is None else {"sample_weight": weights[task.test]}
+    return float(scorer(view, task.features(task.test), truth[task.test], **weighted))
 
 
 def _results(candidates: list[dict[str, Any]], scores: Floats) -> dict[str, Any]:

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import metricprop as mp
+from metricprop._runtime import workers
 from metricprop._tables.read import _folder
-from metricprop.labelling import _sources, _workers
+from metricprop.labelling import _sources
 
 LABEL = "label parts --target kind --output labelled"
 
@@ -291,7 +292,7 @@ def test_a_cluster_that_loses_a_worker_writes_what_this_machine_does(run):
 @pytest.mark.parametrize("lost", [False, True])
 def test_a_cluster_without_workers_or_one_that_goes_away_is_one_message(run, monkeypatch, lost):
     save([rows(0)])
-    monkeypatch.setattr(_workers, "_PATIENCE", 2)
+    monkeypatch.setattr(workers, "_PATIENCE", 2)
     with distributed.LocalCluster(
         host="127.0.0.1", n_workers=0, processes=False, protocol="tcp", dashboard_address=None
     ) as cluster:

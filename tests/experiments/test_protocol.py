@@ -5,10 +5,9 @@ from scipy.stats import ttest_rel
 from sklearn.neighbors import KNeighborsClassifier
 
 import metricprop as mp
-from metricprop._comparison import Split, statistics
 from metricprop._experiments import papers, reports
-from metricprop._experiments.methods import Recipe
-from metricprop._experiments.votes import vote
+from metricprop._experiments.methods import Recipe, vote
+from metricprop.model_selection import Split, inner_folds, statistics
 
 RAW = {"preprocess": None}
 
@@ -48,7 +47,7 @@ def test_the_ismets_split_leaves_most_training_rows_unlabelled():
 
 
 def test_folds_ask_for_each_given_label_once_and_hide_it(task):
-    folds = task.folds(5)
+    folds = inner_folds(task, 5)
     assert np.array_equal(np.sort(np.concatenate([fold.test for fold in folds])), task.labeled)
     for fold in folds:
         assert np.array_equal(fold.labeled, np.setdiff1d(task.labeled, fold.test))
@@ -71,7 +70,7 @@ def test_tuning_agrees_with_refitting_for_every_lam_and_k(task):
         return model.fit(part.X, part.y).transduction_[part.test]
 
     errors = {
-        (lam, k): sum(np.sum(predict(f, lam, k) != task.y[f.test]) for f in task.folds(5))
+        (lam, k): sum(np.sum(predict(f, lam, k) != task.y[f.test]) for f in inner_folds(task, 5))
         for lam in lams
         for k in ks
     }
@@ -79,22 +78,22 @@ def test_tuning_agrees_with_refitting_for_every_lam_and_k(task):
     answer = Recipe("isd-l1", changes, lams=lams, ks=ks)(task)
     assert best != (lams[0], ks[0])
     assert (answer.notes["lam"], answer.notes["k"]) == best
-    assert np.array_equal(answer.classes, predict(task, *best))
+    assert np.array_equal(answer.found, predict(task, *best))
 
 
 @pytest.mark.parametrize("options", [{}, {"ks": (5,)}, {"inductive": True}])
 def test_euclid_is_scikit_learns_knn(task, options):
     peer = KNeighborsClassifier(5).fit(task.X[task.labeled], task.y[task.labeled])
     answer = Recipe("euclidean", RAW, **options)(task)
-    assert np.array_equal(answer.classes, peer.predict(task.X[task.test]))
+    assert np.array_equal(answer.found, peer.predict(task.X[task.test]))
 
 
 def test_an_inductive_fit_does_not_see_the_test_rows(task):
     method = Recipe("euclidean", inductive=True)
-    before = method(task).classes
+    before = method(task).found
     task.X[task.test[0], 0] = 1e6  # This would squash the feature's range in the fit.
-    assert np.array_equal(method(task).classes[1:], before[1:])
-    assert not np.array_equal(Recipe("euclidean")(task).classes[1:], before[1:])
+    assert np.array_equal(method(task).found[1:], before[1:])
+    assert not np.array_equal(Recipe("euclidean")(task).found[1:], before[1:])
 
 
 def test_verdicts_agree_with_scipys_paired_t_test():

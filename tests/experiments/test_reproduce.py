@@ -142,11 +142,11 @@ def test_a_quick_run_writes_every_table_and_picture(
 
 def test_without_the_extras_the_rest_is_still_made(folder, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(mp, "available", lambda kind: ["euclidean"])
-    monkeypatch.setattr("metricprop._experiments.reproduce.find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert reproduce("isd", folder, tmp_path, "--repeats", "1") == 0
     err = " ".join(capsys.readouterr().err.split())
     assert "metricprop-baselines" in err
-    assert "metricprop[plot]" in err
+    assert "extra 'plot'. Run: pip install matplotlib" in err
     assert set(pd.read_csv(tmp_path / "labels.csv")["method"]) == {"EUCLID"}
 
 

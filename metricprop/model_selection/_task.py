@@ -1,0 +1,125 @@
+"""The loop that fits models to parts of a table and scores them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+
+from metricprop._estimator import Model, for_rows
+from metricprop._runtime.arrays import Ints
+from metricprop._runtime.progress import within
+from metricprop._runtime.workers import completed
+
+Score = TypeVar("Score")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Task:
+    """One split of a table: what a fit is shown, and what it is asked.
+
+    Attributes:
+        X: Every row.
+        y: The number of each given class, and -1 for every other row.
+        train: The rows of the fit. They may include the test rows, without their labels.
+        test: The rows to answer for.
+        targets: What the fit is given in place of `y`, such as the numbers of a regression.
+        arguments: The other arguments of `fit`, checked, for every row.
+        seed: The seed for whatever has none.
+    """
+
+    X: Any
+    y: Ints
+    train: Ints
+    test: Ints
+    targets: Any = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    seed: int | None = None
+
+    @property
+    def labeled(self) -> Ints:
+        """The positions of the labelled rows."""
+        return np.flatnonzero(self.y >= 0)
+
+    @property
+    def transductive(self) -> bool:
+        """Whether the fit sees the test rows."""
+        return bool(np.isin(self.test, self.train).all())
+
+    def hiding(self, test: Ints) -> Self:
+        """Return the task that hides these rows' labels too, and asks for them."""
+        y, targets = self.y.copy(), copy(self.targets)
+        y[test] = -1
+        if targets is not None:
+            targets[test] = None  # NaN among numbers
+        return replace(self, y=y, targets=targets, test=test)
+
+    def inductive(self) -> Self:
+        """Return the task with the test rows kept out of the fit."""
+        return replace(self, train=np.setdiff1d(self.train, self.test))
+
+    def features(self, rows: Ints) -> Any:
+        """Return some rows of X."""
+        return getattr(self.X, "iloc", self.X)[rows]
+
+    def fit(self, estimator: Any, start: Any = None) -> Any:
+        """Return a fitted copy of an estimator. It can take over the fit of `start`."""
+        rows, ours = self.train, isinstance(estimator, Model)
+        model = for_rows(estimator, rows, len(self.y)) if ours else clone(estimator)
+        for name, value in model.get_params().items():
+            if name.rpartition("__")[2] == "random_state" and value is None:
+                model.set_params(**{name: self.seed})
+        if start is not None:
+            model = copy(start).set_params(**model.get_params(deep=False))
+        y = self.y if self.targets is None else self.targets
+        arguments = {name: self._cut(name, value) for name, value in self.arguments.items()}
+        return model.fit(self.features(rows), y[rows], **arguments)
+
+    def _cut(self, name: str, value: Any) -> Any:
+        if name == "sample_weight":
+            return value[self.train]
+        if name == "affinity":
+            return value[self.train][:, self.train]
+        # Pairs and triplets stay if they name only rows of the fit, by their new positions.
+        (table, weights), width = value, {"pairs": 2, "triplets": 3}[name]
+        if table is None:
+            return None
+        places = np.full(len(self.y), -1)
+        places[self.train] = np.arange(len(self.train))
+        moved = places[table[:, :width]]
+        weights = np.ones(len(table)) if weights is None else weights
+        return np.column_stack([moved, table[:, width:], weights])[(moved >= 0).all(axis=1)]
+
+
+def cross_validate(
+    paths: Sequence[Sequence[Any]],
+    tasks: Sequence[Task],
+    score: Callable[[Any, Task], Score],
+    n_jobs: int | None = 1,
+) -> list[Score]:
+    """Fit and score every model of every path on each task in turn.
+
+    Along a path, a model with `warm_start` starts from the fit before it.
+    """
+    jobs = list(product(tasks, paths))
+    calls = (
+        (number, partial(_follow, path, task, score, f"Fit {number + 1} of {len(jobs)}"))
+        for number, (task, path) in enumerate(jobs)
+    )
+    found = dict(completed(calls, n_jobs))
+    return [each for number in range(len(jobs)) for each in found[number]]
+
+
+def _follow(
+    path: Sequence[Any], task: Task, score: Callable[[Any, Task], Score], title: str
+) -> list[Score]:
+    model, scores = None, []
+    with within(title):
+        for candidate in path:
+            model = task.fit(candidate, model)
+            scores.append(score(model, task))
+    return scores
