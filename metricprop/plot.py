@@ -1,4 +1,4 @@
-"""Pictures of a fitted model. They need matplotlib: `pip install "metricprop[plot]"`."""
+"""Pictures of a fitted model. They need matplotlib, which the extra `plot` brings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ import numpy as np
 from metricprop._estimator import MetricPropagation, Model, fitted
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.checks import require_choice, require_count
-from metricprop._runtime.errors import InputError, MetricPropError, suggest
+from metricprop._runtime.errors import InputError, suggest
+from metricprop._runtime.extras import require
 from metricprop._tables.encode import slices
 
 if TYPE_CHECKING:
@@ -19,10 +20,6 @@ __all__ = ["convergence", "ellipses", "neighbors", "weights"]
 
 _THINNEST = 0.08  # A metric that ignores a direction has an endless ellipse.
 _MOST_CLASSES_NAMED = 20  # A longer legend is taller than the figure.
-
-
-class _NoMatplotlibError(MetricPropError, ImportError):
-    """The extra for plots is not installed."""
 
 
 def ellipses(
@@ -303,12 +300,9 @@ def _scatter(ax: "Axes", model: Model, view: _View, *, legend: bool, alpha: floa
 
 
 def _new_axes(count: int = 1) -> "list[Axes]":
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise _NoMatplotlibError(
-            'Plots need matplotlib: pip install "metricprop[plot]".'
-        ) from error
+    require("matplotlib", "A plot")
+    from matplotlib import pyplot
+
     size = (2.5 + 5 * count, 5.2)
     _, axes = pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)
     return list(axes[0])

@@ -102,5 +102,5 @@ def test_mistakes_are_named(model, monkeypatch):
             draw()
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "matplotlib", None)
-        with pytest.raises(ImportError, match=r"metricprop\[plot\]"):
+        with pytest.raises(ImportError, match="pip install matplotlib"):
             plot.convergence(model)

@@ -3,7 +3,6 @@
 import inspect
 import shlex
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +11,7 @@ import typer
 from metricprop._cli import _console
 from metricprop._plugins import registry, scaffold
 from metricprop._plugins.host import DISABLE_VARIABLE, KINDS, PART_KINDS, SLOTS
-from metricprop._runtime.errors import InputError, MetricPropError, PluginError, suggest
+from metricprop._runtime.errors import InputError, PluginError, suggest
 
 app = typer.Typer(help="List the installed parts, start a plugin, or check one.")
 
@@ -67,8 +66,6 @@ def check(
 ) -> None:
     """Test parts against the laws of their kind. The status is 1 if any is broken."""
     parts = list(_parts_named(name, kind))
-    if find_spec("hypothesis") is None:
-        raise MetricPropError("The checks need hypothesis: pip install 'metricprop[testing]'.")
     from metricprop.testing import verdicts
 
     broken = 0
