@@ -6,16 +6,18 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-from promises.surface import MODULES, ours
 
 import metricprop as mp
 
+MODULES = (
+    "fields", "graphs", "hookspecs", "interfaces", "model_selection", "plot", "problems", "testing",
+)  # fmt: skip
 PUBLIC = {
     f"{module.__name__}.{name}": thing
-    for module in (mp, *(import_module(f"metricprop.{name}") for name in (*MODULES, "testing")))
+    for module in (mp, *(import_module(f"metricprop.{name}") for name in MODULES))
     for name in module.__all__
     if (inspect.isclass(thing := getattr(module, name)) or inspect.isfunction(thing))
-    and ours(thing)
+    and thing.__module__.startswith("metricprop")
 }
 
 
