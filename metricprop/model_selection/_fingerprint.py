@@ -69,6 +69,9 @@ class _Reader(pickle.Pickler):
         if _is_library(module):
             self.libraries.add(module.partition(".")[0])
             return parts
+        if module != "__main__":  # a script may change around its classes and keep its runs
+            with suppress(KeyError, OSError, TypeError):
+                parts.append(inspect.getsource(sys.modules[module]))
         return parts + _own_code(value)
 
 

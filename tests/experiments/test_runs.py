@@ -2,6 +2,7 @@ import importlib
 import sys
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from threading import Lock
 
 import numpy as np
@@ -88,6 +89,7 @@ def test_other_versions_runs_are_used_only_on_request_and_never_silently(run, mo
 
 OWN_CODE = """
 SHIFT = 11
+COLUMNS = [18]
 
 def helper(x):
     return x + 12
@@ -109,8 +111,9 @@ class Own(Base):
 """
 
 
-@pytest.mark.parametrize("number", range(11, 18))
-@pytest.mark.parametrize("place", ["prompt", "file"])
+@pytest.mark.parametrize(
+    ("number", "place"), [*product(range(11, 18), ["prompt", "file"]), (18, "file")]
+)
 def test_any_edit_to_the_users_code_changes_the_fingerprint(number, place, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
