@@ -107,7 +107,12 @@ def test_an_unfitted_model_says_so(method):
 )
 def test_awkward_tables_simply_work(recipe, rows, labels):
     model = mp.recipe(recipe).fit(rows, labels)
-    assert model.certificate_.ok or recipe == "ismets"
+    if recipe == "ismets":  # which proves nothing, but whose every sweep must improve its bound
+        history = np.array(model.solution_.history)
+        assert len(history) == 20
+        assert (np.diff(history) <= 1e-9 * np.abs(history[1:])).all()
+    else:
+        assert model.certificate_.is_proof
     for probabilities in (model.label_distributions_, model.predict_proba(rows + 1e6)):
         np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     assert np.isfinite(model.pairwise_distances(rows)).all()

@@ -1,5 +1,6 @@
 """`review` and `suggest`, on tables whose truth is planted."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from tables import blobs
 
 import metricprop as mp
+from metricprop._estimator import fitted
 from metricprop._methods.pilot.label_noise import doubts
 
 RECIPES = ["default", "isd-l2", "fsm", "ismets", "euclidean"]
@@ -188,8 +190,12 @@ def test_a_saved_model_and_another_number_of_threads_give_the_same(recipe):
 def test_a_model_of_the_first_release_can_be_reviewed(name):
     model = mp.load(MODELS / f"{name}.model")
     review = model.review()
-    assert review["label"].tolist() == model.transduction_.tolist()
-    assert review["doubt"].iloc[model.suggest(2)].isna().tolist() == [True, True]
+    recorded = json.loads((MODELS / f"{name}.json").read_text())["transduction"]
+    assert review["label"][20:36].tolist() == recorded  # the rows whose answers 0.1 recorded
+    given = review["doubt"].notna().to_numpy()
+    assert given.tolist() == (fitted(model)[1].y >= 0).tolist()
+    np.testing.assert_allclose((review["confidence"] + review["doubt"])[given], 1)
+    assert len(set(model.suggest(2)) & set(np.flatnonzero(~given))) == 2
 
 
 def test_a_label_added_in_a_warm_start_is_doubted_too():

@@ -180,9 +180,9 @@ def test_the_accuracy_benchmark_runs_every_method_on_two_workers(folder, tmp_pat
         runpy.run_path(str(BENCHMARK), run_name="__main__")
     assert stop.value.code == 0
     runs = pd.read_csv(tmp_path / "runs.csv")
-    assert set(runs["study"]) == {"ours", "peers", "ablation"}
+    assert set(runs["study"]) == {"ours", "peers"}
     assert runs.groupby("method")["error"].count().eq(2).all()
-    assert "held out" in (tmp_path / "accuracy.md").read_text(encoding="utf-8")
+    assert "Test error, 1/10 labelled" in (tmp_path / "accuracy.md").read_text(encoding="utf-8")
 
 
 def test_stand_ins_are_called_so_and_genes_are_projected(folder, tmp_path):

@@ -1,5 +1,7 @@
 """The built-in parts, through the kit that plugins get."""
 
+import math
+
 import pytest
 from hypothesis import Phase, given, seed, settings
 from hypothesis import strategies as st
@@ -56,13 +58,15 @@ def test_every_solver_reaches_the_oracle_on_awkward_data(shard):
         for solver in able:
             solution = solver.solve(problem, SolveOptions())
             certificate = problem.certify(solution)
-            assert (solution.status == Status.OPTIMAL) == certificate.ok, (solver, certificate)
-            if not certificate.ok:
+            if not (certificate.is_proof and solution.status == Status.OPTIMAL):
                 assert problem.coupling.regularizer.ridge == 0, (solver, certificate)
                 unproven.add(problem)
             reached = oracle.objective(solution.weights, solution.margins)
             # Both are objectives at feasible points, and Clarabel's is at times the higher.
             assert reached <= optimum + 1e-4 * max(1, abs(optimum)), solver
+            # The certificate's lower bound holds, up to the oracle's own precision.
+            gap = certificate.residuals.get("gap", math.inf)
+            assert reached - optimum <= (gap + 1e-6) * max(1, abs(reached)), (solver, certificate)
 
     run()
     assert len(unproven) <= 1  # without a ridge, a cost may be too nearly flat for any bound
