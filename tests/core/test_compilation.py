@@ -79,3 +79,22 @@ def test_only_a_run_that_compiles_says_why_it_waits():
         for _ in range(2)
     )
     assert (first.stderr.count(b"compiling"), second.stderr) == (1, b"")
+
+
+def test_no_writable_cache_folder():
+    # Root can write anywhere, so the test refuses the call with which numba probes a folder.
+    script = """
+import tempfile
+def refuse(*_, **__):
+    print("probed")
+    raise PermissionError
+tempfile.TemporaryFile = refuse
+import metricprop as mp
+model = mp.recipe("euclidean").fit([[0], [1], [2], [8], [9], [10]], [0, 0, 0, 1, 1, 1])
+print(model.predict([[9]]))
+"""
+    quick = {**os.environ, "NUMBA_OPT": "0"}
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=quick)
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.startswith("probed")
+    assert run.stdout.endswith("[1]\n")

@@ -127,3 +127,21 @@ def test_fuzzing_ends_in_a_table_or_our_error(read):
         except InputError:
             outcomes.add(InputError)
     assert outcomes == {pd.DataFrame, InputError}
+
+
+def test_each_row_has_its_own_quoting(tmp_path):
+    values = ["plain", "'with space'", '"with, comma"', r"'it\'s'", r'"back\\slash"']
+    (tmp_path / "t.arff").write_text(
+        f"@relation r\n@attribute c {{{','.join(values)}}}\n@data\n" + "\n".join(values)
+    )
+    expected = ["plain", "with space", "with, comma", "it's", "back\\slash"]
+    assert read_table(tmp_path / "t.arff")["c"].tolist() == expected
+
+
+def test_a_sparse_row_omits_zeros_not_gaps(tmp_path):
+    (tmp_path / "t.arff").write_text(
+        "@relation r\n@attribute x real\n@attribute c {u,v}\n@data\n{}\n{0 2, 1 v}\n{0 ?, 1 ?}\n"
+    )
+    frame = read_table(tmp_path / "t.arff")
+    assert frame[:2].to_numpy().tolist() == [[0, "u"], [2, "v"]]
+    assert frame.loc[2].isna().all()

@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_iris
 
 import metricprop as mp
+from metricprop._cli import main
 from metricprop._plugins import registry
 from metricprop.interfaces import Penalty, Piece, PiecewisePenalty
 
@@ -234,3 +235,18 @@ def test_a_parameter_without_a_default_is_explained():
     mp.register("penalty", "needy", Needy)
     with pytest.raises(mp.PluginError, match="a default for every parameter"):
         mp.create("penalty", "needy")
+
+
+def test_a_broken_plugin_is_named_and_costs_nothing_else(tmp_path, monkeypatch, capfd):
+    (about := tmp_path / "wobbly-1.0.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: wobbly\nVersion: 1.0\n")
+    (about / "entry_points.txt").write_text("[metricprop]\nwobbly = no_such_module_anywhere\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    registry.plugins.cache_clear()
+    try:
+        assert mp.MetricPropagation().fit(X, Y).certificate_.ok
+        with pytest.raises(SystemExit):
+            main(["plugins"])
+        assert "no_such_module_anywhere" in "".join(capfd.readouterr())
+    finally:
+        registry.plugins.cache_clear()
