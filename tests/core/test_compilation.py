@@ -37,7 +37,8 @@ def python(code, **environment):
 def test_a_change_to_the_vectors_leaves_no_stale_kernel():
     ignored = shutil.ignore_patterns("__pycache__")
     simd = (
-        shutil.copytree(Path(mp.__file__).parent, Path("metricprop"), ignore=ignored) / "_simd.py"
+        shutil.copytree(Path(mp.__file__).parent, Path("metricprop"), ignore=ignored)
+        / "_runtime/simd.py"
     )
     assert python(KERNEL) == 5
     simd.write_text(simd.read_text().replace("2**63 - 1", "-1"))  # `absolute` now keeps the sign
