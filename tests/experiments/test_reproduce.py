@@ -142,11 +142,11 @@ def test_a_quick_run_writes_every_table_and_picture(
 
 def test_without_the_extras_the_rest_is_still_made(folder, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(mp, "available", lambda kind: ["euclidean"])
-    monkeypatch.setattr("metricprop._experiments.reproduce.find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert reproduce("isd", folder, tmp_path, "--repeats", "1") == 0
     err = " ".join(capsys.readouterr().err.split())
     assert "metricprop-baselines" in err
-    assert "metricprop[plot]" in err
+    assert "extra 'plot'. Run: pip install matplotlib" in err
     assert set(pd.read_csv(tmp_path / "labels.csv")["method"]) == {"EUCLID"}
 
 
@@ -180,9 +180,9 @@ def test_the_accuracy_benchmark_runs_every_method_on_two_workers(folder, tmp_pat
         runpy.run_path(str(BENCHMARK), run_name="__main__")
     assert stop.value.code == 0
     runs = pd.read_csv(tmp_path / "runs.csv")
-    assert set(runs["study"]) == {"ours", "peers", "ablation"}
+    assert set(runs["study"]) == {"ours", "peers"}
     assert runs.groupby("method")["error"].count().eq(2).all()
-    assert "held out" in (tmp_path / "accuracy.md").read_text(encoding="utf-8")
+    assert "Test error, 1/10 labelled" in (tmp_path / "accuracy.md").read_text(encoding="utf-8")
 
 
 def test_stand_ins_are_called_so_and_genes_are_projected(folder, tmp_path):
