@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from metricprop._cli import _console, _demo, _plugins, _reproduce
-from metricprop._cli._flags import with_groups
 from metricprop._cli._tables import evaluate, fit, label, predict, review
 from metricprop._runtime.errors import MetricPropError
 from metricprop._version import __version__
@@ -20,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (_demo.demo, label, review, evaluate, fit, predict):
-    app.command()(with_groups(_command))
+    app.command()(_command)
 app.add_typer(_plugins.app, name="plugins")
 app.add_typer(_reproduce.app, name="reproduce")
 

@@ -5,105 +5,87 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import metricprop as mp
 from metricprop._cli._console import progress, say, show, standard_output
-from metricprop._cli._flags import (
-    Columns,
-    File,
-    FileOrFolder,
-    Force,
-    Method,
-    MinConfidence,
-    Quiet,
-    Reading,
-    Scheduler,
-    Task,
-    Writing,
-    arguments,
+from metricprop._cli._flags import COLUMNS, METHOD, QUIET, READING, Task, flag, operand, takes
+
+_FORMATS = "A CSV, TSV, ARFF, xlsx or Parquet file, or - for standard input."
+_FILE = operand("path", "FILE", _FORMATS)
+_FILE_OR_FOLDER = operand("path", "FILE", f"{_FORMATS} Or a Parquet folder.")
+_SCHEDULER = flag(
+    "--scheduler ADDRESS", str, "A Dask scheduler whose workers are to read and label a folder."
 )
+_LEAST = "The least confidence at which a label is filled in."
+_MIN_CONFIDENCE = flag("--min-confidence CHANCE", float, _LEAST, min=0, max=1)
+_FORCE = flag("--force", bool, "Replace an output that may hold your work.", False)
+_OUTPUTS = "A .csv, .tsv, .arff, .xlsx or .parquet file to write; for a folder, a folder."
+_ESCAPE = "In CSV and TSV, write =1+1 as '=1+1."
+_WRITING = (
+    flag("--output -o FILE", Path, _OUTPUTS, show_default="CSV on standard output"),
+    _FORCE,
+    flag("--escape-formulas/--no-escape-formulas", bool, _ESCAPE, show_default="unless it was CSV"),
+)
+_SUGGEST = flag("--suggest", int, "How many rows to label next.", 20, min=0)
+_HTML = flag("--html PAGE", Path, "Also write a report as one .html file.")
+_FOLDS = flag("--folds", int, "How many parts to hide in turn.", 5, min=2)
+_JSON = flag("--json", bool, "Print the result as JSON.", False, name="as_json")
+_NEW_MODEL = flag("--output -o MODEL", Path, "The model file to write.", ...)
+_MODEL = operand("model", "MODEL", "A file that `fit` wrote.")
+_MODEL_TASK = flag("--task", Task, "Refuse a model of the other task.")
 
 
-def label(
-    file: FileOrFolder, columns: Columns, writing: Writing, method: Method, reading: Reading,
-    min_confidence: MinConfidence = None, scheduler: Scheduler = None, quiet: Quiet = False,
-) -> None:  # fmt: skip
+@takes(_FILE_OR_FOLDER, *COLUMNS, *_WRITING, *METHOD, *READING, _MIN_CONFIDENCE, _SCHEDULER, QUIET)
+def label(**flags: Any) -> None:
     """Fill in a table's missing labels or values, and add how sure each one is."""
-    flags = arguments(columns, writing, method, reading)
-    _run(
-        mp.labelling.label, file, quiet, min_confidence=min_confidence, scheduler=scheduler, **flags
-    )
+    _run(mp.labelling.label, **flags)
 
 
-def review(
-    file: File, columns: Columns, writing: Writing, method: Method, reading: Reading,
-    suggest: Annotated[int, typer.Option(min=0, help="How many rows to label next.")] = 20,
-    html: Annotated[
-        Path | None, typer.Option(metavar="PAGE", help="Also write a report as one .html file.")
-    ] = None,
-    quiet: Quiet = False,
-) -> None:  # fmt: skip
+@takes(_FILE, *COLUMNS, *_WRITING, *METHOD, *READING, _SUGGEST, _HTML, QUIET)
+def review(**flags: Any) -> None:
     """Mark the rows to label next and the labels to check, each with its reason."""
-    flags = arguments(columns, writing, method, reading)
-    _run(mp.labelling.review, file, quiet, suggest=suggest, html=html, **flags)
+    _run(mp.labelling.review, **flags)
 
 
+@takes(_FILE, *COLUMNS, *METHOD, *READING, _FOLDS, _MIN_CONFIDENCE, _JSON, QUIET)
 def evaluate(
-    file: File, columns: Columns, method: Method, reading: Reading,
-    folds: Annotated[int, typer.Option(min=2, help="How many parts to hide in turn.")] = 5,
-    min_confidence: MinConfidence = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
-    quiet: Quiet = False,
-) -> None:  # fmt: skip
+    folds: int, min_confidence: float | None, as_json: bool, quiet: bool, **flags: Any
+) -> None:
     """Estimate the error of `label` by cross-validation, and test whether the estimate holds."""
-    with progress("Reading", file, quiet=quiet):
-        model = mp.labelling.make_model(columns.task, **arguments(method))
-        data = mp.labelling.read(file, **arguments(columns, reading))
+    method = {each.name: flags.pop(each.name) for each in METHOD}
+    with progress("Reading", flags["path"], quiet=quiet):
+        model, data = mp.labelling.make_model(flags["task"], **method), mp.labelling.read(**flags)
         found = mp.labelling.evaluate(
-            model, data.X, data.y, folds=folds, seed=method.seed, min_confidence=min_confidence
+            model, data.X, data.y, folds=folds, seed=method["seed"], min_confidence=min_confidence
         )
     if not quiet:
         say(f"Read {data}.")
-    found = replace(found, recipe=method.recipe)
+    found = replace(found, recipe=method["recipe"])
     show(json.dumps(found.to_dict()) if as_json else str(found))
 
 
-def fit(
-    file: FileOrFolder, columns: Columns,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
-    ],
-    method: Method, reading: Reading, scheduler: Scheduler = None, force: Force = False,
-    quiet: Quiet = False,
-) -> None:  # fmt: skip
+@takes(_FILE_OR_FOLDER, *COLUMNS, _NEW_MODEL, *METHOD, *READING, _SCHEDULER, _FORCE, QUIET)
+def fit(**flags: Any) -> None:
     """Learn from a table and save the model."""
-    if output == Path("-"):
+    if flags["output"] == Path("-"):
         raise mp.InputError("A model is not written to standard output. Give --output a file name.")
-    flags = arguments(columns, method, reading)
-    _run(mp.labelling.fit, file, quiet, output=output, scheduler=scheduler, force=force, **flags)
+    _run(mp.labelling.fit, **flags)
 
 
-def predict(
-    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
-    file: FileOrFolder, writing: Writing, reading: Reading,
-    task: Annotated[
-        Task | None, typer.Option(help="Refuse a model of the other task.", show_default=False)
-    ] = None,
-    min_confidence: MinConfidence = None, scheduler: Scheduler = None, quiet: Quiet = False,
-) -> None:  # fmt: skip
+@takes(
+    _MODEL, _FILE_OR_FOLDER, *_WRITING, *READING, _MODEL_TASK, _MIN_CONFIDENCE, _SCHEDULER, QUIET
+)
+def predict(**flags: Any) -> None:
     """Label the rows of a table with a saved model."""
-    flags = arguments(writing, reading) | {"task": task, "min_confidence": min_confidence}
-    _run(mp.labelling.predict, file, quiet, model=model_file, scheduler=scheduler, **flags)
+    _run(mp.labelling.predict, **flags)
 
 
-def _run(call: Callable[..., Any], file: Path, quiet: bool, **flags: Any) -> None:
+def _run(call: Callable[..., Any], quiet: bool, **flags: Any) -> None:
     with ExitStack() as stack:
         if flags["output"] in (None, Path("-")):
             flags["output"] = stack.enter_context(standard_output())
-        stack.enter_context(progress("Reading", file, quiet=quiet))
-        outcome = call(path=file, **flags)
+        stack.enter_context(progress("Reading", flags["path"], quiet=quiet))
+        outcome = call(**flags)
     if not quiet:
         say(outcome.summary)
