@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,8 @@ import pyarrow as pa
 
 from metricprop._runtime import limits
 from metricprop._runtime.errors import InputError, suggest
+from metricprop._tables.read._cells import Cells, as_array
+from metricprop._tables.read._layout import as_columns
 from metricprop._tables.read._text import note
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -27,7 +29,6 @@ _DATE_FIELDS = {
     "d": "%d", "EEE": "%a", "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "a": "%p", "mm": "%M",
     "ss": "%S", "SSS": "%f", "Z": "%z", "XXX": "%z", "%": "%%",
 }  # fmt: skip
-_CELLS_AT_ONCE = 500_000
 _MISSING = "?"
 ARFF = {b"format": b"ARFF"}
 _LONG_WHOLE = re.compile(r"-?\d{16,}")
@@ -53,21 +54,12 @@ class _Attribute:
 def read_arff(text: Iterable[str]) -> pa.Table:
     """Read the lines of an ARFF file. Nominal attributes become categoricals."""
     attributes, rows = parse_arff(text)
-    chunks = []
-    size = max(1, _CELLS_AT_ONCE // len(attributes))
-    while chunk := list(islice(rows, size)):
-        numbers, tokens, _ = zip(*chunk, strict=True)
-        columns = zip(attributes, zip(*tokens, strict=True), strict=True)
-        chunks.append([_column(a, cells, numbers) for a, cells in columns])
-    if not chunks:
+    if (first := next(rows, None)) is None:
         raise InputError("There are no rows after @data.")
-    joined = map(_joined, zip(*chunks, strict=True))
-    return pa.table([*joined], [a.name for a in attributes], metadata=ARFF)
-
-
-def _joined(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
-    mixed = len({chunk.type for chunk in chunks}) > 1
-    return pa.chunked_array([chunk.cast(pa.string()) if mixed else chunk for chunk in chunks])
+    records = ((number, tokens) for number, tokens, _ in chain([first], rows))
+    numbers, columns = as_columns(records, len(attributes), text=True)
+    typed = [_column(a, tokens, numbers) for a, tokens in zip(attributes, columns, strict=True)]
+    return pa.table(typed, [a.name for a in attributes], metadata=ARFF)
 
 
 def parse_arff(text: Iterable[str]) -> tuple[list[_Attribute], Iterator[_Row]]:
@@ -210,8 +202,8 @@ def _expand(tokens: list[str], omitted: list[str], number: int) -> list[str]:
     return row
 
 
-def _column(attribute: _Attribute, tokens: Sequence[str], numbers: Sequence[int]) -> Any:
-    codes, distinct = pd.factorize(np.array(tokens, dtype=object))
+def _column(attribute: _Attribute, tokens: Cells, numbers: Sequence[int]) -> Any:
+    codes, distinct = pd.factorize(as_array(tokens))
     texts = [None if token in (_MISSING, "") else _unquote(token) for token in distinct]
     values, remedy = _convert(attribute, texts)
     for code in np.flatnonzero(pd.isna(values)):

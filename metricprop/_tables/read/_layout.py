@@ -48,7 +48,7 @@ def tabulate(
     longer = 2 * sum(len(cells) == len(header) + 1 for _, cells in below) > len(below)
     limits.check_shape(count, width := len(header) + longer)
     body = _padded(chain(below, rest), width, options.skip_rows)
-    numbers, columns = _columns(body, width, text=text is not None)
+    numbers, columns = as_columns(body, width, text=text is not None)
     header = _with_one_more(header, columns, numbers) if longer else header
     kept = [i for i, name in enumerate(header) if name.strip() or not _is_empty(columns[i])]
     return Table(
@@ -178,7 +178,8 @@ def _padded(rows: Iterator[Row], width: int, skipped: Collection[int]) -> Iterat
         )
 
 
-def _columns(rows: Iterator[Row], width: int, *, text: bool) -> tuple[list[int], list[Cells]]:
+def as_columns(rows: Iterator[Row], width: int, *, text: bool) -> tuple[list[int], list[Cells]]:
+    """Return the numbers of some rows, and their cells by column."""
     numbers: list[int] = []
     chunks = []
     while chunk := list(islice(rows, max(1, _CELLS_AT_ONCE // width))):
