@@ -11,7 +11,7 @@ import pandas as pd
 from metricprop._runtime.arrays import Floats, Mask
 from metricprop._runtime.errors import InputError
 from metricprop._tables.read._cells import Cells, as_objects, as_text, distinct_texts, is_text
-from metricprop._tables.read._dates import AmbiguousDateError, Dates, DateStyle
+from metricprop._tables.read._dates import Dates, DateStyle
 from metricprop._tables.read._gaps import is_gap, may_be_gap
 from metricprop._tables.read._numbers import read_numbers
 from metricprop._tables.read._options import ReadOptions
@@ -49,7 +49,7 @@ class ColumnReader:
         if all(map(_CLOCK.fullmatch, self.texts)):
             full = [text if text.count(":") == 2 else f"{text}:00" for text in self.texts]
             return self._spread(pd.to_timedelta(full).array)
-        if (written := Dates(self.texts)).matches:
+        if (written := Dates(self.texts, self._locate)).matches:
             dates = written.read(style := self.date_style(written))
             if self._holds("a date", np.asarray(dates.notna())):
                 if self.options.last_year is None and (code := written.open_century()) is not None:
@@ -64,15 +64,8 @@ class ColumnReader:
         """Return the order and the century in which the column's dates are read."""
         options = self.options
         usual = options.habits.dates.get(fold(self.name), (None, None))
-        try:
-            return (written or Dates(self.texts)).style(
-                (options.day_first, options.last_year), usual
-            )
-        except AmbiguousDateError as error:
-            raise InputError(
-                f"{self._locate(error.args[0])} could have the day or the month first. "
-                "Pass `day_first=True` or `day_first=False`."
-            ) from None
+        written = written or Dates(self.texts, self._locate)
+        return written.style((options.day_first, options.last_year), usual)
 
     def _numbers(self, decimal: str | None) -> tuple[Floats, str]:
         """Return each cell's number, or NaN, and their unit."""

@@ -3,11 +3,13 @@
 import datetime
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+
+from metricprop._runtime.errors import InputError
 
 DateStyle: TypeAlias = tuple[bool | None, int | None]
 """Whether the day comes first, and the last year that two digits can mean. None is unknown."""
@@ -28,14 +30,11 @@ _YEAR_LAST = re.compile(
 _POSIX_LAST_YEAR = 2068
 
 
-class AmbiguousDateError(Exception):
-    """Dates that could have the day first or the month first. Holds the position of one."""
-
-
 class Dates:
-    """Texts, some of which may be dates."""
+    """Texts, some of which may be dates. `locate` words where one is, by its position."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], locate: Callable[[int], str]) -> None:
+        self._locate = locate
         found = (_CLEAR.fullmatch(text) or _YEAR_LAST.fullmatch(text) for text in texts)
         self.count, self.matches = len(texts), {i: m for i, m in enumerate(found) if m}
         self._unordered = {i: m for i, m in self.matches.items() if m.re is _YEAR_LAST}
@@ -83,7 +82,10 @@ class Dates:
             return usual
         for i in unclear:
             if self._unordered[i]["mark"] != ".":
-                raise AmbiguousDateError(i)
+                raise InputError(
+                    f"{self._locate(i)} could have the day or the month first. "
+                    "Pass `day_first=True` or `day_first=False`."
+                )
         return True
 
 
