@@ -10,7 +10,7 @@ import numpy as np
 from metricprop._estimator import MetricPropagation, MetricPropagationRegressor, Model, assemble
 from metricprop._runtime.checks import require_choice
 from metricprop._runtime.errors import InputError, suggest
-from metricprop._tables.read import ReadOptions
+from metricprop._tables.read import ReadOptions, listed
 
 _LISTS = "unlabeled", "drop", "missing", "categorical"
 
@@ -66,7 +66,7 @@ def least_confidence(given: float | None, model: Model) -> float:
 def split(arguments: Mapping[str, Any], *takers: Callable[..., Any]) -> list[Any]:
     """Call each taker with the arguments that it names, and last make the reader's options."""
     given = {name: value for name, value in arguments.items() if value is not None}
-    given |= {name: [*map(str, np.ravel(given[name]))] for name in _LISTS if name in given}
+    given |= {name: listed(given[name]) for name in _LISTS if name in given}
     given |= {name: np.ravel(given[name]).tolist() for name in ["skip_rows"] if name in given}
     names = {taker: signature(taker).parameters.keys() for taker in (*takers, ReadOptions)}
     known = {name for own in names.values() for name in own} - {"habits"}

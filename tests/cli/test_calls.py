@@ -40,6 +40,11 @@ def test_a_call_writes_the_command_s_bytes(run, command, flags, arguments):
     assert outcome.summary.splitlines()[0] in said
 
 
+@pytest.mark.parametrize("drop", ["b", ["b"], {"b"}, {"b": 0}.keys()])
+def test_any_collection_names_columns(drop):
+    assert list(labelling.read("in.csv", target="kind", drop=drop).X) == ["a"]
+
+
 @pytest.mark.parametrize("recipe", ["default", "isd-l2"])
 def test_confidence_has_one_meaning(recipe):
     model = mp.recipe(recipe, random_state=0).fit(X, Y)

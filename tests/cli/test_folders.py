@@ -202,6 +202,8 @@ def test_only_our_own_output_is_replaced_unasked(run):
         ("label empty -t kind -o out", "no Parquet files"),
         ("evaluate parts -t kind", "take a folder"),
         (f"{LABEL} --skip-row 2", "--skip-row"),
+        (f"{LABEL} --decimal ;", "--decimal must be"),
+        (f"{LABEL} --last-year 24", "--last-year must be"),
         (f"{LABEL} --scheduler nonsense://here", "no Dask scheduler"),
         ("label parts/part-0.parquet -t kind --scheduler anywhere", "--scheduler is for"),
     ],

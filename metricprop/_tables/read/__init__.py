@@ -14,11 +14,11 @@ from metricprop._tables.read._cells import (
 from metricprop._tables.read._delimited import records, unquoted
 from metricprop._tables.read._folder import Partition, decoded, is_parquet, joined, open_folder
 from metricprop._tables.read._gaps import is_error, is_gap, may_be_gap
-from metricprop._tables.read._options import Habits, ReadOptions
+from metricprop._tables.read._options import Habits, ReadOptions, listed
 from metricprop._tables.read._parquet import from_arrow, read_as
 from metricprop._tables.read._read import open_table, read_table
 from metricprop._tables.read._table import Sheet, Table, TextFile, distinct_names
-from metricprop._tables.read._text import Text, fold, note, tidy
+from metricprop._tables.read._text import fold, note, tidy
 from metricprop._tables.read._values import decimal_mark, gaps, habits, values
 from metricprop._tables.read._xlsx import numbered
 
@@ -31,7 +31,6 @@ __all__ = [
     "ReadOptions",
     "Sheet",
     "Table",
-    "Text",
     "TextFile",
     "Uncomputed",
     "as_objects",
@@ -48,6 +47,7 @@ __all__ = [
     "is_parquet",
     "is_text",
     "joined",
+    "listed",
     "may_be_gap",
     "note",
     "numbered",

@@ -60,6 +60,12 @@ class ReadOptions:
     categorical: Sequence[str] = ()
     habits: Habits = field(default_factory=Habits)
 
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"`decimal` must be . or , and not {self.decimal!r}.")
+        if self.last_year is not None and not 1800 <= self.last_year <= 2200:
+            raise InputError(f"`last_year` must be from 1800 to 2200, not {self.last_year}.")
+
     @cached_property
     def gaps(self) -> frozenset[str]:
         """The texts that were named as gaps."""
@@ -79,3 +85,8 @@ class ReadOptions:
     @cached_property
     def _gap_codes(self) -> frozenset[str]:
         return frozenset(map(text_of, self.gap_numbers))
+
+
+def listed(given: Any) -> list[str]:
+    """Return one value, or several, as a list of texts."""
+    return [str(value) for value in ([given] if np.isscalar(given) else given)]

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from metricprop._runtime.errors import InputError
 from metricprop._tables.read._arff import read_arff
 from metricprop._tables.read._content import read_content
 from metricprop._tables.read._delimited import read_delimited
-from metricprop._tables.read._options import ReadOptions
+from metricprop._tables.read._options import ReadOptions, listed
 from metricprop._tables.read._parquet import from_arrow, read_parquet
 from metricprop._tables.read._table import Table
 from metricprop._tables.read._text import Text, find_encoding
@@ -69,21 +68,13 @@ def read_table(
     options = ReadOptions(
         sep=sep, encoding=encoding, decimal=decimal, day_first=day_first, last_year=last_year,
         sheet=sheet, header_row=header_row, skip_rows=np.ravel(skip_rows).tolist(),
-        quotes=quotes, missing=_texts(missing), categorical=_texts(categorical),
+        quotes=quotes, missing=listed(missing), categorical=listed(categorical),
     )  # fmt: skip
     return values(open_table(path, options)).reset_index(drop=True)
 
 
-def _texts(given: Any) -> list[str]:
-    return [str(value) for value in ([given] if np.isscalar(given) else given)]
-
-
 def open_table(path: PathLike, options: ReadOptions, *, expected: Collection[str] = ()) -> Table:
     """Return a file's cells. Column names in `expected` help to find its sheet and header."""
-    if options.decimal not in (None, ".", ","):
-        raise InputError(f"`decimal` must be . or , and not {options.decimal!r}.")
-    if options.last_year is not None and not 1800 <= options.last_year <= 2200:
-        raise InputError(f"`last_year` must be from 1800 to 2200, not {options.last_year}.")
     if Path(path).is_dir():
         raise InputError(f"Cannot read {path}: only label, fit and predict take a folder.")
     data = read_content(path)
