@@ -26,17 +26,12 @@ def our_columns(table: Table, target: str) -> dict[str, str]:
     The user may have deleted some, or have a column of such a name, so one name proves nothing.
     """
     kinds = REVIEW_COLUMNS + LABEL_COLUMNS
-    found = {kind: names[-1] for kind in kinds if (names := _added(table, target, kind))}
+    found = {kind: names[-1] for kind in kinds if (names := named_as(table, target, kind))}
     marks, tasks = ({*_words(table, found.get(kind))} - {""} for kind in ("filled", "review"))
     labelled = "filled_with" in found or ("filled" in found and marks <= _TRUE | _FALSE)
     reviewed = bool(tasks & {*TASKS}) or ("guess" in found and len({*found} & {*kinds[:5]}) > 2)
     ours = REVIEW_COLUMNS * reviewed + LABEL_COLUMNS * labelled
     return {kind: name for kind, name in found.items() if kind in ours}
-
-
-def results(table: Table, target: str) -> list[str]:
-    """Return every column whose name is that of a model's answer, from however many runs."""
-    return _added(table, target, "guess|confidence|filled|filled_with")
 
 
 def named(
@@ -66,6 +61,7 @@ def _words(table: Table, name: str | None) -> Column:
     return texts(table, name).str.lower()
 
 
-def _added(table: Table, target: str, kinds: str) -> list[str]:
+def named_as(table: Table, target: str, kinds: str) -> list[str]:
+    """Return the columns whose names say that they hold some kinds, from however many runs."""
     ours = re.compile(rf"{re.escape(target)}_({kinds})(\.\d+)?")
     return list(filter(ours.fullmatch, table.data))

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ from metricprop._tables.read import (
     is_text,
     text_of,
 )
-from metricprop._tables.write import of_one_type
+from metricprop._tables.write import of_one_type, taken
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import named, our_columns
 from metricprop.labelling._features import features
@@ -63,11 +62,10 @@ def predicted(least: float, model: Model, table: Table) -> Answered:
     added = cells(table, found)
     if isinstance(model, MetricPropagation):
         classes = of_one_type(model.classes_.astype(object))
-        added["prediction"] = _taken(classes, found["prediction"].reindex(table.rows))
+        added["prediction"] = taken(classes, _places(table, found["prediction"]))
     return Answered(named(table, added, {}), found["prediction"].count(), unsure)
 
 
-@dataclass(frozen=True)
 class Filler:
     """Fills in the target of the fitted table or of a batch, and adds the columns of `label`.
 
@@ -75,25 +73,16 @@ class Filler:
         examples: A given cell of each class, or the largest given amount. A filled cell is like it.
     """
 
-    columns: Columns
-    least: float
-    examples: Cells
-    decimal: str
-
-    @classmethod
-    def like(cls, model: Model, data: Training, columns: Columns, least: float) -> Self:
-        """Take the examples from the fitted rows."""
+    def __init__(self, model: Model, data: Training, columns: Columns, least: float) -> None:
         wanted = model.classes_ if isinstance(model, MetricPropagation) else [data.y.max()]
         first = {label: row for row, label in reversed([*enumerate(data.y)])}
-        examples = data.table.data[data.target].take([first[label] for label in wanted])
-        plain = examples if data.table.whole else decoded(examples)  # files differ in their codes
-        return cls(columns, least, plain, decimal_mark(data.table) or ".")
+        own = data.table.data[data.target].take([first[label] for label in wanted])
+        self.examples = own if data.table.whole else decoded(own)  # files differ in their codes
+        self.columns, self.least, self.decimal = columns, least, decimal_mark(data.table) or "."
 
     def __call__(self, model: Model, table: Table) -> Answered:
-        target, (given, guessed) = (
-            table.find(self.columns.target),
-            given_targets(table, self.columns),
-        )
+        target = table.find(self.columns.target)
+        given, guessed = given_targets(table, self.columns)
         rows = given.index[given.isna()]
         found, unsure = _written(model, table, rows, self.least, fitted=table.whole)
         guess, new = found.pop("prediction").dropna(), self.examples
@@ -106,9 +95,9 @@ class Filler:
         places[guessed.index[guessed]] = np.nan
         places[guess.index] = len(places) + guess
         added = cells(table, found.assign(filled=found.index.isin(guess.index)))
-        added["filled_with"] = _taken(new, guess.reindex(table.rows))
+        added["filled_with"] = taken(new, _places(table, guess))
         added = named(table, added, our_columns(table, target), f"{target}_")
-        filled = _taken(_joined(table.cells[target], new), places)
+        filled = taken(_joined(table.cells[target], new), _places(table, places))
         return Answered({target: filled, **added}, len(guess), unsure)
 
     def _amounts(self, numbers: Column) -> Cells:
@@ -127,13 +116,10 @@ class Filler:
 def cells(table: Table, frame: pd.DataFrame) -> dict[str, Cells]:
     """Return a frame's columns as cells for all of a table's rows."""
     found = {}
-    for name in frame:
-        own = frame[name].reindex(
-            table.rows, fill_value=False if frame[name].dtype == bool else None
-        )
-        found[str(name)] = (
-            own.to_numpy() if own.dtype == object else pa.chunked_array([pa.array(own)])
-        )
+    for name in frame.columns:
+        gap = False if frame[name].dtype == bool else None
+        own = frame[name].reindex(table.rows, fill_value=gap)
+        found[name] = own.to_numpy() if own.dtype == object else pa.chunked_array([pa.array(own)])
     return found
 
 
@@ -172,9 +158,6 @@ def _joined(own: Any, new: Any) -> Cells:
     return pa.chunked_array([*own.cast(new.type).chunks, *new.chunks], new.type)
 
 
-def _taken(source: Cells, places: Column) -> Cells:
-    """Return the cells at some places, and an empty one for NaN."""
-    taken: Ints = places.fillna(-1).to_numpy(np.intp)
-    if isinstance(source, np.ndarray):
-        return np.concatenate([source, np.array([""], object)])[taken]
-    return source.take(pa.array(taken, mask=taken < 0))
+def _places(table: Table, places: Column) -> Ints:
+    """Return positions for all of a table's rows, with -1 for those that have none."""
+    return places.reindex(table.rows).fillna(-1).to_numpy(np.intp)

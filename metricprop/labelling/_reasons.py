@@ -1,16 +1,19 @@
 """Why a row needs a look, in the user's own columns and values."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from metricprop._estimator import MetricPropagation, fitted
 from metricprop._estimator.review import nearest_of_class
 from metricprop._runtime.arrays import Floats, Ints
+from metricprop._tables.read import Column, as_objects, text_of, tidy
 from metricprop.labelling._training import Training
 
 OPENING = "Perhaps '"
 
-_COLUMNS = 3
+_COLUMNS, _LONGEST_VALUE = 3, 40
 _LEAST_SHARE = 0.1  # of the first column's part in a difference
 
 
@@ -19,54 +22,52 @@ def verdict(guess: object) -> str:
     return f"{OPENING}{guess}'"
 
 
-class Reasons:
-    """Compares some rows with the nearest labelled rows of their two likeliest classes."""
+def reasons(
+    model: MetricPropagation, data: Training, review: pd.DataFrame, novel: Column, numbers: Ints
+) -> list[str]:
+    """Compare the rows of `novel` with the nearest labelled rows of their likeliest classes.
 
-    def __init__(
-        self, model: MetricPropagation, data: Training, review: pd.DataFrame, rows: Ints,
-        numbers: Ints,
-    ) -> None:  # fmt: skip
-        self._numbers = numbers
-        self._data, self._review = data, review.astype(object)  # or a row's class 1 would be 1.0
-        self._encoder, self._result = fitted(model)
-        self._features = self._encoder.transform(data.X)
-        self._nearest = {}
-        for name in ("label", "runner_up"):
-            classes = np.full(len(review), -1)
-            classes[rows] = np.searchsorted(model.classes_, review[name].to_numpy()[rows])
-            self._nearest[name] = nearest_of_class(self._result, None, classes)
+    A novel row names the columns in which it is furthest from one. Any other names those that tell
+    its two classes apart, by its own metric.
+    """
+    (encoder, result), rows = fitted(model), novel.index.to_numpy()
+    features = encoder.transform(data.X)
 
-    def torn(self, row: int) -> str:
-        """Name the columns that tell a row's two classes apart, by its own metric."""
-        label, confidence, rival, doubt, *_ = self._review.iloc[row]
-        own, other = self._nearest["label"][row], self._nearest["runner_up"][row]
+    def nearest(name: str) -> Ints:
+        classes = np.full(len(review), -1)
+        classes[rows] = np.searchsorted(model.classes_, review[name].to_numpy()[rows])
+        return nearest_of_class(result, None, classes).take(rows)
+
+    def compared(row: int, others: list[int], differences: Floats, weights: Any = 1) -> str:
+        by_column = np.bincount(encoder.sources, np.square(differences) * weights)
+        largest = np.argsort(-by_column, kind="stable")[:_COLUMNS]
+        largest = largest[by_column[largest] >= _LEAST_SHARE * by_column.max()]
+        names = [encoder.columns[column].name for column in largest]
+        text = "Here " + ", ".join(f"{name} = {_cell(data, row, name)}" for name in names) + "."
+        for other in others:
+            values = ", ".join(_cell(data, other, name) for name in names)
+            text += f" The nearest '{data.y.iloc[other]}', row {numbers[other]}, has {values}."
+        return text
+
+    def reason(row: int, own: int, other: int) -> str:
+        # As objects, or a row's class 1 would be 1.0.
+        label, confidence, rival, doubt, *_ = review.iloc[[row]].astype(object).iloc[0]
+        if novel[row]:
+            start = f"{verdict(label)}, but few or no rows like it have a label."
+            return f"{start} {compared(row, [own], features[row] - features[own])}"
         if pd.isna(doubt):
             start = f"{verdict(label)} ({confidence:.0%}), or else '{rival}'."
             others = [own, other]
         else:
             start = f"{verdict(rival)}: the other rows contradict the label '{label}'."
             others = [other, own] if own >= 0 else [other]
-        weights = self._result.field.take(np.array([row])).diagonals(self._result.projection)[0]
-        gaps = self._gaps(other, own if own >= 0 else row) * weights
-        return f"{start} {self._compared(row, others, gaps)}"
+        weights = result.field.take(np.array([row])).diagonals(result.projection)[0]
+        differences = features[other] - features[own if own >= 0 else row]
+        return f"{start} {compared(row, others, differences, weights)}"
 
-    def novel(self, row: int) -> str:
-        """Name the columns in which a row is furthest from its nearest labelled row."""
-        like, guess = self._nearest["label"][row], verdict(self._review.at[row, "label"])
-        compared = self._compared(row, [like], self._gaps(row, like))
-        return f"{guess}, but few or no rows like it have a label. {compared}"
+    return [*map(reason, rows, nearest("label"), nearest("runner_up"))]
 
-    def _gaps(self, row: int, other: int) -> Floats:
-        return np.asarray(np.square(self._features[row] - self._features[other]))
 
-    def _compared(self, row: int, others: list[int], gaps: Floats) -> str:
-        by_column = np.bincount(self._encoder.sources, gaps)
-        largest = np.argsort(-by_column, kind="stable")[:_COLUMNS]
-        largest = largest[by_column[largest] >= _LEAST_SHARE * by_column.max()]
-        names, data = [self._encoder.columns[column].name for column in largest], self._data
-        sentences = ["Here " + ", ".join(f"{name} = {data.text(row, name)}" for name in names)]
-        for other in others:
-            number = self._numbers[other]
-            values = ", ".join(data.text(other, name) for name in names)
-            sentences.append(f"The nearest '{data.y.iloc[other]}', row {number}, has {values}")
-        return ". ".join(sentences) + "."
+def _cell(data: Training, row: int, column: str) -> str:
+    text = tidy(text_of(as_objects(data.table.data[column][row : row + 1])[0])) or "nothing"
+    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."

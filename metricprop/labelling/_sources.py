@@ -100,9 +100,8 @@ class Folder:
         files = [file for file in self.files if file.n_rows]
         share = np.clip(_CELLS // len(files[0].kinds), *_ROWS) / sum(file.n_rows for file in files)
         draw = partial(_draw, columns, self.options, share, model.random_state)
-        rows, names = zip(
-            *chain(*map_files(draw, files, self.scheduler, model.n_jobs)), strict=True
-        )
+        drawn = chain(*map_files(draw, files, self.scheduler, model.n_jobs))
+        rows, names = zip(*drawn, strict=True)
         table = from_arrow(joined(rows), self.options)
         data = as_training(replace(table, rows=pd.Index([*chain(*names)]), whole=False), columns)
         name = table.headings[[*table.cells].index(data.target)]
@@ -121,9 +120,8 @@ class Folder:
         with self.output.writing(worked_in=worked_in), atomic_folder(self.output.path) as draft:
             for file in self.files:
                 (draft / file.name).parent.mkdir(parents=True, exist_ok=True)
-            copy(model).set_params(n_jobs=1 if self.scheduler else model.n_jobs).save(
-                draft / _MODEL
-            )
+            n_jobs = 1 if self.scheduler else model.n_jobs
+            copy(model).set_params(n_jobs=n_jobs).save(draft / _MODEL)
             task = partial(_write_file, answer, options, draft)
             counts = map_files(task, self.files, self.scheduler, model.n_jobs)
             (draft / _MODEL).unlink()
@@ -168,9 +166,8 @@ def _draw(
     random, drawn, met = np.random.default_rng([seed, *bytes(file.name)]), [], set[str]()
     with file.blamed():
         for table in file.tables(options):
-            chosen = given_targets(table, columns)[0].notna() | (
-                random.random(len(table.rows)) < share
-            )
+            sampled = random.random(len(table.rows)) < share
+            chosen = given_targets(table, columns)[0].notna() | sampled
             if columns.task != "regression":  # each spelling of "no label" may be a class after all
                 own = texts(table, table.find(columns.target))
                 chosen |= ~(own.duplicated() | own.isin(met))

@@ -88,11 +88,8 @@ def label(
     place = destination(output, [Path(path)], force)
     source = open_source(path, options, [target], scheduler, place, escape_formulas)
     data, summary = _fit(model, source, columns)
-    filler, worked_in = (
-        Filler.like(model, data, columns, least),
-        our_columns(data.table, data.target),
-    )
-    done = source.write(model, filler, worked_in=bool(worked_in))
+    worked_in = bool(our_columns(data.table, data.target))
+    done = source.write(model, Filler(model, data, columns, least), worked_in=worked_in)
     counts = _filling.summary(model, done.answered, done.unsure, least)
     return Outcome(model, f"{summary}\nFilled in {counts}", source, done)
 
@@ -114,9 +111,8 @@ def review(
     if html is not None and Path(html).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"`html` must name a .html file, not {html}.")
     page = None if html is None else Output(Path(html), [Path(path)], force, "html")
-    source = File(
-        Path(path), options, [target], destination(output, [Path(path)], force), escape_formulas
-    )
+    place = destination(output, [Path(path)], force)
+    source = File(Path(path), options, [target], place, escape_formulas)
     _worksheet.refuse_to_lose_labels(source, target)
     data, summary = _fit(model, source, columns)
     numbers = output_rows(data.table, output).loc[data.y.index].to_numpy().astype(np.intp)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from metricprop._runtime.errors import InputError
-from metricprop._tables.read import Column, Table, as_objects, note, text_of, tidy, values
+from metricprop._tables.read import Column, Table, note, values
 from metricprop.labelling._arguments import Columns
-from metricprop.labelling._earlier import our_columns, results
+from metricprop.labelling._earlier import named_as, our_columns
 from metricprop.labelling._features import refuse_infinity
 from metricprop.labelling._targets import checked_targets
 
-_LONGEST_VALUE = 40
+_RESULTS = "guess|confidence|filled|filled_with"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,11 +35,6 @@ class Training:
     target: str
     table: Table
 
-    def text(self, row: int, column: str) -> str:
-        """Return a cell for a sentence, by the row's position."""
-        text = tidy(text_of(as_objects(self.table.data[column][row : row + 1])[0])) or "nothing"
-        return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
-
     def __str__(self) -> str:
         classes = f" in {self.y.nunique():,} classes" * (self.y.dtype == object)
         return (
@@ -55,7 +50,7 @@ def as_training(table: Table, columns: Columns) -> Training:
     dropped = {target, *ours}
     for given in columns.drop:
         dropped.update(map(table.find, [given] if table.match(given) else given.split(",")))
-    for name in sorted({*results(table, target)} - dropped):
+    for name in sorted({*named_as(table, target, _RESULTS)} - dropped):
         note(f"Column {name!r} is named as the result of an earlier run, and was not used.")
         dropped.add(name)
     features = [name for name in table.data if name not in dropped]

@@ -23,7 +23,7 @@ from metricprop.labelling._earlier import (
 )
 from metricprop.labelling._filling import Answered, cells
 from metricprop.labelling._output import Output
-from metricprop.labelling._reasons import OPENING, Reasons, verdict
+from metricprop.labelling._reasons import OPENING, reasons, verdict
 from metricprop.labelling._sources import File
 from metricprop.labelling._training import Training
 
@@ -41,9 +41,8 @@ def worksheet(
     asks = ~_typed(data, "review").to_numpy()
     suggested = model.suggest(n_suggested + int((~asks & ~given).sum()))
     suggested = suggested[asks[suggested]][:n_suggested]
-    doubted = (
-        review["doubt"][asks & (review["doubt"] > _DOUBTED)].sort_values(ascending=False).index
-    )
+    doubt = review["doubt"][asks].sort_values(ascending=False, kind="stable")
+    doubted = doubt.index[doubt > _DOUBTED]
     unusual = novelty[asks & ~given & (novelty > max(_NOVEL, novelty[given].quantile(0.9)))]
     novel = unusual.drop(suggested, errors="ignore").nlargest(_MOST_NOVEL).index
     tasks = [LABEL] * len(suggested) + [CHECK] * len(doubted) + [NOVEL] * len(novel)
@@ -51,8 +50,7 @@ def worksheet(
 
     guess = review["label"].astype(object).where(~given)
     guess[doubted] = review["runner_up"][doubted].astype(object)
-    reasons = Reasons(model, data, review, rows, numbers)
-    sentences = [reasons.novel(row) if row in unusual.index else reasons.torn(row) for row in rows]
+    sentences = reasons(model, data, review, pd.Series(np.isin(rows, unusual.index), rows), numbers)
     columns = (
         pd.Series(tasks, rows, object),
         pd.Series(np.arange(1, len(rows) + 1), rows, "Int64"),
@@ -116,12 +114,9 @@ def _refuse_typed_guesses(table: Table, target: str) -> None:
     """A reason begins with the guess that was written, so any other guess was typed."""
     names = our_columns(table, target)
     own = [texts(table, name) for name in (names.get("guess"), names.get("reason"), target)]
-    for row, guess, reason, label in pd.concat(own, axis=1)[
-        own[1].str.startswith(OPENING)
-    ].itertuples():
-        if fold(guess) not in ("", fold(label)) and not fold(reason).startswith(
-            fold(verdict(guess))
-        ):
+    for row, guess, reason, label in pd.concat(own, axis=1).itertuples():
+        typed = reason.startswith(OPENING) and not fold(reason).startswith(fold(verdict(guess)))
+        if typed and fold(guess) not in ("", fold(label)):
             raise InputError(
                 f"Row {row} has {guess!r} typed in {names['guess']!r}, a column that is written "
                 f"anew. Move it to {target!r}, or clear it."

@@ -1,7 +1,7 @@
 """Writing a table again, with some columns changed or added."""
 
 from metricprop._tables.write._arrow import write_batches
-from metricprop._tables.write._changes import changed
+from metricprop._tables.write._changes import changed, taken
 from metricprop._tables.write._types import of_one_type
 from metricprop._tables.write._write import check_capacity, check_format, output_rows, write_table
 
@@ -11,6 +11,7 @@ __all__ = [
     "check_format",
     "of_one_type",
     "output_rows",
+    "taken",
     "write_batches",
     "write_table",
 ]

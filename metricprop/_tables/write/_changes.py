@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from metricprop._runtime.arrays import Ints
 from metricprop._tables.read import Cells, Table, as_objects, gaps, is_text, text_of
 
 
@@ -42,7 +43,7 @@ def with_empty_records(table: Table) -> Table:
     if not table.empty_records:
         return table
     rows = table.rows.union(pd.Index(table.empty_records))
-    columns = [_taken(cells, table.rows.get_indexer(rows)) for cells in table.columns]
+    columns = [taken(cells, table.rows.get_indexer(rows)) for cells in table.columns]
     return replace(table, rows=rows, columns=columns, empty_records=(), whole=False)
 
 
@@ -51,11 +52,12 @@ def without_gaps(table: Table) -> Table:
     columns = {}
     for name, cells in table.cells.items():
         if isinstance(cells, np.ndarray) or is_text(cells):
-            columns[name] = _taken(cells, np.where(gaps(table, name), -1, np.arange(len(cells))))
+            columns[name] = taken(cells, np.where(gaps(table, name), -1, np.arange(len(cells))))
     return changed(table, columns)
 
 
-def _taken(cells: Cells, positions: Any) -> Cells:
+def taken(cells: Cells, positions: Ints) -> Cells:
+    """Return the cells at some positions, and an empty one for -1."""
     if isinstance(cells, np.ndarray):
         return np.append(cells, [None])[positions]
     return cells.take(pa.array(positions, mask=positions < 0))
