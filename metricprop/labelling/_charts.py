@@ -16,16 +16,11 @@ _GOLDEN_ANGLE = 137.5  # degrees of hue: each colour falls far from all the earl
 
 
 def tag(name: str, /, *content: Content, **attributes: object) -> Element:
-    """Return an element. In an attribute's name, `_` stands for `-`, and is dropped at the end."""
+    """Return an element of text or of others. In an attribute's name `_` is `-`, unless last."""
     named = {key.rstrip("_").replace("_", "-"): str(value) for key, value in attributes.items()}
     element = Element(name, named)
-    for piece in content:
-        if not isinstance(piece, str):
-            element.append(piece)
-        elif len(element):
-            element[-1].tail = (element[-1].tail or "") + printable(piece)
-        else:
-            element.text = (element.text or "") + printable(piece)
+    element.text = printable("".join(piece for piece in content if isinstance(piece, str)))
+    element.extend(piece for piece in content if not isinstance(piece, str))
     return element
 
 
@@ -36,9 +31,8 @@ def colour(number: int) -> str:
 
 def key(number: int, text: str) -> Element:
     """Return a text behind a dot of its colour."""
-    return tag(
-        "span", tag("i", style=f"background:{colour(number)}"), tag("bdi", text), class_="key"
-    )
+    dot = tag("i", style=f"background:{colour(number)}")
+    return tag("span", dot, tag("bdi", text), class_="key")
 
 
 def bar(share: float, text: str) -> Element:
@@ -46,7 +40,7 @@ def bar(share: float, text: str) -> Element:
     return tag("div", tag("bdi", text), class_="bar", style=f"--share:{share:.0%}")
 
 
-def table(head: Sequence[str], rows: Iterable[Sequence[Content]]) -> Element:
+def table(head: Sequence[str], *rows: Sequence[Content]) -> Element:
     """Return a table."""
     body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
     return tag("table", tag("tr", *(tag("th", name) for name in head)), *body)

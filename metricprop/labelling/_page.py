@@ -1,5 +1,6 @@
 """The page that `review --html` writes. It has no script, and loads nothing."""
 
+from collections.abc import Iterable
 from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
@@ -12,11 +13,11 @@ from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.atomic import atomic_write
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.threads import library_threads
-from metricprop.labelling import _report
 from metricprop.labelling._charts import Content, bar, key, reliability, scatter, table, tag
 from metricprop.labelling._evaluation import deal, evaluate
 from metricprop.labelling._output import Output
 from metricprop.labelling._regions import Region, find_regions
+from metricprop.labelling._report import DETAILS, laid_out, verdict
 from metricprop.labelling._training import Training
 from metricprop.labelling._worksheet import summary
 
@@ -84,23 +85,21 @@ def _maps(
         f"Row {sheet.index[row]}: {'' if known else 'perhaps '}{label}"
         for row, known, label in zip(shown, given, model.classes_[classes], strict=True)
     ]
-    figures = [
-        tag("figure", scatter(title, places, groups, given, tips), tag("figcaption", *keys))
-        for title, groups, keys in (
-            ("Map by class", classes, [key(n, str(name)) for n, name in enumerate(model.classes_)]),
-            (
-                "Map by region",
-                region[shown],
-                [key(n, f"Region {n + 1}") for n in range(len(parts))],
-            ),
-        )
-    ]
+
+    def figure(title: str, groups: Ints, names: Iterable[object]) -> Element:
+        keys = (key(number, str(name)) for number, name in enumerate(names))
+        return tag("figure", scatter(title, places, groups, given, tips), tag("figcaption", *keys))
+
+    by_class = figure("Map by class", classes, model.classes_)
+    by_region = figure(
+        "Map by region", region[shown], [f"Region {n + 1}" for n in range(len(parts))]
+    )
     text = (
         f"{len(shown):,} rows, placed by t-SNE so that those which are near under the learned "
         "metrics are near here. Ringed dots have a given label. The metrics draw each class "
         "together, so the gaps do not show how right the guesses are."
     )
-    return _section("Map", text, tag("div", *figures, class_="beside"))
+    return _section("Map", text, tag("div", by_class, by_region, class_="beside"))
 
 
 def _embed(result: FitResult, rows: Ints, seed: int, n_jobs: int | None) -> Floats:
@@ -122,7 +121,7 @@ def _columns(parts: list[Region], count: int) -> Element:
         size = f"{len(part.rows) / count:.0%}"
         rows.append([key(number, f"Region {number + 1}"), rule, size, tag("div", *bars)])
     text = "Each row has its own metric. These are the columns with the largest shares in them."
-    return _section("What matters where", text, table(["", "Where", "Rows", "Columns"], rows))
+    return _section("What matters where", text, table(["", "Where", "Rows", "Columns"], *rows))
 
 
 def _errors(model: MetricPropagation, data: Training, seed: int) -> list[Element]:
@@ -134,9 +133,9 @@ def _errors(model: MetricPropagation, data: Training, seed: int) -> list[Element
     results, figures, held = found.to_dict(), found.model, found.held_out
     text = (
         f"Hidden a fifth at a time, {figures['wrong']:,} of {figures['tested']:,} labels were "
-        f"guessed wrongly. {_report.verdict(results['shift']) if results['shift'] else ''}"
+        f"guessed wrongly. {verdict(results['shift']) if results['shift'] else ''}"
     )
-    tables = [table(*lay_out(results)) for lay_out in (_report.classes, _report.confusions)]
+    *tables, by_confidence = (table(*laid_out(DETAILS[name], results[name])) for name in DETAILS)
     right = np.asarray(held["answer"] == held["truth"], np.float64)
     chart = tag("figure", reliability(held["confidence"].to_numpy(), right))
     return [
@@ -144,7 +143,7 @@ def _errors(model: MetricPropagation, data: Training, seed: int) -> list[Element
         _section(
             "Confidence",
             "The same guesses, grouped by confidence. Dots below the line were too sure.",
-            tag("div", chart, table(*_report.confidences(results)), class_="beside"),
+            tag("div", chart, by_confidence, class_="beside"),
         ),
     ]
 
@@ -154,7 +153,7 @@ def _tasks(sheet: pd.DataFrame) -> Element:
     first = tasks.groupby("review").head(_MOST_TASKS)
     rows = [[*map(str, row)] for row in first[["review", "reason"]].itertuples()]
     text = f"{len(first):,} of the {len(tasks):,} rows that are marked in the table."
-    return _section("To do", text, table(["Row", "Task", "Reason"], rows))
+    return _section("To do", text, table(["Row", "Task", "Reason"], *rows))
 
 
 def _section(title: str, text: str, *content: Element) -> Element:

@@ -1,35 +1,55 @@
 """What `evaluate` found, as text."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 Figures = dict[str, Any]
 
 _WIDTH = 100
+_WRONG, _RANGE = "{wrong:,} of {tested:,}", "{interval[0]:.3f} to {interval[1]:.3f}"
+# Each table's headings, and how a row's figures fill the cells below them.
+_MISTAKES = {
+    "Error": "{error:.3f}",
+    "Std. error": "{standard_error:.3f}",
+    "95% interval": _RANGE,
+    "Wrong": _WRONG,
+}
+_MISSES = {
+    "RMSE": "{rmse:.4g}",
+    "MAE": "{mae:.4g}",
+    "R2": "{r2:.3f}",
+    "In 90% interval": "{coverage:.1%}",
+}
+DETAILS = {
+    "classes": {
+        "Class": "{label}",
+        "Wrong": _WRONG,
+        "Recall": "{recall:.3f}",
+        "Precision": "{precision:.3f}",
+    },
+    "confusions": {"Label": "{truth}", "Taken for": "{answer}", "Rows": "{count:,}"},
+    "by_confidence": {
+        "Confidence": "{confidence:g} or more",
+        "Rows": "{share:.0%}",
+        "Error": "{error:.3f}",
+    },
+}
+_BASELINES = {"euclidean": "Euclidean 5-NN", "majority": "Majority"}
 
 
 def report(results: Figures) -> str:
     """Lay out the whole report. Whether the errors hold comes right below them."""
-    lines = _methods(results)
+    methods = [results["model"] | {"name": results["recipe"]}]
+    for key in filter(results.__contains__, _BASELINES):
+        methods.append(results[key] | {"name": _BASELINES[key], "certified": None})
+    errors = _MISSES if "rmse" in results["model"] else _MISTAKES
+    lines = _aligned({"Method": "{name}", **errors, "Certified": "{certified} of {fits}"}, methods)
     if results["shift"]:
         lines += ["", *textwrap.wrap(verdict(results["shift"]), _WIDTH, break_long_words=False)]
-    for lay_out in (classes, confusions, confidences) if "classes" in results else ():
-        head, rows = lay_out(results)
-        lines += ["", *_aligned(head, rows)] if rows else []
+    for key in filter(results.get, DETAILS):
+        lines += ["", *_aligned(DETAILS[key], results[key])]
     return "\n".join(lines)
-
-
-def _methods(results: Figures) -> list[str]:
-    """Lay out the errors of the model and the baselines."""
-    if "rmse" in results["model"]:
-        head, cells = ["RMSE", "MAE", "R2", "In 90% interval"], _miss_cells
-    else:
-        head, cells = ["Error", "Std. error", "95% interval", "Wrong"], _mistake_cells
-    model, baselines = results["model"], {"euclidean": "Euclidean 5-NN", "majority": "Majority"}
-    rows = [[results["recipe"], *cells(model), f"{model['certified']} of {model['fits']}"]]
-    rows += [[name, *cells(results[key]), "-"] for key, name in baselines.items() if key in results]
-    return _aligned(["Method", *head, "Certified"], rows)
 
 
 def verdict(shift: Figures) -> str:
@@ -49,57 +69,23 @@ def verdict(shift: Figures) -> str:
         return f"{start} Allowing for that, the RMSE on the others is about {estimate['rmse']:.4g}."
     return (
         f"{start} Allowing for that, the error on the others is about {estimate['error']:.3f} "
-        f"({_range(estimate['interval'])})."
+        f"({_RANGE.format_map(estimate)})."
     )
 
 
-def classes(results: Figures) -> tuple[list[str], list[list[str]]]:
-    """Return the head and the cells of the table of classes."""
-    return ["Class", "Wrong", "Recall", "Precision"], [
-        [str(row["label"]), _wrong(row), _share(row["recall"]), _share(row["precision"])]
-        for row in results["classes"]
-    ]
+def laid_out(columns: Mapping[str, str], rows: list[Figures]) -> list[list[str]]:
+    """Return a table's head and its rows. A cell whose figure is None has a dash."""
+    return [[*columns], *([_cell(form, row) for form in columns.values()] for row in rows)]
 
 
-def confusions(results: Figures) -> tuple[list[str], list[list[str]]]:
-    """Return those of the commonest mistakes."""
-    return ["Label", "Taken for", "Rows"], [
-        [str(row["truth"]), str(row["answer"]), f"{row['count']:,}"]
-        for row in results["confusions"]
-    ]
+def _cell(form: str, row: Figures) -> str:
+    try:
+        return form.format_map({key: value for key, value in row.items() if value is not None})
+    except KeyError:
+        return "-"
 
 
-def confidences(results: Figures) -> tuple[list[str], list[list[str]]]:
-    """Return those of the errors above each confidence."""
-    return ["Confidence", "Rows", "Error"], [
-        [f"{row['confidence']:g} or more", f"{row['share']:.0%}", _share(row["error"])]
-        for row in results["by_confidence"]
-    ]
-
-
-def _aligned(head: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    table = [head, *rows]
+def _aligned(columns: Mapping[str, str], rows: list[Figures]) -> list[str]:
+    table = laid_out(columns, rows)
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in table]
-
-
-def _mistake_cells(result: Figures) -> list[str]:
-    figures = _share(result["error"]), _share(result["standard_error"])
-    return [*figures, _range(result["interval"]), _wrong(result)]
-
-
-def _miss_cells(result: Figures) -> list[str]:
-    errors = f"{result['rmse']:.4g}", f"{result['mae']:.4g}"
-    return [*errors, _share(result["r2"]), f"{result['coverage']:.1%}"]
-
-
-def _wrong(result: Figures) -> str:
-    return f"{result['wrong']:,} of {result['tested']:,}"
-
-
-def _range(ends: Sequence[float]) -> str:
-    return " to ".join(map(_share, ends))
-
-
-def _share(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
