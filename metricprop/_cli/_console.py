@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -53,15 +54,9 @@ def fail(message: str) -> NoReturn:
 @contextmanager
 def plain_warnings() -> Iterator[None]:
     """Show each warning once, without the place in the code that gave it."""
-    seen: set[str] = set()
-
-    def show(message: object, *_: object, **__: object) -> None:
-        if str(message) not in seen:
-            seen.add(str(message))
-            say(str(message), kind="Warning", colour="yellow")
-
+    once = cache(partial(say, kind="Warning", colour="yellow"))
     with warnings.catch_warnings():
-        warnings.showwarning = show
+        warnings.showwarning = lambda message, *_, **__: once(str(message))
         yield
 
 

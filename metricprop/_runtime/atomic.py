@@ -53,8 +53,13 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             with target.open("wb") as stream:
                 yield stream
         else:
-            with _replacing(target.resolve()) as stream:
-                yield stream
+            with _draft_for(target := target.resolve()) as draft:
+                with draft.open("xb") as stream:
+                    _inherit(target, draft)
+                    yield stream
+                    stream.flush()
+                    os.fsync(stream.fileno())
+                draft.replace(target)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -123,14 +128,3 @@ def _inherit(old: Path, new: Path) -> None:
         os.utime(new)
         if hasattr(os, "chown"):
             os.chown(new, -1, old.stat().st_gid)
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
-    with _draft_for(target) as draft:
-        with draft.open("xb") as stream:
-            _inherit(target, draft)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
