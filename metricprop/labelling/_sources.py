@@ -57,8 +57,10 @@ class File:
     @cached_property
     def table(self) -> Table:
         table = open_table(self.path, self.options, expected=self.expected)
-        if isinstance(self.output, Output):
-            check_capacity(table, self.output.path, _MOST_ADDED)
+        if (output := self.output) is not None:
+            check_capacity(
+                table, output.path if isinstance(output, Output) else output, _MOST_ADDED
+            )
         return table
 
     def training(self, columns: Columns, model: Model) -> Training:

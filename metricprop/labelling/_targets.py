@@ -13,6 +13,7 @@ from metricprop._tables.read import (
     Table,
     Uncomputed,
     fold,
+    holds_bytes,
     is_error,
     is_gap,
     may_be_gap,
@@ -61,6 +62,8 @@ def checked_targets(table: Table, columns: Columns) -> tuple[Column, set[str]]:
 def given_targets(table: Table, columns: Columns) -> tuple[Column, Column]:
     """Return each row's given label or value, or NA, and whether it holds a guess of ours."""
     target = table.find(columns.target)
+    if holds_bytes(table.data[target]):
+        raise InputError(f"Column {target!r} holds bytes, not labels. Export it as UTF-8 text.")
     ours, written = our_columns(table, target), _read(table, target, columns)
     guessed = marked_as_filled(table, ours) & written.notna()
     if not guessed.any():

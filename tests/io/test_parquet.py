@@ -1,6 +1,7 @@
 """Parquet files and folders come out as they went in, or are refused."""
 
 import datetime
+import io
 import json
 import pickle
 import warnings
@@ -91,6 +92,30 @@ def test_nested_text_and_bytes_that_are_no_text_pass_through(rewritten):
     stored = stored.append_column("blob", pa.array([b"ok", b"ok", b"ok", b"\xfe"]))
     assert rewritten(stored).drop_columns("sure") == stored
     assert tables()[0].cells["nest"][0].as_py() == {"names": ["ray"]}
+
+
+BYTES = pa.array([b"ok", b"ok", None, b"\xfe\xff"])
+BLOBS = {
+    "plain": BYTES,
+    "coded": BYTES.dictionary_encode(),
+    "fixed": BYTES.cast(pa.binary(2)),
+    "nested": pa.StructArray.from_arrays([BYTES], ["inner"]),
+}
+
+
+@pytest.mark.parametrize("blobs", BLOBS.values(), ids=BLOBS)
+@pytest.mark.parametrize("output", ["out.csv", "out.xlsx", "out.arff", io.BytesIO()])
+def test_no_other_format_takes_bytes_that_are_no_text(blobs, output):
+    save("in.parquet", FISH.append_column("blob", blobs))
+    with pytest.raises(mp.InputError, match=r"'blob' holds bytes.*\.parquet"):
+        write_table(open_table("in.parquet", OPTIONS), {}, output)
+
+
+def test_bytes_that_are_no_text_are_categories_but_no_labels():
+    save("in.parquet", FISH.append_column("blob", BYTES))
+    assert mp.read_table("in.parquet")["blob"].dropna().tolist() == ["ok", "ok", r"\xfe\xff"]
+    with pytest.raises(mp.InputError, match="'blob' holds bytes, not labels"):
+        mp.labelling.read("in.parquet", target="blob")
 
 
 FAR = pa.array([datetime.datetime(year, 1, 1) for year in (1, 1600, 2300, 9999)])

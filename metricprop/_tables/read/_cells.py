@@ -33,6 +33,17 @@ def is_text(cells: Cells) -> bool:
     return not isinstance(cells, np.ndarray) and cells.type in (pa.string(), pa.large_string())
 
 
+def holds_bytes(cells: Cells) -> bool:
+    """Say whether a column has bytes that were not read as text, however deeply nested."""
+    return not isinstance(cells, np.ndarray) and _has_bytes(cells.type)
+
+
+def _has_bytes(kind: pa.DataType) -> bool:
+    inner = [kind.field(place).type for place in range(kind.num_fields)]
+    inner += [kind.value_type] if pa.types.is_dictionary(kind) else []
+    return any(map(_has_bytes, inner)) if inner else "binary" in str(kind)
+
+
 def is_blank(cell: object) -> bool:
     """Say whether a cell holds nothing but white space."""
     return isinstance(cell, str) and not cell.strip()
@@ -65,6 +76,8 @@ def text_of(cell: object) -> str:
         return "" if np.isnan(cell) else str(cell).removesuffix(".0")
     if isinstance(cell, datetime.datetime):
         return cell.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(cell, bytes):  # as in a batch of the same column that is all UTF-8
+        return cell.decode(errors="backslashreplace")
     # NumPy would abbreviate a long list.
     return str(cell.tolist() if isinstance(cell, np.ndarray) else cell)
 

@@ -11,7 +11,16 @@ import pyarrow.parquet as pq
 
 from metricprop._runtime.atomic import PathLike, atomic_write
 from metricprop._runtime.errors import InputError
-from metricprop._tables.read import Cells, Sheet, Table, TextFile, decimal_mark, note, records
+from metricprop._tables.read import (
+    Cells,
+    Sheet,
+    Table,
+    TextFile,
+    decimal_mark,
+    holds_bytes,
+    note,
+    records,
+)
 from metricprop._tables.write._arff import edited_arff, new_arff
 from metricprop._tables.write._arrow import as_arrow
 from metricprop._tables.write._changes import changed, with_empty_records
@@ -30,15 +39,19 @@ def check_format(path: PathLike) -> str:
     return suffix
 
 
-def check_capacity(table: Table, path: PathLike, added: int) -> None:
+def check_capacity(table: Table, output: PathLike | IO[bytes], added: int) -> None:
     """Refuse a table that the format cannot hold with so many more columns."""
-    if check_format(path) == ".xlsx":
+    suffix = _suffix(output)
+    for name, cells in table.cells.items():
+        if suffix != ".parquet" and holds_bytes(cells):
+            raise InputError(f"Column {name!r} holds bytes, not text. Write .parquet to keep them.")
+    if suffix == ".xlsx":
         check_sheet(table, added)
 
 
 def output_rows(table: Table, output: PathLike | IO[bytes] | None) -> "pd.Series[int]":
     """Return, by each of a table's rows, the number that a spreadsheet shows for it there."""
-    suffix = check_format(output) if isinstance(output, str | os.PathLike) else None
+    suffix = _suffix(output)
     if suffix == ".xlsx" and can_edit(table):
         return table.rows.to_series()
     rows, first = table.rows.union(pd.Index(table.empty_records, dtype=int)), 2
@@ -59,10 +72,10 @@ def write_table(
     """
     escape = not isinstance(table.source, TextFile) if escape is None else escape
     new = with_empty_records(changed(table, columns))
+    check_capacity(new, output, 0)
     if not isinstance(output, str | os.PathLike):
         output.writelines(map(str.encode, new_lines(new, Dialect(",", ".", escape))))
         return
-    check_capacity(new, output, 0)
     suffix = check_format(output)
     with atomic_write(output) as stream:
         if _keeps_text(table, suffix):
@@ -82,6 +95,10 @@ def write_table(
                 stream.write(codecs.BOM_UTF8)
             dialect = Dialect("\t" if suffix == ".tsv" else ",", ".", escape)
             stream.writelines(map(str.encode, new_lines(new, dialect)))
+
+
+def _suffix(output: PathLike | IO[bytes] | None) -> str | None:
+    return check_format(output) if isinstance(output, str | os.PathLike) else None
 
 
 def _keeps_text(table: Table, suffix: str | None) -> bool:
