@@ -69,7 +69,7 @@ def test_all_but_the_filled_and_added_cells_is_kept(run):
     sheet = openpyxl.load_workbook("out.xlsx").active
     assert (sheet["A1"].value, sheet["A26"].value) == ("Survey", "Source: the field notes")
     assert (sheet["B3"].font.bold, sheet["B4"].number_format) == (True, "0.000")
-    assert openpyxl.load_workbook("out.xlsx", read_only=True).active.max_column == 6
+    assert openpyxl.load_workbook("out.xlsx", read_only=True).active.max_column == 7
     run("label out.xlsx -t kind -o again.xlsx")
     assert pd.read_excel("again.xlsx").equals(pd.read_excel("out.xlsx"))
 
@@ -190,8 +190,8 @@ def test_a_filter_covers_the_added_columns(run):
     sheet["F1"], sheet.auto_filter.ref = "A title far to the right", "A2:B22"
     book.save("in.xlsx")
     run(LABEL)
-    assert openpyxl.load_workbook("out.xlsx").active.auto_filter.ref == "A2:D22"
-    assert "!$A$2:$D$22<" in members("out.xlsx")["xl/workbook.xml"]
+    assert openpyxl.load_workbook("out.xlsx").active.auto_filter.ref == "A2:E22"
+    assert "!$A$2:$E$22<" in members("out.xlsx")["xl/workbook.xml"]
 
 
 def test_a_table_grows_or_is_named(run):
@@ -200,9 +200,9 @@ def test_a_table_grows_or_is_named(run):
     book.save("in.xlsx")
     run(LABEL)
     table = openpyxl.load_workbook("out.xlsx").active.tables["Stand"]
-    assert (table.ref, table.autoFilter.ref) == ("B1:E21", "B1:E21")
-    assert table.column_names == ["x", "kind", "kind_confidence", "kind_filled"]
-    assert len({column.id for column in table.tableColumns}) == 4
+    assert (table.ref, table.autoFilter.ref) == ("B1:F21", "B1:F21")
+    assert table.column_names == ["x", "kind", "kind_confidence", "kind_filled", "kind_filled_with"]
+    assert len({column.id for column in table.tableColumns}) == 5
     sheet["F3"] = "an aside"
     book.save("in.xlsx")
     assert "table 'Stand' cannot grow" in run(LABEL, status=1).err
