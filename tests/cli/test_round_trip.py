@@ -90,7 +90,7 @@ def test_any_table_between_any_formats(run, first, second, table):
     method = "--recipe euclidean --set predictor__n_neighbors=1"
     run(f"label {source} -t kind --drop key,amount,code,text -o {output} {method}")
     before, after = load(source), load(output)
-    assert list(after) == [*table, "kind_confidence", "kind_filled"]
+    assert list(after) == [*table, "kind_confidence", "kind_filled", "kind_filled_with"]
     assert exact(after["key"], int) == table["key"]
     assert exact(after["amount"], float) == exact(before["amount"], float)
     assert (after["code"], after["text"], after["kind"]) == (table["code"], table["text"], truth)
@@ -118,8 +118,12 @@ def test_parquet_keeps_its_types_and_its_metadata(run):
     stored = pa.table(small(**{name: pa.array(v * 10, kind) for name, (v, kind) in twice.items()}))
     stored = stored.set_column(1, "kind", stored["kind"].dictionary_encode())
     pq.write_table(stored.replace_schema_metadata({"origin": "survey"}), "in.parquet")
+    pq.write_table(stored.drop_columns("blob"), "plain.parquet")
+    assert "'blob' holds bytes" in run("label in.parquet -t kind -o o.csv", status=1).err
     for output in ("o.parquet", "o.csv", "o.xlsx", "o.arff"):
-        run(f"label in.parquet -t kind --drop {','.join(twice)} -o {output}")
+        source = "in.parquet" if output == "o.parquet" else "plain.parquet"
+        drop = twice.keys() & pq.read_schema(source).names
+        run(f"label {source} -t kind --drop {','.join(drop)} -o {output}")
         assert exact(load(Path(output))["key"], int) == twice["key"][0] * 10
     before, after = pq.read_table("in.parquet"), pq.read_table("o.parquet")
     assert after.select(list(twice)).equals(before.select(list(twice)), check_metadata=True)
