@@ -1,6 +1,5 @@
 """Refuses parts that do not fit together, and names whatever they would ignore."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +9,7 @@ from metricprop._engine._records import Assembly
 from metricprop._engine._settings import equal, settings
 from metricprop._plugins import registry
 from metricprop._plugins.registry import describe
-from metricprop._runtime.errors import DataWarning, IncompatibleError, MetricPropError
+from metricprop._runtime.errors import IncompatibleError, MetricPropError, warn
 from metricprop.interfaces import (
     Coupling,
     Data,
@@ -44,7 +43,7 @@ def check_assembly(assembly: Assembly, data: Data, n_refinements: int) -> None:
             assembly, "solver", reason + _use("solver", _substitutes(assembly, "solver"))
         )
     for message in _ignored(assembly, data, n_refinements):
-        warnings.warn(message, DataWarning, stacklevel=5)
+        warn(message)
 
 
 def check_coupling(assembly: Assembly, coupling: Coupling) -> None:
@@ -61,7 +60,7 @@ def check_problem(assembly: Assembly, data: Data, problem: Problem) -> None:
         able = registry.parts("solver", lambda solver: not declined(solver, problem))
         raise _refusal(assembly, "solver", f"{reason}.{_use('solver', able)}")
     if data.sample_weight is not None and not problem.weighted:
-        warnings.warn(f"The {describe(assembly.loss)} ignores the weights.", DataWarning, 7)
+        warn(f"The {describe(assembly.loss)} ignores the weights.")
 
 
 def _check_input(name: str, part: Part, *, given: bool) -> None:

@@ -1,6 +1,5 @@
 """From a coupling to an answer on which the problem has given its verdict."""
 
-import warnings
 from dataclasses import replace
 
 from sklearn.exceptions import ConvergenceWarning
@@ -8,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from metricprop._engine._compatibility import check_coupling, check_problem
 from metricprop._engine._records import Assembly
 from metricprop._plugins.registry import describe, name_of
+from metricprop._runtime.errors import warn
 from metricprop.interfaces import Certificate, Coupling, Data, Problem, Solution, Solver, Status
 
 
@@ -26,11 +26,10 @@ def certify(problem: Problem, solution: Solution, solver: Solver) -> tuple[Solut
     status = Status.OPTIMAL if certificate.ok else claimed
     if status not in (Status.OPTIMAL, Status.FIXED_SWEEPS):
         remedy = "Raise solver__max_iter" if status == Status.LIMIT else "Lower solver__tol"
-        warnings.warn(
+        warn(
             f"The {describe(solver)} stopped after {solution.n_iter} iterations, {certificate}. "
             f"{remedy}, or raise graph__ridge, which makes the problem easier.",
             ConvergenceWarning,
-            stacklevel=5,
         )
     name = name_of(solver) or type(solver).__name__
     solution = solution if name == "auto" else replace(solution, solver=name)

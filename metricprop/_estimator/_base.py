@@ -1,7 +1,6 @@
 """What an estimator does whatever its task: run the engine, and read the metrics."""
 
 import sys
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
@@ -30,7 +29,7 @@ from metricprop._runtime import progress
 from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.checks import check_affinity, check_choice, check_count, require_choice
-from metricprop._runtime.errors import DataWarning, IncompatibleError, InputError
+from metricprop._runtime.errors import IncompatibleError, InputError, warn
 from metricprop._runtime.threads import count_threads, library_threads
 from metricprop._tables import encode
 from metricprop._tables.encode import Encoder
@@ -290,13 +289,11 @@ class MetricEstimator(TransformerMixin, HasSlots):
             backend=backend,
         )
         if self._is_new_clone and data.supervised.any():
-            warnings.warn(
+            warn(
                 "Pairs and triplets name rows by position, and this model is a clone. "
                 "scikit-learn's cross-validation fits clones on fewer rows without renumbering "
                 "them, so that they name the wrong ones. There, use "
-                "metricprop.model_selection.MetricSearchCV.",
-                DataWarning,
-                stacklevel=3,
+                "metricprop.model_selection.MetricSearchCV."
             )
         self._is_new_clone = False
         return encoder, data
@@ -377,7 +374,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
             X is None or (checkpoint and checkpoint.data.affinity is None)
         ):
             reason = "is for new rows" if X is None else "needs a model that was fitted on one"
-            warnings.warn(f"The affinity is ignored: it {reason}.", DataWarning, stacklevel=4)
+            warn(f"The affinity is ignored: it {reason}.")
         with library_threads(self.n_jobs):
             if X is None:
                 yield result, result.field.as_queries(result.backend)

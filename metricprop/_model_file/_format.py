@@ -1,6 +1,5 @@
 """The content of a model file."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
@@ -19,7 +18,7 @@ from metricprop._model_file._validation import check_shapes, has_nan, require, t
 from metricprop._plugins import registry
 from metricprop._plugins.host import SLOTS
 from metricprop._runtime.atomic import PathLike, atomic_write
-from metricprop._runtime.errors import DataWarning, InputError, PluginError
+from metricprop._runtime.errors import InputError, PluginError, warn
 from metricprop._runtime.limits import LimitError
 from metricprop._tables.encode import Encoder
 from metricprop._version import __version__
@@ -126,7 +125,7 @@ def _decode_parameter(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
     try:
         return decode(node, fetch)
     except MissingPartError as error:
-        warnings.warn(f"{error} Without it the model predicts, but cannot refit.", DataWarning, 5)
+        warn(f"{error} Without it the model predicts, but cannot refit.")
         return f"{node['name']} (missing when the model was loaded)"
 
 
@@ -162,7 +161,7 @@ def _decode_backend(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
     """Return the fit's back end, of which format 1 has only the name, or else the CPU's."""
     name = node if isinstance(node, str) else node["name"]
     if name not in registry.available("backend"):
-        warnings.warn(f"The back end {name!r} is missing, so 'cpu' is used.", DataWarning, 5)
+        warn(f"The back end {name!r} is missing, so 'cpu' is used.")
         return registry.create("backend", "cpu")
     return registry.create("backend", name) if node is name else decode(node, fetch)
 

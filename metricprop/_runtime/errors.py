@@ -1,10 +1,14 @@
 """The library's exceptions and warnings."""
 
+import inspect
 import re
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from traceback import walk_stack
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ON_THE_WAY = {"metricprop", "sklearn", "contextlib", "functools"}
 
 
 class MetricPropError(Exception):
@@ -95,6 +99,14 @@ class DataWarning(UserWarning):
 def printable(text: str) -> str:
     """Spell out control characters, so that a file's text cannot command the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    """Warn from the user's own line, which is the first outside the packages that a call passes."""
+    frames = walk_stack(inspect.currentframe())  # noqa: TID251
+    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames)
+    depth = next((n for n, package in enumerate(packages) if package not in _ON_THE_WAY), 0)
+    warnings.warn(message, category, stacklevel=depth + 1)
 
 
 def suggest(name: object, choices: Iterable[str]) -> str:

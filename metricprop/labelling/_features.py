@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from metricprop._estimator import Model, fitted
-from metricprop._runtime.errors import InputError, suggest
-from metricprop._tables.read import Table, note, values
+from metricprop._runtime.errors import InputError, suggest, warn
+from metricprop._tables.read import Table, values
 
 
 def features(table: Table, model: Model) -> pd.DataFrame:
@@ -29,7 +29,7 @@ def features(table: Table, model: Model) -> pd.DataFrame:
         if len(unseen := given[used[name].read(given).sum(axis=1) == 0]):
             # Each batch of a larger table gives the same warning, which is then shown once.
             where = f" in {len(unseen):,} rows, such as {unseen.iloc[0]!r}" * table.whole
-            note(
+            warn(
                 f"Column {name!r} has values that the model has not seen{where}. "
                 "They count as none of its categories."
             )

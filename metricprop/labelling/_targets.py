@@ -7,7 +7,7 @@ from dataclasses import replace
 import pandas as pd
 import pyarrow as pa
 
-from metricprop._runtime.errors import InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop._tables.read import (
     Column,
     Table,
@@ -17,7 +17,6 @@ from metricprop._tables.read import (
     is_error,
     is_gap,
     may_be_gap,
-    note,
     tidy,
     values,
 )
@@ -42,7 +41,7 @@ def checked_targets(table: Table, columns: Columns) -> tuple[Column, set[str]]:
             )
     y, guessed = given_targets(table, columns)
     if guessed.any():
-        note(
+        warn(
             f"{guessed.sum():,} values of {target!r} were filled in by `metricprop label`, and "
             f"count as missing. To keep one, clear its cell in "
             f"{our_columns(table, target)['filled']!r}."
@@ -117,7 +116,7 @@ def _settle_markers(counts: Counter[str]) -> None:
         rows, others = f"The label {text!r}, in {counts[text]:,} of the rows,", gaps - {text}
         as_mark, as_class = f"`unlabeled={text!r}`", f"`unlabeled={max(others, default='')!r}`"
         if is_error(text):
-            note(f"{rows} is a spreadsheet's error, and was read as no label.")
+            warn(f"{rows} is a spreadsheet's error, and was read as no label.")
         elif not _looks_like_a_marker(text, counts):
             continue
         elif (text in gaps) == bool(others) or text.lower() in _TO_DO:
@@ -125,9 +124,9 @@ def _settle_markers(counts: Counter[str]) -> None:
                 f"{rows} could be a class. Pass {as_class} if so, or {as_mark} if it is no label."
             )
         elif text in gaps:
-            note(f"{rows} was read as no label. If it is a class, pass {as_class}.")
+            warn(f"{rows} was read as no label. If it is a class, pass {as_class}.")
         else:
-            note(f"{rows} was read as a class. If it means no label, pass {as_mark}.")
+            warn(f"{rows} was read as a class. If it means no label, pass {as_mark}.")
 
 
 def _looks_like_a_marker(text: str, counts: Counter[str]) -> bool:
@@ -149,12 +148,12 @@ def _check_classes(counts: Counter[str], target: str) -> None:
             f"classes. {remedy}"
         )
     if numeric and len(counts) > min(_FEW_CLASSES, max(2, counts.total() / 2)):
-        note(f"{found}, which were read as classes. {remedy}")
+        warn(f"{found}, which were read as classes. {remedy}")
     spellings: dict[str, str] = {}
     for text, _ in counts.most_common():
         usual = spellings.setdefault(fold(text).rstrip("."), text)
         if usual != text:
-            note(
+            warn(
                 f"The labels {usual!r} and {text!r} were read as two classes. "
                 "If they are one, spell them alike."
             )

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from metricprop._runtime.errors import InputError
-from metricprop._tables.read import Column, Table, note, values
+from metricprop._runtime.errors import InputError, warn
+from metricprop._tables.read import Column, Table, values
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import named_as, our_columns
 from metricprop.labelling._features import refuse_infinity
@@ -51,7 +51,7 @@ def as_training(table: Table, columns: Columns) -> Training:
     for given in columns.drop:
         dropped.update(map(table.find, [given] if table.match(given) else given.split(",")))
     for name in sorted({*named_as(table, target, _RESULTS)} - dropped):
-        note(f"Column {name!r} is named as the result of an earlier run, and was not used.")
+        warn(f"Column {name!r} is named as the result of an earlier run, and was not used.")
         dropped.add(name)
     features = [name for name in table.data if name not in dropped]
     if not features:
@@ -59,9 +59,9 @@ def as_training(table: Table, columns: Columns) -> Training:
     X = refuse_infinity(values(table, features))
     gaps = X.isna()
     if len(empty := X.columns[gaps.all()]):
-        note(f"There are no values in {', '.join(map(repr, empty[:10]))}.")
+        warn(f"There are no values in {', '.join(map(repr, empty[:10]))}.")
     if len(blank := X.index[gaps.all(axis=1)]):
-        note(
+        warn(
             f"Rows with no value to learn from: {len(blank):,}, first row {blank[0]}. They count "
             "as average rows. `skip_rows` leaves one out."
         )

@@ -7,10 +7,11 @@ from functools import partial
 from itertools import count
 from typing import TypeVar
 
+from metricprop._runtime.errors import warn
 from metricprop._runtime.progress import update
 from metricprop._runtime.threads import parallel_map
 from metricprop._runtime.workers import completed
-from metricprop._tables.read import Partition, note
+from metricprop._tables.read import Partition
 
 Result = TypeVar("Result")
 Task = Callable[[Partition], Result]
@@ -32,7 +33,7 @@ def map_files(
     for path, (result, notes) in completed(calls, scheduler=scheduler):
         results[path] = counted(result)
         for message in notes:
-            note(message)
+            warn(message)
     return [results[file.path] for file in files]
 
 

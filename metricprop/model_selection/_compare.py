@@ -1,7 +1,6 @@
 """A fair comparison in one call."""
 
 import time
-import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
@@ -18,7 +17,7 @@ from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTraini
 from metricprop._estimator import MetricEstimator, MetricPropagation
 from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.checks import require_choice, require_count
-from metricprop._runtime.errors import DataWarning, InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop._tables import encode
 from metricprop.model_selection._comparison import Comparison
 from metricprop.model_selection._folds import LabeledKFold, Split
@@ -119,7 +118,7 @@ def compare(
     runner = Runner(store=folder, jobs=n_jobs, scheduler=scheduler, verbose=verbose)
     results = runner(cells, lambda cell: n_repeats)
     for failure in (failed := failures(results)):
-        warnings.warn(failure, DataWarning, stacklevel=2)
+        warn(failure)
     scores = results[["dataset", "method", "repeat", "error", "seconds"]]
     scores = scores if scoring == "error" else scores.rename(columns={"error": "score"})
     return Comparison(scores=scores, failures=failed, _sizes=sizes, _scoring=measure)

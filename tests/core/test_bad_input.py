@@ -117,3 +117,12 @@ def test_awkward_tables_simply_work(recipe, rows, labels):
         np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     assert np.isfinite(model.pairwise_distances(rows)).all()
     np.testing.assert_allclose(model.explain(rows).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("method", ["predict", "transform", "explain", "kneighbors"])
+def test_a_warning_points_at_the_caller_s_line(method):
+    rows = [[0.0], [1.0], [8.0], [9.0]]
+    model = mp.MetricPropagation().fit(rows, [0, 0, 1, 1])
+    with pytest.warns(mp.DataWarning, match="affinity is ignored") as caught:
+        getattr(model, method)(np.array(rows), affinity=np.ones((4, 4)))
+    assert {warning.filename for warning in caught} == {__file__}

@@ -1,7 +1,6 @@
 """Reads each column of a table as numbers or as categories."""
 
 import re
-import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -11,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
-from metricprop._runtime.errors import DataWarning, InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop._tables.encode._sparse import as_sparse
 
 MAX_CATEGORIES = 1_000
@@ -207,7 +206,7 @@ def _identifies(name: str, values: "pd.Series[Any]") -> bool:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=8)
+    warn(message)
 
 
 def _numbers(values: "pd.Series[Any]") -> Floats:

@@ -1,6 +1,5 @@
 """Decides which rows are labelled, and numbers the classes."""
 
-import warnings
 from numbers import Real
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
 from metricprop._runtime.arrays import Ints, Mask
-from metricprop._runtime.errors import DataWarning, InputError
+from metricprop._runtime.errors import InputError, warn
 
 _MINUS_ONE = ("-1", "-1.0")
 _GAPS_AS_TEXT = ("nan", "None", "<NA>", "?")
@@ -45,7 +44,7 @@ def encode_labels(y: Any, count: int, unlabeled: Any) -> tuple[NDArray[Any], Int
     if isinstance(unlabeled, str) and unlabeled == "auto":
         for text in (name for name in classes.tolist() if name in _GAPS_AS_TEXT):
             message = f"The text {text!r} was read as a class. Pass unlabeled={text!r} if it marks "
-            warnings.warn(message + "unlabelled rows, or unlabeled=None if not.", DataWarning, 3)
+            warn(message + "unlabelled rows, or unlabeled=None if not.")
     encoded = np.full(count, -1)
     encoded[known] = codes
     return classes, encoded
@@ -102,14 +101,14 @@ def _automatic_markers(given: NDArray[Any], *, gaps: bool) -> list[Any]:
         if gaps or len(others) < 2:
             raise InputError(f"y has -1 beside text labels: a class, or unlabelled rows? {remedy}")
         if isinstance(markers[0], str):
-            warnings.warn(f"The label '-1' was read as unlabelled. {remedy}", DataWarning, 5)
+            warn(f"The label '-1' was read as unlabelled. {remedy}")
         return markers
     if len(others) < 2 or (numbers < 0).any():
         return []
     sizes = pd.Series(given).value_counts()
     if gaps or not isinstance(markers[0], Real):
-        warnings.warn(f"The label -1 was read as a class. {remedy}", DataWarning, 5)
+        warn(f"The label -1 was read as a class. {remedy}")
         return []
     if set(others) == {0, 1} and sizes.max() <= 2 * sizes.min():
-        warnings.warn(f"The label -1 was read as unlabelled. {remedy}", DataWarning, 5)
+        warn(f"The label -1 was read as unlabelled. {remedy}")
     return markers

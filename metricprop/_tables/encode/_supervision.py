@@ -1,6 +1,5 @@
 """Checks that there is something to learn from."""
 
-import warnings
 from collections import Counter
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from metricprop._runtime.errors import DataWarning, InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop.interfaces import Data
 
 
@@ -23,11 +22,9 @@ def check_supervision(X: Any, y: Any, classes: NDArray[Any], data: Data) -> None
             "'euclidean' without y."
         )
     if lonely := classes[np.bincount(data.y[data.labeled]) == 1].tolist():
-        warnings.warn(
+        warn(
             f"{len(lonely)} of the classes have one labelled row, so little is learned about "
-            f"them: {', '.join(map(repr, lonely[:10]))}.",
-            DataWarning,
-            stacklevel=3,
+            f"them: {', '.join(map(repr, lonely[:10]))}."
         )
     check_target(X, y)
 
@@ -37,11 +34,7 @@ def check_target(X: Any, y: Any) -> None:
     check_order(X, y)
     named = isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.name in X.columns
     if named and y.equals(X[y.name]):
-        warnings.warn(
-            f"The column {y.name!r} of X is the target itself. Drop it from X.",
-            DataWarning,
-            stacklevel=4,
-        )
+        warn(f"The column {y.name!r} of X is the target itself. Drop it from X.")
 
 
 def check_order(X: Any, y: Any, name: str = "y") -> None:
@@ -49,10 +42,8 @@ def check_order(X: Any, y: Any, name: str = "y") -> None:
     if not (isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame)):
         return
     if not X.index.equals(y.index) and Counter(X.index) == Counter(y.index):
-        warnings.warn(
+        warn(
             f"X and {name} have the same index in different orders, and are paired by position. "
             f"To pair them by index, pass {name}.loc[X.index], and else "
-            f"{name}.to_numpy().",
-            DataWarning,
-            stacklevel=5,
+            f"{name}.to_numpy()."
         )

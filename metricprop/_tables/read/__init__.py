@@ -19,7 +19,7 @@ from metricprop._tables.read._options import Habits, ReadOptions, listed
 from metricprop._tables.read._parquet import from_arrow, read_as
 from metricprop._tables.read._read import open_table, read_table
 from metricprop._tables.read._table import Sheet, Table, TextFile, distinct_names
-from metricprop._tables.read._text import fold, note, tidy
+from metricprop._tables.read._text import fold, tidy
 from metricprop._tables.read._values import decimal_mark, gaps, habits, values
 from metricprop._tables.read._xlsx import numbered
 
@@ -51,7 +51,6 @@ __all__ = [
     "joined",
     "listed",
     "may_be_gap",
-    "note",
     "numbered",
     "open_folder",
     "open_table",

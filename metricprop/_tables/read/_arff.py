@@ -12,10 +12,9 @@ import pandas as pd
 import pyarrow as pa
 
 from metricprop._runtime import limits
-from metricprop._runtime.errors import InputError, suggest
+from metricprop._runtime.errors import InputError, suggest, warn
 from metricprop._tables.read._cells import Cells, as_array
 from metricprop._tables.read._layout import as_columns
-from metricprop._tables.read._text import note
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BARE = r"""[^\s,'"{}%][^\s,{}%]*+"""
@@ -159,7 +158,7 @@ def _rows(lines: Iterator[tuple[int, str]], attributes: list[_Attribute]) -> Ite
             )
         yield number, row, tail
     if weighted:
-        note(f"{weighted} rows of the ARFF file have a weight, which is ignored.")
+        warn(f"{weighted} rows of the ARFF file have a weight, which is ignored.")
 
 
 def _tokenize(line: str, number: int) -> list[str]:

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from metricprop._runtime.arrays import Floats, Mask
-from metricprop._runtime.errors import InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop._tables.read._cells import Cells, as_objects, as_text, distinct_texts, is_text
 from metricprop._tables.read._dates import Dates, DateStyle
 from metricprop._tables.read._gaps import is_gap, may_be_gap
 from metricprop._tables.read._numbers import read_numbers
 from metricprop._tables.read._options import ReadOptions
-from metricprop._tables.read._text import fold, note
+from metricprop._tables.read._text import fold
 
 _FEW = 10
 _CLOCK = re.compile(r"\d\d?:[0-5]\d(:[0-5]\d(\.\d{1,6})?)?", re.ASCII)
@@ -44,7 +44,7 @@ class ColumnReader:
         numbers, unit = self._numbers(decimal)
         if self._holds("a number", self._each_text(~np.isnan(numbers))):
             if unit.isalpha():
-                note(f"Column {self.name!r} was read as numbers, without the unit {unit!r}.")
+                warn(f"Column {self.name!r} was read as numbers, without the unit {unit!r}.")
             return numbers
         if all(map(_CLOCK.fullmatch, self.texts)):
             full = [text if text.count(":") == 2 else f"{text}:00" for text in self.texts]
@@ -53,7 +53,7 @@ class ColumnReader:
             dates = written.read(style := self.date_style(written))
             if self._holds("a date", np.asarray(dates.notna())):
                 if self.options.last_year is None and (code := written.open_century()) is not None:
-                    note(
+                    warn(
                         f"{self._locate(code)} was read as in {dates[code].year}, and no year of "
                         f"two digits as after {style[1]}. `last_year` names another end."
                     )
@@ -102,7 +102,7 @@ class ColumnReader:
         code = int(np.argmin(fits))
         cause = f"{self._locate(code)} is not {kind} like most of that column"
         if fits.sum() <= _FEW or misfits > max(1, total // 10):
-            note(f"{cause}, which was therefore read as categories. `missing` names a gap's text.")
+            warn(f"{cause}, which was therefore read as categories. `missing` names a gap's text.")
             return False
         raise InputError(
             f"{cause}. Correct it, or pass `missing={self.texts[code][:40]!r}` if it is a gap, "

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from metricprop._runtime.arrays import Ints
+from metricprop._runtime.errors import warn
 from metricprop._tables.read._cells import Cells, as_objects, text_of
 from metricprop._tables.read._numbers import read_numbers
-from metricprop._tables.read._text import fold, note
+from metricprop._tables.read._text import fold
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean|median):?")
 _NOTE = re.compile(r"(sources?|notes?):|[*†©#]+ ?[^\W\d]+ ")
@@ -39,9 +40,9 @@ def count_footer(
             above = rows[[not _TOTAL.fullmatch(fold(name)) for name in names]]
             sums = [_sums_up(own, _texts(columns[f], above), total[0]) for f, own in cells[1:11]]
             if sum(sums) < max(1, len(sums) / 3):
-                note(f"Row {row} was read as data. If it has totals, pass `skip_rows={row}`.")
+                warn(f"Row {row} was read as data. If it has totals, pass `skip_rows={row}`.")
                 break
-        note(f"Row {row} looks like {'a row of totals' if total else 'a note'}, and was not used.")
+        warn(f"Row {row} looks like {'a row of totals' if total else 'a note'}, and was not used.")
         count += 1
     return count
 

@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from metricprop._runtime import limits
-from metricprop._runtime.errors import InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop._tables.read._cells import Cells, as_objects, is_blank
 from metricprop._tables.read._gaps import is_gap
 from metricprop._tables.read._options import ReadOptions
 from metricprop._tables.read._table import Sheet, Table, TextFile
-from metricprop._tables.read._text import Text, fold, note
+from metricprop._tables.read._text import Text, fold
 
 Row: TypeAlias = tuple[int, list[Any]]
 """A row's number in its file, and its cells. An empty cell is "", and a blank line has none."""
@@ -79,7 +79,7 @@ def _split(sample: list[Row], header_row: int | None, expected: set[str]) -> tup
             f"header, or `header_row={top}` if that is it."
         )
     if position and not header_row:
-        note(f"Row {top} was read as the header. `header_row` names another.")
+        warn(f"Row {top} was read as the header. `header_row` names another.")
     if position and sum(not is_blank(cell) for cell in rows[position - 1]) > 1:
         # In a header of two rows, the upper has the name that the lower lacks or that is wanted.
         for place, upper in enumerate(map(str, rows[position - 1][: len(header)])):
@@ -141,12 +141,12 @@ def _with_one_more(header: list[str], columns: list[Cells], numbers: list[int]) 
     )
     if _is_empty(columns[-1]):
         if names:
-            note(f"{cause}. The last is empty. If the first names the row, give it a heading.")
+            warn(f"{cause}. The last is empty. If the first names the row, give it a heading.")
         return [*header, ""]
     if not names:
         raise InputError(f"{cause}. Name every column, or pass `sep` or `header_row`.")
     if not (all(map(str.isdecimal, first)) and (np.diff([*map(int, first)]) == 1).all()):
-        note(f"{cause}. The first was read as the row's name. If it is not, name every column.")
+        warn(f"{cause}. The first was read as the row's name. If it is not, name every column.")
     return ["", *header]
 
 
@@ -172,7 +172,7 @@ def _padded(rows: Iterator[Row], width: int, skipped: Collection[int]) -> Iterat
             )
         yield number, cells[:width] + [""] * (width - len(cells))
     if short:
-        note(
+        warn(
             f"Rows with fewer fields than the table: {len(short):,}, first row {short[0]}. "
             "Their last cells were read as empty."
         )

@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from metricprop._runtime import limits
-from metricprop._runtime.errors import InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop._tables.read._options import ReadOptions
 from metricprop._tables.read._table import SAVED_INDEX, Table
-from metricprop._tables.read._text import note
 
 _ROWS_AT_ONCE = 1024
 # Impala stores text as plain bytes, and Arrow computes little on views.
@@ -87,7 +86,7 @@ def from_arrow(stored: pa.Table, options: ReadOptions) -> Table:
     marked = (stored.schema.pandas_metadata or {}).get("index_columns", ())
     index = [name for name in stored.column_names if name in marked]
     if named := [name for name in index if not SAVED_INDEX.fullmatch(name)]:
-        note(f"The index {', '.join(map(repr, named))} was not used. To use it, make it a column.")
+        warn(f"The index {', '.join(map(repr, named))} was not used. To use it, make it a column.")
     return Table(
         headings=stored.column_names, columns=[*map(_readable, stored.columns)], index=index,
         source=stored.schema, rows=pd.RangeIndex(1, len(stored) + 1), options=options,

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from metricprop._runtime.errors import InputError, suggest
+from metricprop._runtime.errors import InputError, suggest, warn
 from metricprop._tables.read._cells import Cells, distinct_texts
 from metricprop._tables.read._footer import count_footer
 from metricprop._tables.read._options import ReadOptions
-from metricprop._tables.read._text import Text, fold, note, tidy
+from metricprop._tables.read._text import Text, fold, tidy
 
 SAVED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _NO_NAME = re.compile(r"Unnamed: \d+(\.\d+)?")
@@ -91,7 +91,7 @@ class Table:
             cells = cells if len(kept) == len(cells) else cells.take(kept)
             if _NO_NAME.fullmatch(name):
                 if place or len(distinct_texts(cells)[1]) <= len(kept):  # or it names the rows
-                    note(f"Column {place + 1} has no name, and was not used.")
+                    warn(f"Column {place + 1} has no name, and was not used.")
             elif not SAVED_INDEX.fullmatch(name) and self.headings[place] not in self.index:
                 data[name] = cells
         return data

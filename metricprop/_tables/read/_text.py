@@ -3,22 +3,16 @@
 import io
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from bs4 import UnicodeDammit
 
 from metricprop._runtime import limits
-from metricprop._runtime.errors import DataWarning, InputError
+from metricprop._runtime.errors import InputError, warn
 
 _READ = {"utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be", "cp1252"}
 _INVISIBLE = re.compile("[\x00\u200b\ufeff]")
-
-
-def note(message: str) -> None:
-    """Tell the user how a file was read."""
-    warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def tidy(text: str) -> str:
@@ -43,7 +37,7 @@ def find_encoding(data: bytes, given: str | None) -> str:
             "name its encoding, as in `encoding='utf-16-le'`."
         )
     if encoding == "cp1252":
-        note("The file is not UTF-8, so it was read as Windows-1252. `encoding` names another.")
+        warn("The file is not UTF-8, so it was read as Windows-1252. `encoding` names another.")
     return encoding
 
 

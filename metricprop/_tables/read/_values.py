@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metricprop._runtime.arrays import Mask
-from metricprop._runtime.errors import InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop._tables.read._cells import (
     Outdated,
     as_array,
@@ -22,7 +22,7 @@ from metricprop._tables.read._gaps import is_gap, may_be_gap
 from metricprop._tables.read._numbers import plain_numbers, proven_mark, read_numbers
 from metricprop._tables.read._options import Habits, ReadOptions
 from metricprop._tables.read._table import Sheet, Table, TextFile
-from metricprop._tables.read._text import fold, note
+from metricprop._tables.read._text import fold
 
 _SAMPLE = 100  # rows and columns
 
@@ -62,7 +62,7 @@ def values(
             with_na += [name] * (reader.has_na and isinstance(column.dtype, pd.StringDtype))
         found[name] = _without_gaps(column, options) if options.gaps else column
     if with_na:
-        note(
+        warn(
             f"'NA' was read as a gap in {', '.join(map(repr, with_na[:10]))}. Where it is a "
             f"category, name the column: `categorical={with_na[0]!r}`."
         )
@@ -91,7 +91,7 @@ def decimal_mark(table: Table) -> str | None:
     )
     given = table.options.habits.decimal
     if proven and given and proven != given:
-        note(
+        warn(
             f"The numbers show the decimal mark {proven!r} and were read so, though the model was "
             f"fitted with `decimal={given!r}`. Pass that again to insist."
         )

@@ -14,12 +14,12 @@ from openpyxl.utils import column_index_from_string, get_column_letter, range_bo
 from openpyxl.utils.escape import unescape
 
 from metricprop._runtime import limits
-from metricprop._runtime.errors import InputError, suggest
+from metricprop._runtime.errors import InputError, suggest, warn
 from metricprop._tables.read._cells import Outdated, Uncomputed
 from metricprop._tables.read._layout import Row, tabulate
 from metricprop._tables.read._options import ReadOptions
 from metricprop._tables.read._table import Sheet, Table
-from metricprop._tables.read._text import fold, note
+from metricprop._tables.read._text import fold
 
 _SAMPLE_ROWS = 50
 # openpyxl drops what marks text such as tile_x0100_ as no escape, so only these are taken for one.
@@ -73,7 +73,7 @@ def _choose(sheets: list[Any], name: str | None, expected: Collection[str]) -> A
     ranks = [_rank(sheet, wanted) for sheet in sheets]
     chosen = sheets[ranks.index(max(ranks))]
     if chosen is not sheets[0] or ranks.count(max(ranks)) > 1:
-        note(f"The sheet {chosen.title!r} was read. `sheet` names another.")
+        warn(f"The sheet {chosen.title!r} was read. `sheet` names another.")
     return chosen
 
 
@@ -133,14 +133,14 @@ def _complete(rows: dict[int, list[Any]], xml: IO[bytes]) -> None:
                 put(number, column, value[0])
                 merged.append(address)
     if merged:
-        note(f"Merged cells, such as {merged[0]}, count for each of their rows.")
+        warn(f"Merged cells, such as {merged[0]}, count for each of their rows.")
     if hidden:
-        note(
+        warn(
             f"Hidden rows were read like the others: {len(hidden):,}, first row {hidden[0]}. "
             "`skip_rows` leaves one out."
         )
     if uncomputed:
-        note(
+        warn(
             f"Formulas with no stored value were read as empty: {len(uncomputed):,}, first "
             f"{uncomputed[0]}. Open the workbook in a spreadsheet program, and save it again."
         )

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from metricprop._runtime.atomic import PathLike, atomic_write
-from metricprop._runtime.errors import InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop._tables.read import (
     Cells,
     Sheet,
@@ -18,7 +18,6 @@ from metricprop._tables.read import (
     TextFile,
     decimal_mark,
     holds_bytes,
-    note,
     records,
 )
 from metricprop._tables.write._arff import edited_arff, new_arff
@@ -84,7 +83,7 @@ def write_table(
             stream.write(edited_workbook(table, columns))
         elif suffix == ".xlsx":
             if isinstance(table.source, Sheet):
-                note(f"{output} has only the table's values: no formulas, formats or other sheets.")
+                warn(f"{output} has only the table's values: no formulas, formats or other sheets.")
             stream.write(new_workbook(new))
         elif suffix == ".parquet":
             pq.write_table(as_arrow(new), stream)

@@ -1,6 +1,5 @@
 """The convex margin problem: ISD, Frome's methods and the default."""
 
-import warnings
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +16,7 @@ from metricprop._methods.convex.margin.objective import (
 )
 from metricprop._methods.convex.margin.rows import Rows
 from metricprop._methods.geometry.diagonal_field import DiagonalField
-from metricprop._runtime.errors import DataWarning, SolverError
+from metricprop._runtime.errors import SolverError, warn
 from metricprop._runtime.memo import LastResult
 from metricprop.interfaces import Certificate, Floats, Ints, Problem, Solution, Status
 
@@ -112,11 +111,9 @@ class MarginProblem(MarginTerms, Problem):
     def field(self, solution: Solution) -> DiagonalField:
         X, weights = self.data.X, self._own(solution).weights.copy()
         if len(self.coupling.stranded):
-            warnings.warn(
+            warn(
                 f"{len(self.coupling.stranded)} rows have no path in the graph to a labelled row, "
-                "so they keep the prior metric. Label some of them, or raise graph__n_neighbors.",
-                DataWarning,
-                stacklevel=5,
+                "so they keep the prior metric. Label some of them, or raise graph__n_neighbors."
             )
         # A row with no weights would be everyone's nearest neighbour, so its weights are imputed.
         zero = np.einsum("if,f->i", weights, np.ptp(X, axis=0) ** 2) < _DEGENERATE

@@ -1,6 +1,5 @@
 """Chooses a solver. No other solver ever turns to another."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +10,7 @@ from metricprop._methods.convex.margin.merging import shared_out
 from metricprop._methods.convex.margin.objective import merged
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._plugins import registry
-from metricprop._runtime.errors import DataWarning, IncompatibleError, MetricPropError
+from metricprop._runtime.errors import IncompatibleError, MetricPropError, warn
 from metricprop.interfaces import (
     Capabilities,
     Problem,
@@ -111,7 +110,7 @@ def _check_size(problem: MarginProblem) -> None:
         )
     if (problem.n_rows + problem.coupling.affinity.nnz) * problem.data.X.shape[1] > _MANY_TERMS:
         message = f"The solver 'auto' has chosen 'cvxpy', which may take minutes {remedy}"
-        warnings.warn(message, DataWarning, stacklevel=6)
+        warn(message)
 
 
 def _with_cvxpy(
