@@ -62,7 +62,10 @@ def test_the_encoding_is_kept(encoding):
 
 
 def test_a_stray_byte_changes_no_other_and_a_label_must_fit_the_encoding():
-    table = opened("z,kind\nZoë,fir\n".encode() + b"\xe5s,\n")
+    mixed = "z,kind\nZoë,fir\n".encode() + b"\xe5s,\n"
+    with pytest.raises(InputError, match="UTF-8 text, such as 'ë'"):
+        opened(mixed)
+    table = opened(mixed, encoding="cp1252")
     assert filled(table) == "z,kind,n\nZoë,fir,1\n".encode() + b"\xe5s,yew,1\n"
     with pytest.raises(InputError, match="cp1252, has no 'Ж'"):
         filled(table, label="Ж")

@@ -12,6 +12,7 @@ from metricprop._runtime import limits
 from metricprop._runtime.errors import InputError, warn
 
 _READ = {"utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be", "cp1252"}
+_ASCII = bytes(range(128)).decode()
 _INVISIBLE = re.compile("[\x00\u200b\ufeff]")
 
 
@@ -37,6 +38,11 @@ def find_encoding(data: bytes, given: str | None) -> str:
             "name its encoding, as in `encoding='utf-16-le'`."
         )
     if encoding == "cp1252":
+        if accents := data.decode("utf-8", "ignore").lstrip(_ASCII):
+            raise InputError(
+                f"The file has UTF-8 text, such as {accents[0]!r}, beside bytes that are not. Save "
+                "it again as UTF-8, or pass `encoding='cp1252'` to read all of it as Windows-1252."
+            )
         warn("The file is not UTF-8, so it was read as Windows-1252. `encoding` names another.")
     return encoding
 
