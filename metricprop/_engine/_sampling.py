@@ -49,6 +49,11 @@ class SampledFit(WarmFit):
         projection = super().project(data)
         if self._solved is None:
             return projection
+        previous = self.options.previous
+        before = previous and previous.checkpoint
+        kept = before and before.projection is projection
+        if kept and previous and before and len(before.posed.X) == len(self._solved):
+            return previous.projection  # a new scale would move every point of a warm start
         points = projection(data.X)
         factor = unit_length(points, data.backend) / unit_length(points[self._solved], data.backend)
         return Projection(matrix=projection.matrix * factor, offset=projection.offset * factor)

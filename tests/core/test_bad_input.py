@@ -121,8 +121,8 @@ def test_awkward_tables_simply_work(recipe, rows, labels):
 
 @pytest.mark.parametrize("method", ["predict", "transform", "explain", "kneighbors"])
 def test_a_warning_points_at_the_caller_s_line(method):
-    rows = [[0.0], [1.0], [8.0], [9.0]]
-    model = mp.MetricPropagation().fit(rows, [0, 0, 1, 1])
+    rows = np.arange(6.0)[:, None]
+    model = mp.MetricPropagation().fit(rows, [0, 0, 0, 1, 1, 1])
     with pytest.warns(mp.DataWarning, match="affinity is ignored") as caught:
-        getattr(model, method)(np.array(rows), affinity=np.ones((4, 4)))
+        getattr(model, method)(rows, affinity=np.ones((6, 6)))
     assert {warning.filename for warning in caught} == {__file__}
