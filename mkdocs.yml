@@ -39,6 +39,7 @@ nav:
       - plugins/index.md
       - variant.md
       - plugins/loss.md
+      - plugins/shape.md
       - plugins/graph.md
       - plugins/solver.md
       - plugins/predictor.md
@@ -47,6 +48,7 @@ nav:
       - plugins/testing.md
   - Methods:
       - methods/default.md
+      - methods/convex.md
       - methods/margin.md
       - methods/isd.md
       - methods/frome.md

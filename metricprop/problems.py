@@ -1,9 +1,10 @@
 """The built-in forms of problem, for authors of losses, schemes and solvers."""
 
+from metricprop._methods.convex.general.problem import ConvexProblem, ConvexSolution
 from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.program import QuadraticProgram
-from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.convex.rows import Rows
 from metricprop._methods.mixture.problem import MixtureProblem, MixtureSolution
 from metricprop._methods.propagation.regularizers.proximal import (
     ProximalRegularizer,
@@ -12,6 +13,8 @@ from metricprop._methods.propagation.regularizers.proximal import (
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 
 __all__ = [
+    "ConvexProblem",
+    "ConvexSolution",
     "MarginProblem",
     "MarginSolution",
     "MixtureProblem",

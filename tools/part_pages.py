@@ -19,6 +19,7 @@ SLOTS = {
     "scheme": "graph__scheme",
     "loss": "loss",
     "penalty": "loss__penalty",
+    "shape": "shape",
     "solver": "solver",
     "predictor": "predictor",
     "backend": "backend",
@@ -26,7 +27,7 @@ SLOTS = {
 NAMES = {kind: [e.name for e in metricprop_parts() if e.kind == kind] for kind in SLOTS}
 # The kinds that can refuse each other. All other pairs go together.
 PAIRS = {("graph", "scheme"), ("graph", "loss"), ("loss", "penalty"), ("loss", "solver")}
-PAIRS |= {("penalty", "solver"), ("scheme", "solver")}
+PAIRS |= {("penalty", "solver"), ("scheme", "solver"), ("loss", "shape")}
 TASKS = {"classification": mp.MetricPropagation, "regression": mp.MetricPropagationRegressor}
 X = np.random.default_rng(0).random((12, 2))
 Y = (X[:, 0] > 0.5).astype(float)

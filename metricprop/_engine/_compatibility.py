@@ -46,8 +46,10 @@ def check_assembly(assembly: Assembly, data: Data, n_refinements: int) -> None:
         warn(message)
 
 
-def check_coupling(assembly: Assembly, coupling: Coupling) -> None:
-    """Ask the loss about what no declaration can say, such as a row without neighbours."""
+def check_coupling(assembly: Assembly, data: Data, coupling: Coupling) -> None:
+    """Ask the shape and the loss about what no declaration can say, such as the number of rows."""
+    if reason := assembly.shape.unsupported(data):
+        raise IncompatibleError(f"The {describe(assembly.shape)} cannot serve: {reason}.")
     if reason := assembly.loss.unsupported(coupling):
         raise _refusal(assembly, "loss", f"{reason}.")
 
@@ -59,7 +61,9 @@ def check_problem(assembly: Assembly, data: Data, problem: Problem) -> None:
     if reason := declined(assembly.solver, problem):
         able = registry.parts("solver", lambda solver: not declined(solver, problem))
         raise _refusal(assembly, "solver", f"{reason}.{_use('solver', able)}")
-    if data.sample_weight is not None and not problem.weighted:
+    if data.sample_weight is not None and not (
+        problem.weighted or "weights" in assembly.loss.capabilities.uses
+    ):
         warn(f"The {describe(assembly.loss)} ignores the weights.")
 
 
@@ -94,6 +98,8 @@ def _unmet(assembly: Assembly, part: Part) -> str | None:
     for outer, inner in (("graph", "scheme"), ("loss", "penalty")):
         if inner in parts[outer].capabilities.uses:
             parts[inner] = parts[outer].part(inner)
+    if not assembly.shape.plain:
+        del parts["loss"]  # the shape may change the form of its problem
     needs, gives = part.capabilities.needs, assembly.graph.capabilities.gives
     for word in _COUPLING:
         if word in needs and gives is not None and word not in gives:

@@ -20,6 +20,7 @@ from metricprop.interfaces import (
     Problem,
     Projection,
     Queries,
+    Shape,
     Solution,
     SolveOptions,
     Solver,
@@ -34,6 +35,7 @@ class Assembly:
     basis: Basis
     graph: Graph
     loss: Loss
+    shape: Shape
     solver: Solver
     predictor: Predictor
 

@@ -13,8 +13,9 @@ from metricprop.interfaces import Certificate, Coupling, Data, Problem, Solution
 
 def pose(assembly: Assembly, data: Data, coupling: Coupling) -> Problem:
     """Return the loss's problem, unless it or the solver declines."""
-    check_coupling(assembly, coupling)
+    check_coupling(assembly, data, coupling)
     problem = assembly.loss.problem(data, coupling)
+    problem = problem.in_shape(assembly.shape) if isinstance(problem, Problem) else problem
     check_problem(assembly, data, problem)
     return problem
 

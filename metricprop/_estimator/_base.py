@@ -44,6 +44,7 @@ from metricprop.interfaces import (
     Pilot,
     Predictor,
     Queries,
+    Shape,
     SolveOptions,
     Solver,
 )
@@ -69,6 +70,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         predictor: Predictor | str = "auto",
         basis: Basis | Any = "auto",
         pilot: Pilot | str = "auto",
+        shape: Shape | str = "diagonal",
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
         unlabeled: Any = "auto",
@@ -85,6 +87,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         self.predictor = predictor
         self.basis = basis
         self.pilot = pilot
+        self.shape = shape
         self.backend = backend
         self.preprocess = preprocess
         self.unlabeled = unlabeled
@@ -261,7 +264,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
             pilot=predictor if own_pilot else self._part("pilot"),
             predictor=predictor,
             basis=TransformerBasis(transformer=self.basis) if foreign else self._part("basis"),
-            **{slot: self._part(slot) for slot in ("graph", "loss", "solver")},
+            **{slot: self._part(slot) for slot in ("graph", "loss", "shape", "solver")},
         )
 
     def _read(

@@ -19,7 +19,17 @@ from metricprop._runtime.arrays import Floats, Ints, Mask
 from metricprop._runtime.checks import check_weights, require_count
 from metricprop._runtime.errors import InputError
 from metricprop._tables import encode
-from metricprop.interfaces import Backend, Basis, Graph, Loss, Pilot, Predictor, Queries, Solver
+from metricprop.interfaces import (
+    Backend,
+    Basis,
+    Graph,
+    Loss,
+    Pilot,
+    Predictor,
+    Queries,
+    Shape,
+    Solver,
+)
 
 
 class MetricPropagation(ClassifierMixin, MetricEstimator):
@@ -35,6 +45,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         basis: The coordinates of the metrics. A linear scikit-learn transformer also serves.
         pilot: What makes the first guess, if another part asks for one. `"auto"` is `kernel`, with
             the settings of the default predictor.
+        shape: What a row's metric may be: `"diagonal"`, `"full"`, `"anchored"` or `"global"`.
         backend: Where the searches and kernel products run; `"auto"` is the solver's choice.
         preprocess: How to scale, after gaps are filled and categories encoded. `"rank"` takes the
             mean of each feature's [0, 1] range and its rank, `"minmax"` the range alone, and
@@ -82,6 +93,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         predictor: Predictor | str = "auto",
         basis: Basis | Any = "auto",
         pilot: Pilot | str = "auto",
+        shape: Shape | str = "diagonal",
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
         unlabeled: Any = "auto",
@@ -95,6 +107,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
     ) -> None:
         super().__init__(
             loss=loss, graph=graph, solver=solver, predictor=predictor, basis=basis, pilot=pilot,
+            shape=shape,
             backend=backend, preprocess=preprocess, unlabeled=unlabeled,
             n_refinements=n_refinements, subsample=subsample, warm_start=warm_start,
             n_jobs=n_jobs, random_state=random_state, verbose=verbose,

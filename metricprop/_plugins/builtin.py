@@ -13,6 +13,7 @@ _PARTS = {
         "self-training": "_methods.convex.losses.self_training:SelfTrainingLoss",
         "triplet": "_methods.convex.losses.triplet:TripletLoss",
         "least-squares": "_methods.convex.losses.least_squares:LeastSquaresLoss",
+        "softmax": "_methods.convex.losses.softmax:SoftmaxLoss",
         "ismets": "_methods.mixture.loss:IsmetsLoss",
         "none": "_methods.convex.losses.none:NoLoss",
     },
@@ -40,6 +41,7 @@ _PARTS = {
         "auto": "_methods.convex.solvers.auto:AutoSolver",
         "native": "_methods.convex.solvers.native:NativeSolver",
         "primal-dual": "_methods.convex.solvers.primal_dual:PrimalDualSolver",
+        "gradient": "_methods.convex.solvers.gradient:GradientSolver",
         "variational": "_methods.mixture.solver:VariationalSolver",
         "cvxpy": "_methods.convex.solvers.cvxpy:CvxpySolver",
         "osqp": "_methods.convex.solvers.osqp:OsqpSolver",
@@ -58,9 +60,19 @@ _PARTS = {
         "relevance": "_methods.geometry.bases.relevance:RelevanceBasis",
         "pca": "_methods.geometry.bases.pca:PcaBasis",
     },
+    "shape": {
+        "diagonal": "_methods.geometry.shapes:Diagonal",
+        "full": "_methods.geometry.shapes:Full",
+        "anchored": "_methods.geometry.shapes:Anchored",
+        "global": "_methods.geometry.shapes:Global",
+    },
     "pilot": {"kernel": "_methods.pilot.part:KernelPilot"},
     "backend": {"cpu": "_methods.cpu:CpuBackend"},
-    "field": {"diagonal": "fields:DiagonalField", "mixture": "fields:MixtureField"},
+    "field": {
+        "diagonal": "fields:DiagonalField",
+        "matrix": "fields:MatrixField",
+        "mixture": "fields:MixtureField",
+    },
     "record": {
         "kernel": "_methods.pilot.kernels:Kernel",
         "regression": "_methods.pilot.regression:Regression",
@@ -119,6 +131,18 @@ _RECIPES: dict[str, tuple[str, dict[str, object]]] = {
         "A Bayesian mixture of full metrics (Ye et al., 2016).",
         {**_PAPER, **_PAPER_GRAPH, "loss": "ismets"},
     ),
+    "plml": (
+        "Full metrics mixed from a few anchors', from triplets (after Wang et al., 2012).",
+        {
+            **_PAPER,
+            "shape": "anchored",
+            "graph": "knn",
+            "graph__n_neighbors": 6,
+            "loss": "triplet",
+            "loss__selection": "nearest",
+            "loss__n_neighbors": 3,
+        },
+    ),
     "euclidean": (
         "Plain Euclidean 5-NN, as a baseline.",
         {**_PAPER, "loss": "none", "graph": "identity", "graph__prior": 1.0},
@@ -131,6 +155,7 @@ AUTO = {
     "predictor": "ensemble",
     "basis": "relevance",
     "pilot": "kernel",
+    "shape": "diagonal",
     "backend": "cpu",
 }
 """The default method's part for each slot that is left at "auto"."""

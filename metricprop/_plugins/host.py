@@ -16,7 +16,17 @@ from metricprop._runtime.errors import PluginError, suggest
 from metricprop._version import __version__
 from metricprop.hookspecs import API_VERSION, Entry
 
-PART_KINDS = ("loss", "penalty", "graph", "scheme", "solver", "predictor", "basis", "pilot")
+PART_KINDS = (
+    "loss",
+    "penalty",
+    "graph",
+    "scheme",
+    "solver",
+    "predictor",
+    "basis",
+    "pilot",
+    "shape",
+)
 SLOTS = (*PART_KINDS, "backend")
 KINDS = (*PART_KINDS, "recipe", "backend", "field", "record")
 DISABLE_VARIABLE = "METRICPROP_DISABLE"

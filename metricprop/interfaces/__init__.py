@@ -15,6 +15,7 @@ from metricprop.interfaces._penalty import Penalty, Piece, PiecewisePenalty
 from metricprop.interfaces._problem import Certificate, Problem, Solution, SolveOptions, Status
 from metricprop.interfaces._records import Coupling, Data, Extension, Projection, Regularizer
 from metricprop.interfaces._records import unit_length as unit_length
+from metricprop.interfaces._shape import Shape
 from metricprop.interfaces._solver import IterativeSolver, Progress, Solver
 from metricprop.interfaces._solver import declined as declined
 from metricprop.interfaces._solver import iterate as iterate
@@ -54,6 +55,7 @@ __all__ = [
     "Record",
     "Regularizer",
     "Scheme",
+    "Shape",
     "Solution",
     "SolveOptions",
     "Solver",

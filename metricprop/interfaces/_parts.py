@@ -114,6 +114,9 @@ class Scheme(Part):
 class Loss(Part):
     """Turns labels and a coupling into a problem.
 
+    Attributes:
+        convex: Whether its problems are. If so, the testing kit insists on trying that.
+
     Examples:
         >>> class Apart(mp.interfaces.Loss):
         ...     def problem(self, data, coupling):
@@ -127,6 +130,7 @@ class Loss(Part):
     """
 
     kind: ClassVar[str] = "loss"
+    convex: ClassVar[bool] = True
 
     @property
     def capabilities(self) -> Capabilities:

@@ -106,7 +106,8 @@ class Piece:
             return np.clip((z - self.knot) / self.curvature, self.lo, self.hi)
         return np.where(z > self.knot, self.hi, self.lo)
 
-    def _value(self, z: Floats) -> Floats:
+    def value(self, z: Floats) -> Floats:
+        """Return the function at z."""
         slope = self._slope(z)
         return slope * (z - self.knot - self.curvature * slope / 2)
 
@@ -136,7 +137,7 @@ class PiecewisePenalty(Penalty):
         """Return the pieces."""
 
     def value(self, z: Floats) -> Floats:
-        return np.asarray(sum(piece._value(z) for piece in self.pieces()))
+        return np.asarray(sum(piece.value(z) for piece in self.pieces()))
 
     def derivative(self, z: Floats) -> Floats:
         return np.asarray(sum(piece._slope(z) for piece in self.pieces()), dtype=float)

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from metricprop._runtime.errors import IncompatibleError
 from metricprop.interfaces._field import MetricField
+from metricprop.interfaces._shape import Shape
 
 
 class Status(StrEnum):
@@ -59,6 +61,7 @@ class Certificate:
         residuals: Named measures that are all 0 at an optimum. One named `gap` is a bound: the
             objective is above the optimal one by at most that share of `max(1, |objective|)`.
         tol: The largest residual that passes.
+        assumes: What it takes on trust.
 
     Examples:
         >>> print(mp.interfaces.Certificate(residuals={"gap": 3e-3}))
@@ -67,6 +70,7 @@ class Certificate:
 
     residuals: dict[str, float]
     tol: float = 1e-4
+    assumes: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -82,7 +86,8 @@ class Certificate:
         figures = ", ".join(f"{name} {value:.1e}" for name, value in self.residuals.items())
         verdict = f"{'certified' if self.ok else 'not certified'} at {self.tol:.0e} ({figures})"
         limit = ": nearly stationary, with no bound on the distance to the optimum"
-        return verdict + limit * (self.ok and not self.is_proof)
+        verdict += limit * (self.ok and not self.is_proof)
+        return verdict + f", if {' and '.join(self.assumes)}" * (self.ok and bool(self.assumes))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,6 +141,14 @@ class Problem(ABC):
     @abstractmethod
     def field(self, solution: Solution) -> MetricField:
         """Return the metrics that a solution gives the rows."""
+
+    def in_shape(self, shape: Shape) -> "Problem":
+        """Return the problem for the model's shape. One that knows no shapes takes the default."""
+        if not shape.plain:
+            raise IncompatibleError(
+                f"A {type(self).__name__} has metrics of its own shape. Use shape='diagonal'."
+            )
+        return self
 
     def start_from(self, previous: "Problem", solution: Solution) -> Solution:
         """Restate the answer to an earlier problem on the same rows, as a start for this one."""

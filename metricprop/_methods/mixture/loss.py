@@ -37,6 +37,7 @@ class IsmetsLoss(Loss):
     n_bases: int = 20
     variant: Literal["exact", "printed", "pooled"] = "exact"
     strength: float | None = None
+    convex = False
 
     @property
     def capabilities(self) -> Capabilities:

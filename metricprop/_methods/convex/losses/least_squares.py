@@ -7,7 +7,7 @@ import numpy as np
 
 from metricprop._methods.convex.losses.select import MARGIN_LOSS, given_constraints
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.convex.rows import Rows
 from metricprop._methods.geometry.ties import neighbors
 from metricprop._runtime.checks import check_count, check_number
 from metricprop.interfaces import Coupling, Data, Loss, Penalty

@@ -3,7 +3,7 @@
 from typing import final
 
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.convex.rows import Rows
 from metricprop._plugins.registry import create
 from metricprop.interfaces import Capabilities, Coupling, Data, Loss
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from metricprop._methods.convex.losses.select import MARGIN_LOSS, given_constraints, nearest_alike
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.convex.rows import Rows
 from metricprop._runtime.checks import (
     check_choice,
     check_count,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.convex.rows import Rows
 from metricprop._methods.geometry.ties import line_up, neighbors
 from metricprop.interfaces import Capabilities, Data, Floats, Ints
 

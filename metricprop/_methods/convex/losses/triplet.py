@@ -11,7 +11,7 @@ from metricprop._methods.convex.losses.select import (
     nearest_unlike,
 )
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.convex.rows import Rows
 from metricprop._methods.geometry.ties import line_up
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.checks import check_choice, check_count, check_number

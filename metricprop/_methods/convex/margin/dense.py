@@ -39,7 +39,7 @@ def dense_sums(
     implicit: ImplicitConstraints, data: Data, penalty: Penalty, weights: Floats, margins: Floats
 ) -> DenseSums:
     """Make the pass."""
-    from metricprop._methods.convex.margin.kernels import add_all_gradients, all_distances
+    from metricprop._methods.convex.kernels import add_all_gradients, all_distances
 
     X, force, slopes = data.X, np.zeros(data.X.shape), np.zeros(len(data.X))
     found = [(0.0, np.empty(0, np.intp), np.empty(0))]

@@ -10,7 +10,7 @@ from metricprop._methods.convex.margin.objective import (
     is_dense,
     total_weight,
 )
-from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.convex.rows import Rows
 from metricprop._methods.propagation.regularizers.flat_bound import Form, deficits, null_space
 from metricprop._runtime.arrays import Floats, Mask, Sparse
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.convex.rows import Rows
 from metricprop._methods.geometry.ties import equal_rows
 from metricprop._plugins.registry import create
 from metricprop.interfaces import Backend, Data, Floats, Index, Ints, Mask

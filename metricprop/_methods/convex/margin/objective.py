@@ -9,10 +9,10 @@ import numpy as np
 
 from metricprop._methods.convex.margin.dense import DenseSums, dense_sums
 from metricprop._methods.convex.margin.implicit import ImplicitConstraints
-from metricprop._methods.convex.margin.rows import Rows, weighed
+from metricprop._methods.convex.rows import Rows, weighed
 from metricprop._methods.propagation.regularizers.quadratic import (
     QuadraticRegularizer,
-    require_convex,
+    modulus,
 )
 from metricprop._runtime.errors import IncompatibleError, InputError
 from metricprop._runtime.memo import LastResult
@@ -72,7 +72,7 @@ class MarginTerms:
 
     def __post_init__(self) -> None:
         if isinstance(self.coupling.regularizer, QuadraticRegularizer):
-            require_convex(self.coupling.regularizer)
+            modulus(self.coupling.regularizer)  # it refuses a matrix that is not semidefinite
         for pairs in (self.rows.near, self.rows.far):
             if len(pairs) and not 0 <= pairs.min() <= pairs.max() < len(self.data.X):
                 raise InputError(f"A constraint names a row outside 0..{len(self.data.X) - 1}.")

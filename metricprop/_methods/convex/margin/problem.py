@@ -14,14 +14,15 @@ from metricprop._methods.convex.margin.objective import (
     costs,
     valid_numbers,
 )
-from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.convex.margin.shaped import ListedProblem
+from metricprop._methods.convex.rows import Rows
 from metricprop._methods.geometry.diagonal_field import DiagonalField
-from metricprop._runtime.errors import SolverError, warn
+from metricprop._methods.geometry.repair import repaired
+from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
+from metricprop._runtime.errors import SolverError
 from metricprop._runtime.memo import LastResult
-from metricprop.interfaces import Certificate, Floats, Ints, Problem, Solution, Status
+from metricprop.interfaces import Certificate, Floats, Ints, Problem, Shape, Solution, Status
 
-_DEGENERATE = 1e-3  # a squared distance across all the data, where the losses ask for about 1
-_IMPUTING_NEIGHBORS = 5  # as many as vote in the papers
 _HASH = 1_000_003 ** np.arange(4)  # the powers of a prime, for the four rows of a constraint
 
 
@@ -98,6 +99,12 @@ class MarginProblem(MarginTerms, Problem):
         digest = np.empty(0) if answer.edge_duals is None else answer.edge_duals.sum(axis=-1)
         return deepcopy(self._last_certificate.get(measure, *variables, digest))
 
+    def in_shape(self, shape: Shape) -> Problem:
+        """Keep the structure that the fast solvers use if it still holds, or else list it out."""
+        cost = self.coupling.regularizer
+        structured = shape.plain and (not isinstance(cost, ProximalRegularizer) or cost.has_prox)
+        return self if structured else ListedProblem.of(self, shape)
+
     def start_from(self, previous: Problem, solution: Solution) -> Solution:
         """Carry each dual over to the same constraint of this problem, if it has that one."""
         if not isinstance(previous, MarginProblem) or not isinstance(solution, MarginSolution):
@@ -109,20 +116,9 @@ class MarginProblem(MarginTerms, Problem):
         return replace(solution, rows=numbers[kept], duals=solution.duals[kept])
 
     def field(self, solution: Solution) -> DiagonalField:
-        X, weights = self.data.X, self._own(solution).weights.copy()
-        if len(self.coupling.stranded):
-            warn(
-                f"{len(self.coupling.stranded)} rows have no path in the graph to a labelled row, "
-                "so they keep the prior metric. Label some of them, or raise graph__n_neighbors."
-            )
-        # A row with no weights would be everyone's nearest neighbour, so its weights are imputed.
-        zero = np.einsum("if,f->i", weights, np.ptp(X, axis=0) ** 2) < _DEGENERATE
-        if zero.all():
-            weights[:] = 1.0
-        elif zero.any():
-            k = min(_IMPUTING_NEIGHBORS, int((~zero).sum()))
-            nearest, _ = self.data.backend.index(X[~zero]).nearest(X[zero], k)
-            weights[zero] = weights[~zero][nearest].mean(axis=1)
+        X, weights = self.data.X, self._own(solution).weights
+        repair = repaired(weights, self.data, self.coupling)
+        weights = np.ones(X.shape) if repair is None else repair @ weights
         return DiagonalField(points=X, weights=weights, extension=self.coupling.extension)
 
     @cached_property

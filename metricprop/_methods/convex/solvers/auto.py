@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import inf
 from typing import Any, final
 
+from metricprop._methods.convex.general.problem import ConvexProblem
 from metricprop._methods.convex.margin.merging import shared_out
 from metricprop._methods.convex.margin.objective import merged
 from metricprop._methods.convex.margin.problem import MarginProblem
@@ -25,9 +26,13 @@ from metricprop.interfaces import (
 )
 
 # These come first in the registry, so a fit that one of them takes imports no plugin's solver.
-_PREFERRED = "native", "primal-dual", "variational"
+_PREFERRED = "native", "primal-dual", "gradient", "variational"
 _FEW_WEIGHTS, _FEW_CONSTRAINTS = 1_000, 20_000  # which Clarabel solves in about a second
-_PATIENCE = {"native": 5_000, "primal-dual": 3_000}  # iterations, which then take about as long
+_PATIENCE = {
+    "native": 5_000,
+    "primal-dual": 3_000,
+    "gradient": 3_000,
+}  # iterations, which then take about as long
 _MANY_TERMS = 50_000  # constraints and edges, by coordinates: Clarabel then needs seconds
 _MOST_CONSTRAINTS = 1_000_000  # cvxpy and Clarabel take about a gigabyte for so many
 
@@ -40,8 +45,8 @@ class AutoSolver(Solver):
     gives `cvxpy` a large problem, and refuses to give it over a million constraints.
 
     Formula:
-        the first able one of native, primal-dual and variational; or else, of all able solvers,
-        the one of the highest priority, and then the one that declares the most forms
+        gradient, for a smooth ConvexProblem; or the first able one of native, primal-dual and
+        variational; or else the able solver of the highest priority, and then of the most forms
 
     Attributes:
         tol: If not None, it is passed on to the chosen solver.
@@ -63,6 +68,8 @@ class AutoSolver(Solver):
         name, solver = first = next(able := _able(problem))
         if name not in _PREFERRED:
             name, solver = max([first, *able], key=lambda pair: _rank(pair[1]))
+        elif isinstance(problem, ConvexProblem) and not problem.terms.terms:
+            name, solver = "gradient", registry.create("solver", "gradient")  # no duals are needed
         given = {key: value for key, value in self.get_params().items() if value is not None}
         solver.set_params(**given).validate()
         if name == "cvxpy" and isinstance(problem, MarginProblem):
@@ -74,7 +81,7 @@ def solve_with_fallback(
     name: str, solver: Any, problem: Problem, options: SolveOptions
 ) -> Solution:
     """Run the chosen solver, with `cvxpy` behind it on a small problem. Record which answered."""
-    if name in _PATIENCE and isinstance(problem, MarginProblem) and _is_small(problem):
+    if name in _PATIENCE and _is_small(problem):
         steps = _with_cvxpy(name, solver, problem, options)
         solution = iterate(steps, problem, options, solver.tol, solver.max_iter)
         name = solution.solver or name
@@ -97,8 +104,11 @@ def _reason(name: str, problem: Problem) -> str:
     return f"for {name!r}, {registry.create('solver', name).unsupported(problem)}"
 
 
-def _is_small(problem: MarginProblem) -> bool:
-    return problem.data.X.size <= _FEW_WEIGHTS and merged(problem).n_rows <= _FEW_CONSTRAINTS
+def _is_small(problem: Any) -> bool:
+    if isinstance(problem, ConvexProblem):
+        few = problem.terms.quadratic.prior.size <= _FEW_WEIGHTS
+        return few and len(problem.pairs) <= _FEW_CONSTRAINTS and problem.expression is not None
+    return bool(problem.data.X.size <= _FEW_WEIGHTS and merged(problem).n_rows <= _FEW_CONSTRAINTS)
 
 
 def _check_size(problem: MarginProblem) -> None:
@@ -114,7 +124,7 @@ def _check_size(problem: MarginProblem) -> None:
 
 
 def _with_cvxpy(
-    name: str, solver: Any, problem: MarginProblem, options: SolveOptions
+    name: str, solver: Any, problem: Any, options: SolveOptions
 ) -> Iterator[Solution | Progress]:
     """Add Clarabel's answer to slow or stalled steps. At extreme scales it keeps more digits."""
     # On a separable problem, `native` turns to Newton's method by itself.
@@ -125,7 +135,11 @@ def _with_cvxpy(
             break
     with suppress(MetricPropError):
         cvxpy = registry.create("solver", "cvxpy", tol=solver.tol)
-        other = cvxpy.solve(merged(problem), SolveOptions(n_jobs=options.n_jobs))
+        margin = isinstance(problem, MarginProblem)
+        other = cvxpy.solve(
+            merged(problem) if margin else problem, SolveOptions(n_jobs=options.n_jobs)
+        )
         if other.status == Status.OPTIMAL or other.objective < step.objective:
-            yield replace(shared_out(problem, other), n_iter=step.n_iter, solver="cvxpy")
+            other = shared_out(problem, other) if margin else other
+            yield replace(other, n_iter=step.n_iter, solver="cvxpy")
     yield from steps

@@ -1,11 +1,12 @@
-"""Any margin problem, through cvxpy and Clarabel."""
+"""Any convex problem, through cvxpy and Clarabel."""
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, final
 
 import numpy as np
+from scipy import sparse
 
+from metricprop._methods.convex.general.problem import ConvexProblem, ConvexSolution
 from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.program import (
@@ -14,8 +15,9 @@ from metricprop._methods.convex.margin.program import (
     too_large_to_list,
     unpack,
 )
+from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
+from metricprop._runtime.conic import minimize
 from metricprop._runtime.errors import SolverError
-from metricprop._runtime.threads import interruptible
 from metricprop.interfaces import (
     Capabilities,
     IterativeSolver,
@@ -36,7 +38,7 @@ _ATTEMPTS: tuple[Settings, ...] = (
 
 @final
 class CvxpySolver(IterativeSolver):
-    """Hands the problem to Clarabel through cvxpy, which takes any convex penalty and scheme.
+    """Hands the problem to Clarabel through cvxpy, which takes any convex loss, shape and scheme.
 
     It is slow, and suits a few hundred rows. Ctrl-C ends the fit at once, but Clarabel works on in
     the background until it is done.
@@ -52,19 +54,23 @@ class CvxpySolver(IterativeSolver):
     tol: float = 1e-4
     max_iter: int = 500
     priority = 1
-    capabilities = Capabilities(uses={"weights"}, needs={MarginProblem})
+    capabilities = Capabilities(uses={"weights"}, needs={(MarginProblem, ConvexProblem)})
 
     def unsupported(self, problem: Any) -> str | None:
+        if isinstance(problem, ConvexProblem):
+            return None if problem.expression else "it needs the loss's expression"
         return super().unsupported(problem) or too_large_to_list(problem)
 
-    def solve(self, problem: MarginProblem, options: SolveOptions) -> Solution:
+    def solve(self, problem: Any, options: SolveOptions) -> Solution:
         # Clarabel applies `max_iter` itself, to each attempt.
         return iterate(self.steps(problem, options), problem, options, self.tol)
 
-    def steps(self, problem: MarginProblem, options: SolveOptions) -> Iterator[Solution]:
+    def steps(self, problem: Any, options: SolveOptions) -> Iterator[Solution]:
         """Yield each attempt's answer, unless an earlier one had smaller residuals."""
-        general = QuadraticProgram.unsupported(problem) is not None
-        attempt = self._solve_general if general else self._solve_quadratic
+        attempt: Callable[[Any, Settings], Solution] = self._solve_convex
+        if isinstance(problem, MarginProblem):
+            general = QuadraticProgram.unsupported(problem) is not None
+            attempt = self._solve_general if general else self._solve_quadratic
         least = None
         for settings in _ATTEMPTS:
             try:
@@ -77,6 +83,32 @@ class CvxpySolver(IterativeSolver):
             if least is None or worst < least:
                 least = worst
                 yield solution
+
+    def _solve_convex(self, problem: ConvexProblem, settings: Settings) -> ConvexSolution:
+        import cvxpy as cp
+
+        terms, scheme = problem.terms, problem.coupling.regularizer
+        H, pull = terms.quadratic.H, terms.quadratic.pull
+        weights, links = cp.Variable(pull.shape), {}
+        hessian = sparse.kron((H + H.T) / 2, sparse.eye_array(pull.shape[1]), format="csc")
+        cost = cp.quad_form(cp.vec(weights, order="C"), hessian, assume_PSD=True)
+        cost -= 2 * cp.sum(cp.multiply(pull, weights))
+        if len(problem.pairs) and problem.expression:
+            distances = cp.Variable(len(problem.pairs))
+            cost += problem.expression(distances)
+            links["loss"] = terms.space.expression(weights) == distances
+        if isinstance(scheme, ProximalRegularizer) and len(scheme.prices):
+            gaps = cp.Variable((len(scheme.prices), pull.shape[1]))
+            cost += scheme.prices @ scheme.scheme.expression(gaps)
+            links["edges"] = terms.terms[-1].operator @ weights == gaps
+        allowed = problem.shape.constraints(weights, problem.data.X.shape[1])
+        status, n_iter = self._run(cost, [*allowed, *links.values()], settings)
+        duals = {name: np.asarray(link.dual_value) for name, link in links.items()}
+        edges = [duals["edges"] / terms.terms[-1].prices[:, None]] if "edges" in duals else []
+        return problem.solution(
+            weights=np.asarray(weights.value), slopes=duals.get("loss"), duals=(*edges,),
+            status=status, n_iter=n_iter,
+        )  # fmt: skip
 
     def _solve_quadratic(self, problem: MarginProblem, settings: Settings) -> MarginSolution:
         import cvxpy as cp
@@ -125,21 +157,8 @@ class CvxpySolver(IterativeSolver):
     def _run(self, cost: Any, constraints: list[Any], settings: Settings) -> tuple[Status, int]:
         import cvxpy as cp
 
-        task = cp.Problem(cp.Minimize(cost), constraints)
         # The stationarity residual is about the square root of Clarabel's duality gap.
         accuracy = max(self.tol**2 / 1e3, 1e-13)
-        settings = settings | dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], accuracy)
-        settings |= {"max_iter": self.max_iter, "accept_unknown": True}
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Solution may be inaccurate")
-                interruptible(lambda: task.solve(solver="CLARABEL", **settings))
-        except (cp.SolverError, cp.DCPError) as error:
-            raise SolverError(f"cvxpy could not solve the problem: {error}") from error
-        if task.status not in cp.settings.SOLUTION_PRESENT:
-            raise SolverError(
-                f"Clarabel ended with {task.status!r} on a problem that has an optimum. "
-                "Scale the data or lower lam."
-            )
+        task = minimize(cost, constraints, accuracy, max_iter=self.max_iter, **settings)
         status = Status.LIMIT if task.status == cp.USER_LIMIT else Status.INACCURATE
         return status, task.solver_stats.num_iters or 0

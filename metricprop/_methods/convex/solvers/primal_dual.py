@@ -5,13 +5,16 @@ from dataclasses import replace
 from math import inf
 from typing import Any, final
 
+from metricprop._methods.convex.general.problem import ConvexProblem
 from metricprop._methods.convex.margin.merging import gathered, shared_out
 from metricprop._methods.convex.margin.objective import is_dense, merged
 from metricprop._methods.convex.margin.problem import MarginProblem
+from metricprop._methods.convex.margin.shaped import ListedProblem
+from metricprop._methods.convex.solvers.accelerated import accelerated_steps
 from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 from metricprop._runtime.threads import thread_pool
-from metricprop.interfaces import Capabilities, IterativeSolver, Solution, SolveOptions
+from metricprop.interfaces import Capabilities, IterativeSolver, Progress, Solution, SolveOptions
 
 _MAX_HELD = 3_000_000  # constraints, each of which takes about 200 bytes while it is held
 _ALL_HELD = 20_000  # so few constraints are not worth a sample
@@ -26,7 +29,8 @@ class PrimalDualSolver(IterativeSolver):
     It takes any convex penalty, `consistent` triplets, and quadratic or proximal schemes, by the
     method of Chambolle and Pock (2011). It needs a ridge to be fast. Below, K maps the weights to
     the constraints and the edges' differences, F is their cost, and R is the ridge with W >= 0.
-    A quadratic scheme adds its gradient to the first step.
+    A quadratic scheme adds its gradient to the first step. A `ConvexProblem` with a proximal
+    scheme or a hinge is solved by the method of multipliers, with the steps of `gradient`.
 
     Formula:
         W     = prox of R at (W - tau * K' duals)
@@ -39,12 +43,18 @@ class PrimalDualSolver(IterativeSolver):
 
     max_iter: int = 50_000
     capabilities = Capabilities(
-        uses={"weights"}, needs={MarginProblem, (QuadraticRegularizer, ProximalRegularizer)}
+        uses={"weights"},
+        needs={(MarginProblem, ConvexProblem), (QuadraticRegularizer, ProximalRegularizer)},
     )
 
     def unsupported(self, problem: Any) -> str | None:
         if reason := super().unsupported(problem):
             return reason
+        if not getattr(problem.coupling.regularizer, "has_prox", True):
+            return "it needs the scheme's prox"
+        if isinstance(problem, ConvexProblem):
+            known = problem.value_and_gradient or isinstance(problem, ListedProblem)
+            return None if known else "it needs the loss's value_and_gradient"
         held = len(problem.rows) if is_dense(problem) else merged(problem).n_rows
         if problem.penalty.onset() == -inf and held > _MAX_HELD:
             return (
@@ -53,7 +63,13 @@ class PrimalDualSolver(IterativeSolver):
             )
         return None
 
-    def steps(self, problem: MarginProblem, options: SolveOptions) -> Iterator[Solution]:
+    def steps(self, problem: Any, options: SolveOptions) -> Iterator[Solution | Progress]:
+        if isinstance(problem, ConvexProblem):
+            assert self.tol is not None
+            return accelerated_steps(problem, options.start, self.tol, self.max_iter)
+        return self._margin_steps(problem, options)
+
+    def _margin_steps(self, problem: MarginProblem, options: SolveOptions) -> Iterator[Solution]:
         """Scan for constraints, make a run of steps, and yield where it ends."""
         # numba loads on first use.
         from metricprop._methods.convex.solvers.saddle_point import PrimalDualSteps

@@ -7,7 +7,7 @@ import numpy as np
 
 from metricprop._methods.convex.margin.objective import MarginSolution, valid_numbers
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.margin.rows import Rows
+from metricprop._methods.convex.rows import Rows
 from metricprop._runtime.simd import padded
 from metricprop.interfaces import Floats, Ints, Mask, PiecewisePenalty, Solution
 

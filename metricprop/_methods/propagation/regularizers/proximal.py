@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from metricprop._methods.propagation.regularizers.edge_bound import bound, search
 from metricprop._methods.propagation.regularizers.edges import EdgeTerms
+from metricprop._runtime.conic import prox_of
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Capabilities, Floats, Regularizer, Scheme, Sparse
 
@@ -41,12 +42,13 @@ class ProximalScheme(Scheme):
     def cost(self, gaps: Floats) -> Floats:
         """Return the cost of each row of gaps."""
 
-    @abstractmethod
     def prox(self, gaps: Floats, step: Floats) -> Floats:
         """Return, for each row, the x that minimises `step * cost(x) + |x - gaps|^2 / 2`.
 
-        `step` is a column of numbers above 0, which may be tiny or huge.
+        `step` is a column of numbers above 0, which may be tiny or huge. A scheme without this
+        method needs `expression`, and only the solver `cvxpy` takes it.
         """
+        return prox_of(self.expression, gaps, step)
 
     def expression(self, gaps: Any) -> Any:
         """Return `cost` of a cvxpy matrix. Only the solver `cvxpy` and the testing kit need it."""
@@ -92,6 +94,11 @@ class ProximalRegularizer(Regularizer):
         used = np.flatnonzero((prices > 0) & (abs(operator).sum(axis=1) > 0))
         object.__setattr__(self, "operator", operator[used])
         object.__setattr__(self, "prices", prices[used].astype(float))
+
+    @property
+    def has_prox(self) -> bool:
+        """Whether the scheme has a prox of its own."""
+        return type(self.scheme).prox is not ProximalScheme.prox
 
     @cached_property
     def edges(self) -> EdgeTerms:

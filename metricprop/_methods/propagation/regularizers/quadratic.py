@@ -109,9 +109,9 @@ class QuadraticRegularizer(Regularizer):
         return max(self.ridge - shift, 0.0) if definite else 0.0
 
 
-def require_convex(cost: QuadraticRegularizer) -> None:
-    """Refuse a matrix with negative eigenvalues that the ridge does not safely cover."""
-    cost._modulus  # noqa: B018, SLF001 (it raises, and is not public)
+def modulus(cost: QuadraticRegularizer) -> float:
+    """Return how much the cost is shown to curve. Refuse one that may not be convex."""
+    return cost._modulus  # noqa: SLF001 (it is not public)
 
 
 def flat_form(cost: Regularizer) -> Form | None:

@@ -93,7 +93,7 @@ class Rows:
 
     def values(self, X: Floats, weights: Floats) -> Floats:
         """Return every constraint's z."""
-        from metricprop._methods.convex.margin.kernels import add_distances
+        from metricprop._methods.convex.kernels import add_distances
 
         values = self.offset.copy()
         add_distances(_plain(X), _plain(weights), self.near, self.far, values)
@@ -101,7 +101,7 @@ class Rows:
 
     def force(self, X: Floats, duals: Floats) -> Floats:
         """Return the gradient of `sum(duals * z)` in the weights."""
-        from metricprop._methods.convex.margin.kernels import add_gradient
+        from metricprop._methods.convex.kernels import add_gradient
 
         force = np.zeros(X.shape)
         add_gradient(_plain(X), self.near, self.far, _plain(duals), force)

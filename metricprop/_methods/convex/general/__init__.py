@@ -1,0 +1,1 @@
+"""The problem of any convex loss in any shape, and its certificate."""

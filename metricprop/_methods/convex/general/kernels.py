@@ -1,0 +1,67 @@
+"""Distances under whole matrices, `D(i, j) = (x_i - x_j)' (sum_k z_ik M_k) (x_i - x_j)`.
+
+Each row's matrix is mixed once for all its pairs, and never stored.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.jit import kernel
+
+
+class Layout(NamedTuple):
+    """The points, the pairs by owner, and the mixing z, both as compressed rows."""
+
+    X: Floats
+    starts: Ints
+    others: Ints
+    places: Ints
+    z_starts: Ints
+    z_bases: Ints
+    z_shares: Floats
+
+
+@kernel
+def matrix_distances(of: Layout, bases: Floats, distances: Floats) -> None:
+    """Write each pair's distance to its place. `bases` are flattened."""
+    width = of.X.shape[1]
+    matrix, gap = np.empty(width * width), np.empty(width)
+    for i in range(len(of.X)):
+        matrix[:] = 0.0
+        for q in range(of.z_starts[i], of.z_starts[i + 1]):
+            basis, share = bases[of.z_bases[q]], of.z_shares[q]
+            for e in range(len(matrix)):
+                matrix[e] += share * basis[e]
+        for r in range(of.starts[i], of.starts[i + 1]):
+            for f in range(width):
+                gap[f] = of.X[i, f] - of.X[of.others[r], f]
+            total = 0.0
+            for f in range(width):
+                row, image = matrix[f * width : (f + 1) * width], 0.0
+                for g in range(width):
+                    image += row[g] * gap[g]
+                total += image * gap[f]
+            distances[of.places[r]] = total
+
+
+@kernel
+def add_matrix_gradient(of: Layout, slopes: Floats, gradient: Floats) -> None:
+    """Add the gradient of `sum(slopes * D)` in the flattened bases."""
+    width = of.X.shape[1]
+    matrix, gap = np.empty(width * width), np.empty(width)
+    for i in range(len(of.X)):
+        matrix[:] = 0.0
+        for r in range(of.starts[i], of.starts[i + 1]):
+            slope = slopes[of.places[r]]
+            for f in range(width if slope else 0):
+                gap[f] = of.X[i, f] - of.X[of.others[r], f]
+            for f in range(width if slope else 0):
+                row, factor = matrix[f * width : (f + 1) * width], slope * gap[f]
+                for g in range(width):
+                    row[g] += factor * gap[g]
+        for q in range(of.z_starts[i], of.z_starts[i + 1]):
+            basis, share = gradient[of.z_bases[q]], of.z_shares[q]
+            for e in range(len(matrix)):
+                basis[e] += share * matrix[e]

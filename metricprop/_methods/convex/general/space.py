@@ -1,0 +1,112 @@
+"""A shape on some points: the linear map from the variables to the distances, and its adjoint."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from metricprop._methods.convex.rows import Rows
+from metricprop._methods.geometry.diagonal_field import DiagonalField
+from metricprop._methods.geometry.matrix_field import MatrixField
+from metricprop._methods.geometry.repair import repaired
+from metricprop._runtime.errors import InputError
+from metricprop.interfaces import Coupling, Data, Floats, Ints, MetricField, Shape
+
+
+class Space:
+    """The variables V are sets of weights. The rows' weights are `mixing @ V`.
+
+    Attributes:
+        operator: From weights to flattened matrices.
+        on_diagonal: Its columns for the diagonal.
+        from_diagonal: From a diagonal to the weights of the nearest matrix.
+        sizes: How many rows' worth each set of weights has, as a column.
+        overlap: The largest c with `|mixing @ V|^2 >= c * sum(sizes * V^2)` for all V.
+    """
+
+    def __init__(self, shape: Shape, data: Data, coupling: Coupling, pairs: Ints) -> None:
+        self._shape, self._data, self._coupling, self._pairs = shape, data, coupling, pairs
+        count, width = data.X.shape
+        self.operator = operator = sparse.csr_array(shape.operator(width), dtype=np.float64)
+        if operator.shape[1] != width**2:
+            raise InputError(f"A shape's operator needs {width**2} columns, not {operator.shape}.")
+        self.on_diagonal = operator[:, np.arange(width) * (width + 1)]
+        self._is_diagonal = self.on_diagonal.count_nonzero() == operator.count_nonzero()
+        gram = sparse.linalg.splu((operator @ operator.T).tocsc())
+        self.from_diagonal = sparse.csr_array(gram.solve(self.on_diagonal.toarray()).T)
+
+        mixing = shape.mixing(data, coupling)
+        self.mixing = sparse.csr_array(sparse.eye_array(count) if mixing is None else mixing)
+        self.sizes, self.overlap = self.mixing.sum(axis=0)[:, None], 1.0
+        if mixing is not None:
+            sound = self.mixing.shape[0] == count and self.mixing.min() >= 0 and self.sizes.all()
+            if not sound:
+                raise InputError("A mixing needs shares from 0 for each row, and no empty column.")
+            cosines = (self.mixing.T @ self.mixing).toarray() / np.sqrt(self.sizes * self.sizes.T)
+            self.overlap = max(0.0, float(np.linalg.eigvalsh(cosines)[0]) - 1e-12)
+
+    def distances(self, weights: Floats) -> Floats:
+        """Return the squared distance of each pair."""
+        if self._is_diagonal:
+            return self._rows.values(self._data.X, self.mixing @ (weights @ self.on_diagonal))
+        from metricprop._methods.convex.general.kernels import matrix_distances
+
+        distances = np.empty(len(self._pairs))
+        matrix_distances(self._layout, np.ascontiguousarray(weights @ self.operator), distances)
+        return np.maximum(distances, 0.0)  # rounding must not leave a loss's domain
+
+    def force(self, slopes: Floats) -> Floats:
+        """Return the gradient of `sum(slopes * distances)`."""
+        if self._is_diagonal:
+            by_row = self._rows.force(self._data.X, slopes)
+            return np.asarray(self.mixing.T @ by_row @ self.on_diagonal.T)
+        from metricprop._methods.convex.general.kernels import add_matrix_gradient
+
+        gradient = np.zeros((len(self.sizes), self.operator.shape[1]))
+        add_matrix_gradient(self._layout, np.ascontiguousarray(slopes), gradient)
+        return np.asarray(gradient @ self.operator.T)
+
+    def expression(self, weights: Any) -> Any:
+        """Return the distances for a cvxpy variable."""
+        import cvxpy as cp
+
+        (owners, others), X = self._pairs.T, self._data.X
+        gaps, places = X[owners] - X[others], self.operator.tocoo()
+        first, second = np.divmod(places.col, X.shape[1])
+        by_entry = sparse.csr_array((places.data, (np.arange(places.nnz), places.row)))
+        products = gaps[:, first] * gaps[:, second] @ by_entry
+        return cp.sum(cp.multiply(self.mixing[owners] @ weights, products), axis=1)
+
+    def loads(self) -> Floats:
+        """Return how strongly the distances depend on each set of weights, as a column."""
+        X = self._data.X
+        fourths = self._rows.values(X, np.ones(X.shape)) ** 2
+        return np.asarray(self.mixing.T @ np.bincount(self._pairs[:, 0], fourths, len(X)))[:, None]
+
+    def field(self, weights: Floats) -> MetricField:
+        """Return the rows' metrics."""
+        X, extension = self._data.X, self._coupling.extension
+        diagonals = self.mixing @ (weights @ self.on_diagonal)
+        repair = repaired(diagonals, self._data, self._coupling)
+        if repair is None:
+            return DiagonalField(points=X, weights=np.ones(X.shape), extension=extension)
+        if self._is_diagonal:
+            return DiagonalField(points=X, weights=repair @ diagonals, extension=extension)
+        bases = (weights @ self.operator).reshape(len(weights), X.shape[1], -1)
+        return MatrixField(points=X, bases=bases, mixing=repair @ self.mixing, extension=extension)
+
+    @cached_property
+    def _rows(self) -> Rows:
+        pairs = self._pairs
+        return Rows(near=pairs, far=pairs[:, [0, 0]], offset=np.zeros(len(pairs)))
+
+    @cached_property
+    def _layout(self) -> Any:
+        from metricprop._methods.convex.general.kernels import Layout
+
+        (owners, others), X, z = self._pairs.T, np.ascontiguousarray(self._data.X), self.mixing
+        places = np.argsort(owners, kind="stable")
+        starts = np.searchsorted(owners[places], np.arange(len(X) + 1))
+        shares = z.indptr.astype(np.intp), z.indices.astype(np.intp), z.data.astype(np.float64)
+        return Layout(X, starts, others[places], places, *shares)

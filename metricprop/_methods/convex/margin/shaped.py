@@ -1,0 +1,90 @@
+"""A margin problem as the convex problem that it is, with every constraint listed."""
+
+from dataclasses import dataclass
+from typing import Any, Self, final
+
+import numpy as np
+from scipy import sparse
+
+from metricprop._methods.convex.general.problem import ConvexProblem
+from metricprop._methods.convex.general.terms import PieceCost, Term, dot
+from metricprop._methods.convex.margin.objective import MarginTerms
+from metricprop._runtime.errors import IncompatibleError
+from metricprop.interfaces import Floats, Penalty, Piece, PiecewisePenalty, Shape, Sparse
+
+_MOST_CONSTRAINTS = 2_000_000  # each of some thousand steps visits them all
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """The loss `sum(prices * penalty(z))`, where `z = matrix @ D + offset`."""
+
+    penalty: Penalty
+    matrix: Sparse
+    offset: Floats
+    prices: Floats
+
+    def expression(self, distances: Any) -> Any:
+        """Return the loss for cvxpy."""
+        return self.prices @ self.penalty.expression(self.matrix @ distances + self.offset)
+
+    def value_and_gradient(self, distances: Floats) -> tuple[float, Floats]:
+        """Return the loss and its gradient."""
+        z = self.matrix @ distances + self.offset
+        slopes = self.prices * self.penalty.derivative(z)
+        return dot(self.prices, self.penalty.value(z)), self.matrix.T @ slopes
+
+
+@final
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ListedProblem(ConvexProblem):
+    """A `ConvexProblem` that knows its penalty, and so has a prox where that has a kink."""
+
+    penalties: Penalties
+    has_weights: bool
+
+    @classmethod
+    def of(cls, margin: MarginTerms, shape: Shape) -> Self:
+        """List the constraints, and each distance that they measure once."""
+        if reason := unlistable(margin):
+            raise IncompatibleError(f"This shape or scheme cannot take the loss: {reason}.")
+        rows, count = margin.take(margin.numbers()), len(margin.data.X)
+        ends = np.vstack([rows.near, rows.far])
+        real = np.flatnonzero(ends[:, 0] != ends[:, 1])
+        codes, column = np.unique(ends[real] @ [count, 1], return_inverse=True)
+        side, row = np.divmod(real, max(len(rows), 1))
+        matrix = sparse.csr_array((1.0 - 2 * side, (row, column)), (len(rows), len(codes)))
+        loss = Penalties(margin.penalty, matrix, rows.offset, margin.lam * rows.weight)
+        return cls(
+            data=margin.data, coupling=margin.coupling, shape=shape, penalties=loss,
+            pairs=np.column_stack(np.divmod(codes, count)), expression=loss.expression,
+            value_and_gradient=None if kinked_pieces(margin.penalty) else loss.value_and_gradient,
+            has_weights=margin.weighted,
+        )  # fmt: skip
+
+    @property
+    def weighted(self) -> bool:
+        return self.has_weights
+
+    def _loss_terms(self) -> list[Term]:
+        loss = self.penalties
+        shared = {"prices": loss.prices, "operator": loss.matrix, "offset": loss.offset[:, None]}
+        return [Term(function=PieceCost(piece), **shared) for piece in kinked_pieces(loss.penalty)]
+
+
+def kinked_pieces(penalty: Penalty) -> list[Piece]:
+    """Return all pieces of a penalty that is known to have a kink, and otherwise none."""
+    pieces = list(penalty.pieces()) if isinstance(penalty, PiecewisePenalty) else []
+    return [] if all(piece.curvature for piece in pieces) else pieces
+
+
+def unlistable(margin: MarginTerms) -> str | None:
+    """Say why a margin problem has no such form."""
+    if margin.free is not None and margin.free.any():
+        return "it has free margins. Set loss__free_margin=False"
+    if margin.n_rows > _MOST_CONSTRAINTS:
+        return (
+            f"it would list {margin.n_rows:,} constraints, past the limit of "
+            f"{_MOST_CONSTRAINTS:,}. Use loss='softmax' or loss='triplet', or set subsample=1000"
+        )
+    return None

@@ -1,0 +1,111 @@
+"""The built-in shapes."""
+
+from math import isqrt
+from typing import Any, final
+
+import numpy as np
+from scipy import sparse
+
+from metricprop._methods.geometry.anchors import anchor_shares
+from metricprop.interfaces import Coupling, Data, Floats, Shape, Sparse, check_count, check_number
+
+_MOST_ENTRIES = 25_000_000  # a solver holds a dozen copies, and decomposes each matrix at each step
+
+
+class _Weights(Shape):
+    def operator(self, width: int) -> Sparse:
+        places = np.arange(width)
+        return sparse.csr_array((np.ones(width), (places, places * (width + 1))), (width, width**2))
+
+    def project(self, weights: Floats) -> Floats:
+        return np.maximum(weights, 0.0)
+
+    def constraints(self, weights: Any, width: int) -> list[Any]:
+        return [weights >= 0]
+
+
+class _Matrices(Shape):
+    def operator(self, width: int) -> Sparse:
+        return sparse.eye_array(width**2, format="csr")
+
+    def project(self, weights: Floats) -> Floats:
+        matrices = weights.reshape(len(weights), isqrt(weights.shape[1]), -1)
+        values, vectors = np.linalg.eigh((matrices + matrices.mT) / 2)
+        roots = vectors * np.sqrt(np.maximum(values, 0.0))[:, None]
+        return np.asarray((roots @ roots.mT).reshape(weights.shape))
+
+
+@final
+class Diagonal(_Weights):
+    """Gives each row a weight for each coordinate. This is the default shape.
+
+    Formula:
+        D_i(x) = sum_f w_if (x_if - x_f)^2,   w_i >= 0
+    """
+
+    plain = True
+
+
+@final
+class Global(_Weights):
+    """Gives all rows the same weights: the baseline that shows what per-row metrics earn.
+
+    Formula:
+        D_i(x) = sum_f w_f (x_if - x_f)^2,   w >= 0
+    """
+
+    def mixing(self, data: Data, coupling: Coupling) -> Sparse:
+        return sparse.csr_array(np.ones((len(data.X), 1)))
+
+
+@final
+class Full(_Matrices):
+    """Gives each row a whole matrix. It suits some thousands of rows of a few tens of coordinates.
+
+    Formula:
+        D_i(x) = (x_i - x)' M_i (x_i - x),   M_i positive semidefinite
+    """
+
+    def unsupported(self, data: Data) -> str | None:
+        return _too_large(len(data.X), data.X.shape[1], "Use shape='anchored', or")
+
+
+@final
+class Anchored(_Matrices):
+    """Mixes each row's matrix from those of a few anchors (Wang, Kalousis and Woznica, 2012).
+
+    The anchors u are centres of k-means. The shares z are found first and then fixed, so the
+    problem does not grow with the rows. E is the graph's affinity, normalised by the degrees.
+
+    Formula:
+        M_i = sum_k z_ik M_k,   M_k positive semidefinite,   z_i on the simplex
+        z minimises  sum_i |x_i - sum_k z_ik u_k|^2 + sum_ik z_ik |x_i - u_k|^2
+                     + smoothness * sum over edges of E_ij |z_i - z_j|^2
+
+    Attributes:
+        n_anchors: How many matrices there are, at most.
+        smoothness: How alike the shares of neighbours are held.
+    """
+
+    n_anchors: int = 20
+    smoothness: float = 3.0
+
+    def validate(self) -> None:
+        check_count(self, "n_anchors")
+        check_number(self, "smoothness")
+
+    def mixing(self, data: Data, coupling: Coupling) -> Sparse:
+        return anchor_shares(data, coupling.affinity, self.n_anchors, self.smoothness)
+
+    def unsupported(self, data: Data) -> str | None:
+        count, width = data.X.shape
+        return _too_large(min(self.n_anchors, count), width, "Lower shape__n_anchors, or")
+
+
+def _too_large(count: int, width: int, remedy: str) -> str | None:
+    if count * width**2 <= _MOST_ENTRIES:
+        return None
+    return (
+        f"{count:,} matrices of {width:,} coordinates have more than its limit of "
+        f"{_MOST_ENTRIES:,} entries. {remedy} take fewer coordinates with basis='pca'"
+    )
