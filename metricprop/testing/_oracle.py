@@ -56,9 +56,9 @@ class Oracle:
         return self.objective(np.asarray(self._weights.value), np.asarray(self._margins.value))
 
 
-def minimize(cost: Any, *, accuracy: float) -> bool:
+def minimize(cost: Any, constraints: Sequence[Any] = (), *, accuracy: float) -> bool:
     """Set an expression's variables to its minimiser, and say whether one was found."""
-    task = cp.Problem(cp.Minimize(cost))
+    task = cp.Problem(cp.Minimize(cost), list(constraints))
     try:
         # Its default step, 0.99, stalls now and then.
         task.solve(

@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,26 @@ class BrokenLawError(AssertionError):
 
     law: str
     example: dict[str, object]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The names of the laws that a `part` has `held`, and of those `skipped` as not applying.
+
+    Examples:
+        >>> print(mp.testing.Report(part="loss 'mine'", held=("convex",), skipped=("gradient",)))
+        The loss 'mine' keeps the laws convex. Skipped, since they did not apply: gradient.
+    """
+
+    part: str
+    held: tuple[str, ...]
+    skipped: tuple[str, ...]
+
+    def __str__(self) -> str:
+        skipped = f" Skipped, since they did not apply: {', '.join(self.skipped)}."
+        return f"The {self.part} keeps the laws {', '.join(self.held)}." + skipped * any(
+            self.skipped
+        )
 
 
 def suite(
@@ -85,8 +105,10 @@ def check(
     loss: Loss | None = None,
     graph: Graph | None = None,
     max_examples: int = 25,
-) -> None:
+) -> Report:
     """Try every law of a part's kind, and raise `BrokenLawError` for the first that breaks.
+
+    It prints and returns which laws held, and which applied to no example.
 
     Parameters:
         part: A part of any kind, or the `field_` of a fitted model.
@@ -95,12 +117,17 @@ def check(
         max_examples: How many examples each law gets. They are seeded, so a run repeats.
 
     Examples:
-        >>> mp.testing.check(mp.create("penalty", "hinge"), max_examples=2)
+        >>> report = mp.testing.check(mp.create("penalty", "hinge"), max_examples=2)
+        The penalty 'hinge' keeps the laws ...
+        >>> "convex" in report.held
+        True
     """
     __tracebackhide__ = True
     subject = Subject(part, loss, graph)
-    for law in _laws_of(part):
-        try_law(subject, law, max_examples)
+    held = {law.__name__: try_law(subject, law, max_examples) for law in _laws_of(part)}
+    ran, skipped = (tuple(name for name in held if held[name] == kept) for kept in (True, False))
+    print(report := Report(part=registry.describe(part), held=ran, skipped=skipped))
+    return report
 
 
 def verdicts(part: Part, *, max_examples: int) -> Iterator[tuple[str, bool | BrokenLawError]]:
@@ -161,6 +188,10 @@ def try_law(subject: Subject, law: Law, max_examples: int) -> bool:
         cause, example = failures[-1] if failures else refusals[0]
         shown = None if isinstance(cause, ViolationError) else cause
         raise _report(subject.part, law, cause, example) from shown
+    must = law.__name__ == "convex" and isinstance(subject.part, Loss) and subject.part.convex
+    if must and not counts["held"]:
+        finding = "its convexity could not be tried. Pose a ConvexProblem, or set convex = False"
+        raise _report(subject.part, law, ViolationError(finding), {})
     return counts["held"] > 0
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from metricprop.interfaces import Part
+from metricprop.problems import ConvexProblem
 
 Snapshot = dict[str, NDArray[Any]]
 
@@ -34,6 +35,8 @@ def difference(found: Snapshot, expected: Snapshot) -> str | None:
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, object]]:
+    if isinstance(value, ConvexProblem):  # only their values show what its functions hold
+        yield f"{path}.loss", value.terms.value(value.terms.quadratic.prior)
     if isinstance(value, Part):
         value = vars(value)
     elif is_dataclass(value):

@@ -57,6 +57,7 @@ class Subject:
         builtin = [
             *_strategies.margin_losses(),
             registry.create("loss", "none"),
+            registry.create("loss", "softmax", n_neighbors=3),
             *(registry.create("loss", "ismets", n_bases=3, variant=v) for v in variants),
         ]
         return self._accepted(builtin) or self._accepted(_installed_losses())

@@ -10,6 +10,7 @@ from metricprop.testing._laws import (
     _penalty,
     _pilot,
     _predictor,
+    _shape,
     _solver,
 )
 from metricprop.testing._laws._declarations import gives, uses
@@ -23,6 +24,7 @@ _OWN: dict[str, tuple[Law, ...]] = {
     "solver": _solver.LAWS,
     "predictor": _predictor.LAWS,
     "pilot": _pilot.LAWS,
+    "shape": _shape.LAWS,
     "basis": _basis.LAWS,
     "backend": _backend.LAWS,
 }

@@ -11,7 +11,7 @@ from metricprop._estimator import MetricPropagation, MetricPropagationRegressor
 from metricprop._plugins.registry import kind_of
 from metricprop.interfaces import Part, SolveOptions
 from metricprop.testing import _strategies
-from metricprop.testing._laws import _backend, _graph, _loss, _predictor
+from metricprop.testing._laws import _backend, _graph, _loss, _predictor, _shape
 from metricprop.testing._snapshot import Snapshot, difference, snapshot
 from metricprop.testing._trial import Trial, require, require_close
 
@@ -100,6 +100,9 @@ def _task(kind: str, trial: Trial) -> tuple[dict[str, object], Callable[[Any], o
     if kind == "backend":
         held, asked = _backend.inputs(trial)
         return {"index": held, "search": asked}, lambda it: it.index(**held).nearest(k=3, **asked)
+    if kind == "shape":
+        weights, _ = _shape.inputs(part, trial)
+        return {"weights": weights}, lambda it: it.project(weights)
     if kind == "graph":
         data = trial.data(part)
         return {"data": data}, lambda it: it.build(data)

@@ -1,12 +1,14 @@
-"""The laws of losses. Most apply only to those that pose a margin problem."""
+"""The laws of losses."""
 
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from hypothesis import strategies as st
 
 from metricprop._plugins.registry import create
+from metricprop._runtime.errors import IncompatibleError
 from metricprop.interfaces import (
     Coupling,
     Data,
@@ -14,24 +16,40 @@ from metricprop.interfaces import (
     Ints,
     Loss,
     MetricField,
+    Problem,
+    Solution,
     SolveOptions,
     Status,
 )
-from metricprop.problems import MarginProblem, MarginSolution
+from metricprop.problems import ConvexProblem, MarginProblem, MarginSolution
 from metricprop.testing import _scenes, _strategies
-from metricprop.testing._laws import _field, _penalty
+from metricprop.testing._laws import _convex, _field, _penalty
 from metricprop.testing._oracle import Oracle
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+
+Form = TypeVar("Form")
+_SHAPES = st.sampled_from(["diagonal", "full", "anchored", "global"])
 
 
 def convex(loss: Loss, trial: Trial) -> None:
     """Midway between two points, the objective is at most the mean of theirs."""
-    require_convex(_problem(loss, trial), trial)
+    if not loss.convex:
+        raise NotApplicableError
+    problem = _problem(loss, trial)
+    if isinstance(problem, ConvexProblem):
+        _convex.convex(problem, trial)
+    else:
+        require_convex(problem, trial)
+
+
+def gradient(loss: Loss, trial: Trial) -> None:
+    """The gradient agrees with differences of the value."""
+    _convex.gradient(_of_form(ConvexProblem, _problem(loss, trial)), trial)
 
 
 def penalty_laws(loss: Loss, trial: Trial) -> None:
     """The problem's penalty keeps the laws of penalties."""
-    penalty = _problem(loss, trial).penalty
+    penalty = _of_form(MarginProblem, _problem(loss, trial)).penalty
     for law in _penalty.LAWS:
         law(penalty, trial)
 
@@ -39,23 +57,49 @@ def penalty_laws(loss: Loss, trial: Trial) -> None:
 def cvxpy_form(loss: Loss, trial: Trial) -> None:
     """The objective equals that of the problem written out in cvxpy."""
     problem = _problem(loss, trial)
-    point = _point(problem, trial, "at")
-    expected = Oracle(problem).objective(*point)
-    require_close(_objective(problem, *point), expected, "the objective and cvxpy's")
+    if isinstance(problem, ConvexProblem):
+        _convex.cvxpy_form(problem, trial)
+        return
+    margin = _of_form(MarginProblem, problem)
+    point = _point(margin, trial, "at")
+    expected = Oracle(margin).objective(*point)
+    require_close(_objective(margin, *point), expected, "the objective and cvxpy's")
 
 
 def renaming_classes(loss: Loss, trial: Trial) -> None:
     """Classes are names: renumbering them changes nothing."""
     data, coupling = inputs(loss, trial)
-    problem = _margin(loss, data, coupling)
+    problem = loss.problem(data, coupling)
     point = _point(problem, trial, "at")
     names = np.append(trial.draw("names", _strategies.orders(data.y.max() + 1)), -1)
     guess = data.guess and replace(
         data.guess, probabilities=data.guess.probabilities[:, np.argsort(names[:-1])]
     )
-    renamed = _margin(loss, replace(data, y=names[data.y], guess=guess), coupling)
+    renamed = loss.problem(replace(data, y=names[data.y], guess=guess), coupling)
     before, after = _objective(problem, *point), _objective(renamed, *point)
     require_close(before, after, "the objective before and after renumbering")
+
+
+def kkt(loss: Loss, trial: Trial) -> None:
+    """In each shape that it takes, its metrics are semidefinite and pass the certificate."""
+    problem = loss.problem(*inputs(loss, trial, _scenes.square()))
+    if isinstance(problem, ConvexProblem | MarginProblem):
+        with suppress(IncompatibleError):
+            problem = problem.in_shape(create("shape", trial.draw("shape", _SHAPES)))
+    solution = _solved(problem)
+    spectra = np.linalg.eigvalsh(problem.field(solution).matrices())
+    require(spectra >= -1e-9 * spectra.max(), f"a metric has the eigenvalue {spectra.min():.3g}")
+    if solution.status != Status.FIXED_SWEEPS:
+        require(problem.certify(solution).ok, f"the answer is {problem.certify(solution)}")
+
+
+def solvers_agree(loss: Loss, trial: Trial) -> None:
+    """A first-order solver and Clarabel reach the same optimum."""
+    problem = loss.problem(*inputs(loss, trial, _scenes.square()))
+    if isinstance(problem, ConvexProblem):
+        _convex.solvers_agree(problem.in_shape(create("shape", trial.draw("shape", _SHAPES))))
+    elif (best := Oracle(_of_form(MarginProblem, problem)).optimum()) is not None:
+        require_close(_solved(problem).objective, best, "the objective and Clarabel's", tol=2e-4)
 
 
 def parts_the_classes(loss: Loss, trial: Trial) -> None:
@@ -70,9 +114,16 @@ def unlabeled_is_no_class(loss: Loss, trial: Trial) -> None:
     data, coupling = inputs(loss, trial, _scenes.clusters())
     unlabeled, truth = data.y < 0, _scenes.true_classes(data)
 
-    def held(y: Ints) -> list[set[tuple[int, ...]]]:
-        problem = _margin(loss, replace(data, y=y), coupling)
-        listed = problem.take(problem.numbers())
+    def held(y: Ints) -> list[set[tuple[float, ...]]]:
+        problem = loss.problem(replace(data, y=y), coupling)
+        if isinstance(problem, ConvexProblem):
+            pulls = _convex.pulls(problem).items()
+            return [
+                {(i, j, s) for (i, j), s in pulls if unlabeled[i] == both and unlabeled[j]}
+                for both in (True, False)
+            ]
+        margin = _of_form(MarginProblem, problem)
+        listed = margin.take(margin.numbers())
         near, far = (side[side[:, 0] != side[:, 1]] for side in (listed.near, listed.far))
         chosen = near[unlabeled[near].all(axis=1)], far[unlabeled[far].sum(axis=1) == 1]
         return [set(map(tuple, pairs.tolist())) for pairs in chosen]
@@ -86,13 +137,15 @@ def weights_count(loss: Loss, trial: Trial) -> None:
     """Weights of 3 on all rows triple the penalties, and a pair or triplet of 2 counts twice."""
     data, coupling = inputs(loss, trial, _scenes.square())
     threes = np.full(len(data.X), 3.0)
-    tripled = _margin(loss, replace(data, sample_weight=threes), coupling)
+    tripled = loss.problem(replace(data, sample_weight=threes), coupling)
+    if not isinstance(tripled, MarginProblem | ConvexProblem):
+        raise NotApplicableError
     if not tripled.weighted and "weights" not in loss.capabilities.uses:
         raise NotApplicableError  # a fit says that they are ignored
     weights = trial.draw("weights", _strategies.weights(data.X.shape))
 
     def penalties(**changes: Any) -> float:
-        problem = _margin(loss, replace(data, **changes), coupling)
+        problem = loss.problem(replace(data, **changes), coupling)
         total = _objective(problem, weights, np.zeros(len(weights)))
         return total - coupling.regularizer.value(weights)
 
@@ -112,8 +165,9 @@ def field_laws(loss: Loss, trial: Trial) -> None:
         law(field, trial)
 
 
-_FORM = convex, penalty_laws, cvxpy_form, renaming_classes
-LAWS = *_FORM, parts_the_classes, unlabeled_is_no_class, weights_count, field_laws
+_FORM = convex, gradient, penalty_laws, cvxpy_form, renaming_classes
+_MEANING = parts_the_classes, unlabeled_is_no_class, weights_count
+LAWS = *_FORM, *_MEANING, field_laws, kkt, solvers_agree
 
 
 def inputs(
@@ -128,7 +182,7 @@ def inputs(
     return data, coupling
 
 
-def require_convex(problem: MarginProblem, trial: Trial) -> None:
+def require_convex(problem: Problem, trial: Trial) -> None:
     """Test the objective on one chord."""
     left, right = _point(problem, trial, "left"), _point(problem, trial, "right")
     middle = _objective(problem, (left[0] + right[0]) / 2, (left[1] + right[1]) / 2)
@@ -138,30 +192,48 @@ def require_convex(problem: MarginProblem, trial: Trial) -> None:
 
 
 def _learned(loss: Loss, trial: Trial, scene: st.SearchStrategy[Data]) -> MetricField:
-    problem, solver = loss.problem(*inputs(loss, trial, scene)), create("solver", "auto")
+    problem = loss.problem(*inputs(loss, trial, scene))
+    return problem.field(_solved(problem))
+
+
+def _solved(problem: Problem) -> Solution:
+    solver = create("solver", "auto")
     if solver.unsupported(problem):
         raise NotApplicableError
-    return problem.field(solver.solve(problem, SolveOptions()))
+    # A ConvexProblem on a few rows that needs more steps has a kink.
+    most = 5_000 if isinstance(problem, ConvexProblem) else None
+    solution: Solution = solver.set_params(max_iter=most).solve(problem, SolveOptions())
+    return solution
 
 
-def _problem(loss: Loss, trial: Trial) -> MarginProblem:
-    return _margin(loss, *inputs(loss, trial))
+def _problem(loss: Loss, trial: Trial) -> Problem:
+    return loss.problem(*inputs(loss, trial))
 
 
-def _margin(loss: Loss, data: Data, coupling: Coupling) -> MarginProblem:
-    problem = loss.problem(data, coupling)
-    if not isinstance(problem, MarginProblem):
+def _of_form(form: type[Form], problem: Problem) -> Form:
+    if not isinstance(problem, form):
         raise NotApplicableError
     return problem
 
 
-def _point(problem: MarginProblem, trial: Trial, name: str) -> tuple[Floats, Floats]:
-    weights = trial.draw(f"{name}_weights", _strategies.weights(problem.data.X.shape))
-    margin = 0 if problem.free is None else trial.draw(f"{name}_margin", st.integers(-2, 2))
-    return weights, np.full(len(weights), float(margin)) * (margin and problem.free)
+def _point(problem: Problem, trial: Trial, name: str) -> tuple[Floats, Floats]:
+    """Draw weights and margins. A plugin's own form is tried if its solution has `weights`."""
+    if isinstance(problem, MarginProblem | ConvexProblem):
+        size = problem.data.X.shape
+    elif not (size := np.shape(getattr(_solved(problem), "weights", 0))):
+        raise NotApplicableError
+    weights = trial.draw(f"{name}_weights", _strategies.weights(size))
+    free = problem.free if isinstance(problem, MarginProblem) else None
+    margin = 0 if free is None else trial.draw(f"{name}_margin", st.integers(-2, 2))
+    return weights, np.full(len(weights), float(margin)) * (margin and free)
 
 
-def _objective(problem: MarginProblem, weights: Floats, margins: Floats) -> float:
+def _objective(problem: Problem, weights: Floats, margins: Floats) -> float:
+    if isinstance(problem, ConvexProblem):
+        return _convex.loss_at(problem, weights) + problem.coupling.regularizer.value(weights)
+    if not isinstance(problem, MarginProblem):
+        own: Any = _solved(problem)
+        return problem.objective(replace(own, weights=weights))
     point = MarginSolution(
         weights=weights, margins=margins, rows=np.empty(0, np.intp), duals=np.empty(0),
         objective=np.nan, status=Status.LIMIT,
