@@ -78,7 +78,7 @@ class Judge:
         self.owners, self.offset = near[:, 0], offset
         self.slopes = (X[self.owners] - X[near[:, 1]]) ** 2 - (X[self.owners] - X[far[:, 1]]) ** 2
         self.free = np.zeros(len(X)) if problem.free is None else problem.free * 1.0
-        self.root = _root(problem.coupling.affinity.toarray().astype(np.longdouble), scheme)
+        self.root = root_of(problem.coupling.affinity.toarray().astype(np.longdouble), scheme)
 
     def price(self, weights, margins):
         weights, cost = weights.astype(np.longdouble), self.problem.coupling.regularizer
@@ -109,7 +109,7 @@ class Judge:
         return self.price(np.maximum(weights.value, 0), margins.value)
 
 
-def _root(G, scheme):
+def root_of(G, scheme):
     """Return the R for which the scheme costs `|R W|^2`."""
     degrees, (i, j) = G.sum(axis=1), np.nonzero(np.triu(G))
     ends = np.eye(len(G), dtype=G.dtype)

@@ -19,6 +19,7 @@ import large
 import refit
 import reviewing
 import scaling
+import shapes
 import startup
 import variants
 from common import Bench
@@ -29,6 +30,8 @@ from metricprop._runtime.checks import choose
 PARTS = {
     "generic": generic.against_generic_solvers,
     "forest": scaling.against_a_forest,
+    "gradient": shapes.against_cvxpy,
+    "shapes": shapes.on_letter,
     "nca": scaling.against_nca,
     "no-ridge": certified.large_sets_without_a_ridge,
     "variants": variants.at_2500_rows,
