@@ -133,6 +133,7 @@ def _with_cvxpy(
         yield step
         if patience <= step.n_iter < solver.max_iter:
             break
+    rival = None
     with suppress(MetricPropError):
         cvxpy = registry.create("solver", "cvxpy", tol=solver.tol)
         margin = isinstance(problem, MarginProblem)
@@ -141,5 +142,10 @@ def _with_cvxpy(
         )
         if other.status == Status.OPTIMAL or other.objective < step.objective:
             other = shared_out(problem, other) if margin else other
-            yield replace(other, n_iter=step.n_iter, solver="cvxpy")
-    yield from steps
+            yield (rival := replace(other, n_iter=step.n_iter, solver="cvxpy"))
+    for step in steps:
+        if rival and rival.objective < step.objective and step.n_iter >= solver.max_iter:
+            break
+        yield step
+    if rival and rival.objective < step.objective:  # neither is certified, so the cheaper answers
+        yield replace(rival, n_iter=step.n_iter)
