@@ -32,8 +32,8 @@ class Entry:
     """One name that a plugin offers.
 
     Attributes:
-        kind: `loss`, `penalty`, `graph`, `scheme`, `solver`, `predictor`, `basis`, `recipe`,
-            `backend` or `field`.
+        kind: `loss`, `penalty`, `graph`, `scheme`, `solver`, `predictor`, `basis`, `pilot`,
+            `shape`, `record`, `recipe`, `backend` or `field`.
         name: What users write to choose it.
         target: The class, or `"module:Class"` to import it on first use. For a recipe, the
             parameters of `MetricPropagation.set_params`.

@@ -104,3 +104,10 @@ def test_mistakes_are_named(model, monkeypatch):
         patch.setitem(sys.modules, "matplotlib", None)
         with pytest.raises(ImportError, match="pip install matplotlib"):
             plot.convergence(model)
+
+
+@pytest.mark.parametrize("shape", ["full", "anchored", "global"])
+def test_every_shape_is_drawn(shape):
+    model = mp.MetricPropagation(loss="softmax", shape=shape).fit(X, Y)
+    assert len(plot.ellipses(model, X, columns=["a", "c"], n_rows=5).patches) == 5
+    assert plot.weights(model).images[0].get_array().size == X.size

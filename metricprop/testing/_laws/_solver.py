@@ -6,9 +6,10 @@ import numpy as np
 from hypothesis import strategies as st
 from sklearn.base import clone
 
+from metricprop._plugins.registry import create
 from metricprop._runtime.errors import SolverError
 from metricprop.interfaces import Floats, Problem, Solution, SolveOptions, Solver, Status
-from metricprop.problems import MarginProblem, MarginSolution
+from metricprop.problems import ConvexProblem, MarginProblem, MarginSolution
 from metricprop.testing import _scenes
 from metricprop.testing._oracle import Oracle
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
@@ -39,9 +40,16 @@ def kkt(solver: Solver, trial: Trial) -> None:
 def oracle(solver: Solver, trial: Trial) -> None:
     """On those problems, the objective is within 1e-4 * max(1, |optimum|) of Clarabel's."""
     problem = trial.problem(wide_scales=False)
-    if not isinstance(problem, MarginProblem):
-        raise NotApplicableError
-    if not require_optimal(problem, _converged(solver, problem, SolveOptions())):
+    if isinstance(problem, ConvexProblem) and problem.coupling.regularizer.ridge:
+        found, best = (
+            _converged(each, problem, SolveOptions()).objective
+            for each in (solver, create("solver", "cvxpy"))
+        )
+        finding = f"it ends at {found:.8g}, and Clarabel reaches {best:.8g}"
+        require(found <= best + _TOL * max(1.0, abs(found)), finding)
+    elif not isinstance(problem, MarginProblem) or not require_optimal(
+        problem, _converged(solver, problem, SolveOptions())
+    ):
         raise NotApplicableError
 
 
