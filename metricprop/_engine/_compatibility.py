@@ -19,7 +19,7 @@ from metricprop.interfaces import (
     Regularizer,
     declined,
     forms,
-    spelled,
+    in_words,
 )
 
 _READERS = {"affinity": "graph", "pairs": "loss", "triplets": "loss"}
@@ -106,7 +106,7 @@ def _unmet(assembly: Assembly, part: Part) -> str | None:
             return f"it needs the {word} that the {describe(assembly.graph)} does not give."
     for (kind, base), form in product(_FORM_BASES.items(), forms(needs)):
         if kind in parts and issubclass(form[0], base) and not _may_give(parts[kind], form):
-            return f"it needs a {spelled(form)}, which the {describe(parts[kind])} does not give."
+            return f"it needs a {in_words(form)}, which the {describe(parts[kind])} does not give."
     return None
 
 

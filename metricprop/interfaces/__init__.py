@@ -6,6 +6,7 @@ from metricprop.interfaces._backend import Backend, Index
 from metricprop.interfaces._backend import weighted_distances as weighted_distances
 from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._capabilities import forms as forms
+from metricprop.interfaces._capabilities import in_words as in_words
 from metricprop.interfaces._capabilities import spelled as spelled
 from metricprop.interfaces._field import Direction, MetricField, Queries
 from metricprop.interfaces._guess import Guess, PilotModel

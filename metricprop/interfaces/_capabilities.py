@@ -84,6 +84,12 @@ def spelled(form: Form) -> str:
     return " or ".join(cls.__name__ for cls in form)
 
 
+def in_words(form: Form) -> str:
+    """Name a form, by its word too if it has one."""
+    words = (f"{word}, a " for word in _NAMED_FORMS if _form(word) == form)
+    return next(words, "") + spelled(form)
+
+
 def _form(entry: Any) -> Form:
     if entry in _NAMED_FORMS:
         return tuple(resolve_name(f"metricprop.{name}") for name in _NAMED_FORMS[entry])

@@ -63,6 +63,7 @@ class MmLmnnLoss(Loss):
     n_neighbors: int = 3
     mu: float = 0.5
     max_anchors: int = 3000
+    convex = False  # it learns factors of the metrics
 
     def validate(self) -> None:
         _validate(self)

@@ -73,6 +73,7 @@ class ScmlLocalLoss(Loss):
     beta: float = 0.2
     max_anchors: int = 3000
     n_components: int = 40
+    convex = False  # it learns roots of the weights
 
     def validate(self) -> None:
         check_count(self, "n_bases")
