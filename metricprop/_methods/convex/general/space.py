@@ -93,8 +93,10 @@ class Space:
             return DiagonalField(points=X, weights=np.ones(X.shape), extension=extension)
         if self._is_diagonal:
             return DiagonalField(points=X, weights=repair @ diagonals, extension=extension)
-        bases = (weights @ self.operator).reshape(len(weights), X.shape[1], -1)
-        return MatrixField(points=X, bases=bases, mixing=repair @ self.mixing, extension=extension)
+        # In the order in which a model file has them, so that a loaded model rounds alike.
+        bases = np.ascontiguousarray(weights @ self.operator).reshape(len(weights), X.shape[1], -1)
+        mixing = (repair @ self.mixing).sorted_indices()
+        return MatrixField(points=X, bases=bases, mixing=mixing, extension=extension)
 
     @cached_property
     def _rows(self) -> Rows:
