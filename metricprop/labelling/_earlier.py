@@ -58,7 +58,8 @@ def texts(table: Table, name: str | None) -> Column:
 
 
 def _words(table: Table, name: str | None) -> Column:
-    return texts(table, name).str.lower()
+    # In pandas 2, `.str` makes a reference cycle, and each batch of a folder would linger.
+    return texts(table, name).map(str.lower)
 
 
 def named_as(table: Table, target: str, kinds: str) -> list[str]:

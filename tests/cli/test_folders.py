@@ -1,5 +1,6 @@
 """`label`, `fit` and `predict` on a folder of Parquet files."""
 
+import gc
 import os
 import signal
 import tracemalloc
@@ -237,11 +238,14 @@ def test_ten_times_the_files_take_no_more_memory(run, monkeypatch):
 
     def peak(n_files):
         save(rows(number, 2_000, 40 * (number == 0)) for number in range(n_files))
+        gc.freeze()  # or what earlier tests left would decide when garbage is collected
+        gc.collect()
         tracemalloc.start()
         try:
             run(LABEL, "--jobs", "1")
             return tracemalloc.get_traced_memory()[1]
         finally:
+            gc.unfreeze()
             tracemalloc.stop()
 
     peak(1)

@@ -56,7 +56,9 @@ def _sums_up(cell: str, above: list[str], word: str) -> bool:
     """Say whether a cell is what a word says of those above it, with either decimal mark."""
     summary = {"average": "mean", "mean": "mean", "median": "median"}.get(word.rstrip(":"), "sum")
     readings = (pd.Series(read_numbers([cell, *above], mark).values) for mark in ".,")
-    return any(abs(own[1:].agg(summary) - own[0]) < _ROUNDING * abs(own[0]) for own in readings)
+    return any(
+        abs(own[1:].dropna().agg(summary) - own[0]) < _ROUNDING * abs(own[0]) for own in readings
+    )
 
 
 def _is_note(text: str, filled: int, full: int, apart: bool) -> bool:
