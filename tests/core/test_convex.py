@@ -299,3 +299,9 @@ def test_the_search_finds_no_false_certificate_but_would_find_one(monkeypatch):
 
     monkeypatch.setattr(ConvexProblem, "certify", flattering)
     assert convex_certificates.trial(0)["false"]
+
+
+@pytest.mark.parametrize("seed", [637, 1459, 1675])
+def test_clarabel_s_prox_proves_nothing_beside_a_huge_outlier(seed, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    assert not pytest.importorskip("convex_certificates").trial(seed)["false"]

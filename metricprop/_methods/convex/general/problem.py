@@ -29,6 +29,9 @@ from metricprop.interfaces import (
     Status,
 )
 
+# A slope's error counts times a coordinate's square, and beyond this Clarabel's digits run out.
+_WIDEST = 1e3
+
 
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -192,7 +195,10 @@ class ConvexProblem(Problem):
         if "gap" in found and found["primal"] > 1e-12:
             found["gap"] += abs(terms.value(weights) - point.value) / max(1.0, abs(point.value))
         assumes = ["the loss is convex and its gradient is right"] * (terms.smooth is not None)
-        assumes += ["Clarabel's prox is exact"] * any(term.step == 1 for term in terms.terms)
+        if any(term.step == 1 for term in terms.terms):
+            assumes.append("Clarabel's prox is exact")
+            if "gap" in found and np.ptp(self.data.X, axis=0).max() > _WIDEST:
+                found["gap"] = np.inf
         # A NaN would slip through `max`.
         found = {name: np.inf if np.isnan(value) else value for name, value in found.items()}
         return Certificate(residuals=found, assumes=tuple(assumes))
