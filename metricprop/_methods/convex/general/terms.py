@@ -8,12 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._methods.convex.general.space import Space
-from metricprop._methods.propagation.regularizers.edges import Cost
+from metricprop._methods.propagation.regularizers.edges import LONG_STEP, Cost
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer, modulus
 from metricprop._runtime.conic import prox_of
 from metricprop.interfaces import Floats, Piece, Regularizer, Sparse
-
-_LONG_STEP = 1e6  # a prox so long hardly moves a slope, and still leaves ten digits
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class Term:
     operator: Sparse | None = None
     offset: Floats | float = 0.0
     on_distances: bool = True
-    step: float = _LONG_STEP
+    step: float = LONG_STEP
 
     def argument(self, weights: Floats, distances: Floats) -> Floats:
         """Return t."""

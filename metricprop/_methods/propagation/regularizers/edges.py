@@ -14,7 +14,7 @@ from metricprop._methods.propagation.regularizers.laplacian import Laplacian, is
 from metricprop._runtime.arrays import Floats, Sparse
 
 _BLOCK = 2_048  # edges: at some tens of coordinates, their arrays stay in the cache
-_LONG_STEP = 1e6  # a prox so long hardly moves a slope, and still leaves ten digits of the gap
+LONG_STEP = 1e6  # a prox so long hardly moves a slope, and still leaves ten digits of the gap
 
 
 class Cost(Protocol):
@@ -61,9 +61,9 @@ class EdgeTerms:
 
         A prox gives a point and a subgradient there, so nothing about the slopes is trusted.
         """
-        moved = gaps + _LONG_STEP * slopes
-        points = self._scheme.prox(moved, np.full((len(moved), 1), _LONG_STEP))
-        true = (moved - points) / _LONG_STEP
+        moved = gaps + LONG_STEP * slopes
+        points = self._scheme.prox(moved, np.full((len(moved), 1), LONG_STEP))
+        true = (moved - points) / LONG_STEP
         return true, points, np.einsum("ef,ef->e", true, points) - self._scheme.cost(points)
 
     def gaps(self, weights: Floats) -> Iterator[tuple[slice, Floats]]:
