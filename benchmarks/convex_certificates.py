@@ -56,6 +56,8 @@ class Judge:
         if self.loss == "softmax":
             D, alike = distances(j), (self.y[i] == self.y[j]).reshape(-1, K)
             D = D.reshape(alike.shape, order="C")
+            if xp is np:  # the loss ignores a row's shift, and an outlier's would cost digits
+                D = D - D.min(axis=1, keepdims=True)
             sums = cp.log_sum_exp(-D, axis=1) if xp is cp else logsumexp(-D, axis=1)
             loss = xp.sum(times(alike / alike.sum(axis=1)[:, None], D)) + xp.sum(sums)
         else:

@@ -57,8 +57,9 @@ def evaluate(
     with progress("Reading", flags["path"], quiet=quiet):
         model, data = mp.labelling.make_model(flags["task"], **method), mp.labelling.read(**flags)
         found = mp.labelling.evaluate(
-            model, data.X, data.y, folds=folds, seed=method["seed"], min_confidence=min_confidence
-        )
+            model, data.X, data.y, folds=folds, seed=method["seed"], min_confidence=min_confidence,
+            sample_weight=data.sample_weight,
+        )  # fmt: skip
     if not quiet:
         say(f"Read {data}.")
     found = replace(found, recipe=method["recipe"])

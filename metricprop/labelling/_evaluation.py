@@ -74,11 +74,12 @@ class Evaluation:
 
 def evaluate(
     model: Model, X: Any, y: Any, *, folds: int | Sequence[Ints] = 5, seed: int = 0,
-    min_confidence: float | None = None,
+    min_confidence: float | None = None, sample_weight: Any = None,
 ) -> Evaluation:  # fmt: skip
     """Hide each fold's labels in turn, with its rows kept in the fit of a copy of the model.
 
-    `folds` is their number, or the positions of each one's labelled rows.
+    `folds` is their number, or the positions of each one's labelled rows. `sample_weight` goes to
+    the fits, and every row counts once in the errors.
 
     Examples:
         >>> X, y = np.r_[:10, 50:60][:, None], np.repeat(["ash", "oak"], 10)
@@ -95,7 +96,8 @@ def evaluate(
         y = pd.Series(encode.read_targets(y, count, model.unlabeled))
     hidden = folds if isinstance(folds, Sequence) else deal(y, folds, seed)
     model = fresh_copy(model, {"unlabeled": None})
-    ours, baseline = (_hold_out(each, X, y, hidden) for each in (model, _euclidean(model)))
+    given = {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)}
+    ours, baseline = (_hold_out(each, X, y, hidden, given) for each in (model, _euclidean(model)))
     begin("Comparing the labelled rows with the others")
     return Evaluation(
         rows=count, labeled=int(y.count()), folds=len(hidden), model=ours.figures(),
@@ -205,10 +207,13 @@ def deal(y: Column, count: int, seed: int) -> list[Ints]:
     return hidden
 
 
-def _hold_out(model: Model, X: Any, y: Any, hidden: Sequence[Ints]) -> _HeldOut:
+def _hold_out(
+    model: Model, X: Any, y: Any, hidden: Sequence[Ints], arguments: dict[str, Any] | None = None
+) -> _HeldOut:
     """Fit a model as each set of rows loses its labels in turn."""
     truth, rows = np.asarray(y, dtype=object), np.arange(len(y))
-    whole = Task(X=X, y=pd.factorize(truth)[0], targets=truth, train=rows, test=rows[:0])
+    codes = pd.factorize(truth)[0]
+    whole = Task(X=X, y=codes, targets=truth, train=rows, test=rows[:0], arguments=arguments or {})
 
     def read(model: Model, task: Task) -> tuple[pd.DataFrame, Certificate, encode.Encoder]:
         found = answers(model).assign(truth=truth, answer=model.transduction_.astype(object))

@@ -183,7 +183,8 @@ def _fit(model: Model, source: File | Folder, columns: Columns) -> tuple[Trainin
     """Fit, and say on what and how well the problem was solved."""
     data = source.training(columns, model)
     begin(f"Fitting {data}")
-    remember(model.fit(data.X, data.y), asdict(habits(data.table, data.X)))
+    model.fit(data.X, data.y, sample_weight=data.sample_weight)
+    remember(model, asdict(habits(data.table, data.X)))
     summary, sample = source.summary(data), fitted(model)[1].sample
     if (model.preprocess, model.scaling_) == ("auto", "shared"):
         summary += (

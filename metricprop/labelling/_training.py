@@ -22,6 +22,7 @@ class Training:
         X: The features, indexed by their rows' numbers in the file.
         y: The given labels, or None; in a regression the numbers, or NaN.
         target: The name of their column.
+        sample_weight: The rows' weights, if the file gives any, as ARFF can.
         table: The file's cells.
 
     Examples:
@@ -33,6 +34,7 @@ class Training:
     X: pd.DataFrame
     y: Column
     target: str
+    sample_weight: "Column | None"
     table: Table
 
     def __str__(self) -> str:
@@ -66,4 +68,5 @@ def as_training(table: Table, columns: Columns) -> Training:
             "as average rows. `skip_rows` leaves one out."
         )
     table = replace(table, gaps={**dict.fromkeys(ours, ()), target: markers})
-    return Training(X=X, y=y, target=target, table=table)
+    weights = pd.Series(table.weights, table.rows)[X.index] if table.weights else None
+    return Training(X=X, y=y, target=target, sample_weight=weights, table=table)

@@ -131,3 +131,33 @@ def test_regions_ask_for_the_table_if_the_basis_has_lost_some_of_it():
     with pytest.raises(mp.InputError, match="fitted table as X"):
         labelling.regions(model.fit(X, Y))
     assert labelling.regions(model, X)["size"].sum() == pytest.approx(1)
+
+
+def test_the_weights_of_an_arff_file_reach_the_fit(run):
+    weights = np.where(TRUTH == "ash", 9.0, 0.5)
+    head = "@relation r\n@attribute a real\n@attribute b real\n@attribute kind {ash,elm,oak}\n"
+    rows = zip(X.a, X.b, Y.fillna("?"), weights, strict=True)
+    Path("in.arff").write_text(
+        head + "@data\n" + "".join("{},{},{},{{{}}}\n".format(*r) for r in rows)
+    )
+    expected = mp.MetricPropagation().fit(X, Y, sample_weight=weights).transduction_
+    assert (expected != mp.MetricPropagation().fit(X, Y).transduction_).any()
+    assert labelling.label("in.arff", target="kind").table()["kind"].tolist() == [*expected]
+    found = labelling.evaluate(mp.MetricPropagation(), X, Y, sample_weight=weights)
+    assert json.loads(run("evaluate in.arff -t kind --json").out)["model"]["error"] == found.error
+
+
+def test_predict_keeps_a_first_row_that_is_spelled_as_the_model_s_columns():
+    X.assign(kind=Y).to_csv("bare.csv", index=False, header=False)
+    model = labelling.fit("bare.csv", target="3", header_row=0).model
+    Path("new.csv").write_text("1,2\n0.5,1\n2,3\n")
+    with pytest.raises(mp.InputError, match="`header_row=0`"):
+        labelling.predict(model, "new.csv")
+
+
+def test_the_target_may_be_named_in_the_upper_of_two_header_rows():
+    body = X.assign(kind=Y).to_csv(index=False, header=False)
+    Path("survey.csv").write_text("Size,,Which tree?\nTall,Wide,Response\n" + body)
+    data = labelling.read("survey.csv", target="Which tree?")
+    assert data.X.to_numpy().tolist() == X.to_numpy().tolist()
+    assert data.y.tolist() == [*TRUTH[:45], *[None] * 45]

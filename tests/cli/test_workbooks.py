@@ -74,15 +74,17 @@ def test_all_but_the_filled_and_added_cells_is_kept(run):
     assert pd.read_excel("again.xlsx").equals(pd.read_excel("out.xlsx"))
 
 
-def test_a_loss_is_reported(run):
+def test_a_workbook_that_would_lose_its_macros_or_its_formats_is_refused(run):
     workbook()[0].save("in.xlsx")
     plain, macros = (
         "openxmlformats-officedocument.spreadsheetml.sheet",
         "ms-excel.sheet.macroEnabled",
     )
     rewrite({"[Content_Types].xml": lambda xml: xml.replace(plain, macros)})
-    assert "no formulas, formats or other sheets" in run(LABEL).err
-    assert written("B")[1:] == TRUTH * 2
+    assert "has macros" in run(LABEL, status=1).err
+    run("label in.xlsx -t kind -o out.csv")
+    assert pd.read_csv("out.csv")["kind"].tolist() == TRUTH * 2
+    assert "Give it a header" in run("label in.xlsx -t 2 --header-row 0 -o out.xlsx", status=1).err
 
 
 def test_cells_without_addresses(run):

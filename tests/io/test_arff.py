@@ -73,7 +73,7 @@ def test_values_may_span_lines_and_hold_bare_spaces(read):
 
 
 def test_row_weights_are_reported(read):
-    with pytest.warns(DataWarning, match="2 rows .* weight"):
+    with pytest.warns(DataWarning, match="have weights"):
         frame = read(HEADER + "1,b,{3}\n{0 2},{0.5}\n")
     assert frame.to_numpy().tolist() == [[1, "b"], [2, "a"]]
 

@@ -113,7 +113,7 @@ def test_a_last_row_is_data_unless_its_numbers_sum_up_the_others(read, word):
         assert read(f"{CLEAN}{word},2.5,2,\n").site.tolist()[8:] == [word]
 
 
-@pytest.mark.parametrize("first", ["0.5,-2", "7,3", "1e-03,2.5e+01", "nan,4.5"])
+@pytest.mark.parametrize("first", ["0.5,-2", "7,3", "1e-03,2.5e+01", "nan,4.5", "0,1", "1,2"])
 def test_a_first_row_of_numbers_is_not_taken_for_the_header(read, first):
     text = f"{first}\n1.5,2\n2.5,3\n"
     with pytest.raises(InputError, match=r"`header_row=0`.*`header_row=1`"):
@@ -124,3 +124,17 @@ def test_a_first_row_of_numbers_is_not_taken_for_the_header(read, first):
 @pytest.mark.parametrize("header", ["0,1,2", "1990,2000,2010", "depth,2020,2024"])
 def test_numbers_that_count_up_or_stand_beside_a_name_are_a_header(read, header):
     assert list(read(f"{header}\n1.5,2,3\n2.5,3,4\n")) == header.split(",")
+
+
+def test_a_short_count_among_like_numbers_may_be_a_row(read):
+    with pytest.raises(InputError, match="`header_row=0`"):
+        read("1,2,3\n4,1,5\n2,2,1\n")
+    assert len(read("0,1,2\n4,1,ash\n2,2,oak\n")) == 2
+    assert len(read("0,1,2,3,4,5\n4,1,5,1,1,2\n2,2,1,3,4,4\n")) == 2
+
+
+def test_a_row_of_units_is_named_however_few_the_numbers(read):
+    text = HEAD + ",m,1,\n" + "".join(BODY)
+    with pytest.raises(InputError, match="`skip_rows=2`"):
+        read(text)
+    assert read(text, skip_rows=[2]).equals(read(CLEAN))

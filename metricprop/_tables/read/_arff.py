@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 
 from metricprop._runtime import limits
-from metricprop._runtime.errors import InputError, suggest, warn
+from metricprop._runtime.errors import InputError, suggest
 from metricprop._tables.read._cells import Cells, as_array
-from metricprop._tables.read._layout import as_columns
+from metricprop._tables.read._layout import Row, as_columns
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BARE = r"""[^\s,'"{}%][^\s,{}%]*+"""
@@ -50,15 +50,24 @@ class _Attribute:
         return quote(self.categories[0]) if self.categories else _MISSING
 
 
-def read_arff(text: Iterable[str]) -> pa.Table:
-    """Read the lines of an ARFF file. Nominal attributes become categoricals."""
+def read_arff(text: Iterable[str]) -> tuple[pa.Table, list[float] | None]:
+    """Return a file's values, with nominal attributes as categoricals, and any rows' weights."""
     attributes, rows = parse_arff(text)
     if (first := next(rows, None)) is None:
         raise InputError("There are no rows after @data.")
-    records = ((number, tokens) for number, tokens, _ in chain([first], rows))
-    numbers, columns = as_columns(records, len(attributes), text=True)
+    weights: list[float] = []
+
+    def records() -> Iterator[Row]:
+        for number, tokens, tail in chain([first], rows):
+            weights.append(_number(tail[2 : tail.index("}")]) if tail.startswith(",") else 1.0)
+            if not 0 <= weights[-1] < np.inf:
+                raise InputError(f"Line {number}: a row's weight must be a number from 0.")
+            yield number, tokens
+
+    numbers, columns = as_columns(records(), len(attributes), text=True)
     typed = [_column(a, tokens, numbers) for a, tokens in zip(attributes, columns, strict=True)]
-    return pa.table(typed, [a.name for a in attributes], metadata=ARFF)
+    table = pa.table(typed, [a.name for a in attributes], metadata=ARFF)
+    return table, None if {*weights} == {1} else weights
 
 
 def parse_arff(text: Iterable[str]) -> tuple[list[_Attribute], Iterator[_Row]]:
@@ -136,7 +145,6 @@ def _rows(lines: Iterator[tuple[int, str]], attributes: list[_Attribute]) -> Ite
     pending = list(lines)
     limits.check_shape(len(pending), len(attributes))
     omitted = [attribute.omitted for attribute in attributes]
-    weighted = 0
     for number, line in pending:
         if _PLAIN_ROW.fullmatch(line):
             row, tail = line.replace(" ", "").split(","), ""
@@ -146,7 +154,6 @@ def _rows(lines: Iterator[tuple[int, str]], attributes: list[_Attribute]) -> Ite
             if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
                 tail = f",{{{tokens[-2]}}}{tail}"
                 tokens = tokens[: -4 if tokens[-4] == "," else -3]
-                weighted += 1
             sparse = tokens[:1] == ["{"]
             row = _expand(tokens, omitted, number) if sparse else _values(tokens, len(attributes))
         if len(row) == len(attributes) + 1 and not row[-1]:
@@ -157,8 +164,6 @@ def _rows(lines: Iterator[tuple[int, str]], attributes: list[_Attribute]) -> Ite
                 "Write ? for a missing value, and quote a value that has a comma."
             )
         yield number, row, tail
-    if weighted:
-        warn(f"{weighted} rows of the ARFF file have a weight, which is ignored.")
 
 
 def _tokenize(line: str, number: int) -> list[str]:

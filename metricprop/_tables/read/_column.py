@@ -101,7 +101,8 @@ class ColumnReader:
             return False
         code = int(np.argmin(fits))
         cause = f"{self._locate(code)} is not {kind} like most of that column"
-        if fits.sum() <= _FEW or misfits > max(1, total // 10):
+        unit = misfits == 1 and self.codes[0] == code  # as a second row of the header has
+        if (fits.sum() <= _FEW and not unit) or misfits > max(1, total // 10):
             warn(f"{cause}, which was therefore read as categories. `missing` names a gap's text.")
             return False
         raise InputError(

@@ -23,6 +23,7 @@ Row: TypeAlias = tuple[int, list[Any]]
 
 _SAMPLE_ROWS, _ENDS = 50, 200  # of a wide table, the columns at each end show the header
 _CELLS_AT_ONCE = 500_000
+_LONG_COUNT = 3, 6  # so many do not count up by chance, over fractions and over whole numbers
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 
@@ -73,7 +74,8 @@ def _split(sample: list[Row], header_row: int | None, expected: set[str]) -> tup
     position = numbers.index(header_row) if header_row else _find_header(rows, expected)
     top, header = numbers[position], [*map(str, rows[position])]
     absent = expected.difference(map(fold, header))
-    if not header_row and absent == expected and _is_data(header, rows[position + 1 :]):
+    named = not all(map(_NUMBER.fullmatch, expected - absent))
+    if not (header_row or named) and _may_be_data(header, rows[position + 1 :]):
         raise InputError(
             f"Row {top} has numbers where a header has names. Pass `header_row=0` if there is no "
             f"header, or `header_row={top}` if that is it."
@@ -89,14 +91,31 @@ def _split(sample: list[Row], header_row: int | None, expected: set[str]) -> tup
     return (top, header), sample[position + 1 :]
 
 
-def _is_data(first: list[str], below: list[list[Any]]) -> bool:
-    """Say whether a row has a number over each column of numbers, and they do not count up."""
+def _may_be_data(first: list[str], below: list[list[Any]]) -> bool:
+    """Say whether a row has a number over each column of numbers, unless they name the columns.
+
+    They do if they count up, and are either many or unlike what stands under them.
+    """
     columns = zip(first, *(row for row in below if len(row) == len(first)), strict=True)
-    tops = [top for top, *rest in columns if any(_NUMBER.fullmatch(str(cell)) for cell in rest)]
-    tops = [top for top in tops if not is_gap(top.strip())]
-    steps = np.diff([*map(int, tops)] if all(map(str.isdecimal, tops)) else [])
-    counted = len(set(steps)) == 1 and steps[0] > 0 and (steps[0] == 1 or len(steps) > 1)
-    return bool(tops) and all(map(_NUMBER.fullmatch, tops)) and not counted
+    numbers = [
+        (top, [*map(_rough, own)])
+        for top, *rest in columns
+        if (own := [*filter(_NUMBER.fullmatch, map(str, rest))]) and not is_gap(top.strip())
+    ]
+    if not numbers or not all(_NUMBER.fullmatch(top) for top, _ in numbers):
+        return False
+    counts = [int(top) for top in first if top.isdecimal()]
+    steps = set(np.diff(counts))
+    if len(counts) < len(numbers) or len(steps) != 1 or min(steps) < 1:
+        return True
+    alike = all(abs(_rough(top) - np.median(own)) <= 2 * np.ptp(own) + 2 for top, own in numbers)
+    whole = all(any(value.is_integer() for value in own) for _, own in numbers)
+    return alike and len(numbers) >= len(counts) < _LONG_COUNT[whole]
+
+
+def _rough(number: str) -> float:
+    """Return a number's value, with its last mark taken for the decimal one."""
+    return float(re.sub("[.,](?=.*[.,])", "", number).replace(",", "."))
 
 
 def _find_header(rows: Sequence[list[Any]], expected: set[str]) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from metricprop._runtime.atomic import PathLike
-from metricprop._runtime.errors import InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop._tables.read._arff import read_arff
 from metricprop._tables.read._content import read_content
 from metricprop._tables.read._delimited import read_delimited
@@ -70,7 +70,9 @@ def read_table(
         sheet=sheet, header_row=header_row, skip_rows=np.ravel(skip_rows).tolist(),
         quotes=quotes, missing=listed(missing), categorical=listed(categorical),
     )  # fmt: skip
-    return values(open_table(path, options)).reset_index(drop=True)
+    if (table := open_table(path, options)).weights:
+        warn("The rows have weights, which a frame does not hold. `labelling.read` returns them.")
+    return values(table).reset_index(drop=True)
 
 
 def open_table(path: PathLike, options: ReadOptions, *, expected: Collection[str] = ()) -> Table:
@@ -85,5 +87,6 @@ def open_table(path: PathLike, options: ReadOptions, *, expected: Collection[str
     text = Text(data, find_encoding(data, options.encoding), Path(path).suffix.lower())
     start = (line for line in islice(text.lines(), 10_000) if line.strip()[:1] not in "%")
     if text.suffix == ".arff" or _ARFF_START.match(next(start, "")):
-        return replace(from_arrow(read_arff(text.lines()), options), text=text)
+        stored, weights = read_arff(text.lines())
+        return replace(from_arrow(stored, options), text=text, weights=weights)
     return read_delimited(text, options, expected)

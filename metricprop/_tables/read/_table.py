@@ -52,6 +52,7 @@ class Table:
         empty_records: Those of them, and of later ones, that are more than a blank line.
         gaps: For a column whose gaps the caller has settled, such as a target, their texts.
         index: The headings of the columns that the file marks as its index.
+        weights: The rows' weights, if the file gives any.
         whole: Whether it ends where the user's table does, unlike a batch.
     """
 
@@ -67,6 +68,7 @@ class Table:
     empty_records: Sequence[int] = ()
     gaps: Mapping[str, Collection[str]] = field(default_factory=dict)
     index: Sequence[str] = ()
+    weights: Sequence[float] | None = None
     whole: bool = True
 
     @cached_property

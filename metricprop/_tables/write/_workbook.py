@@ -24,13 +24,20 @@ _PLAIN_WORKBOOK = b"spreadsheetml.sheet.main+xml"  # neither a template, nor wit
 _SPACE = {"{http://www.w3.org/XML/1998/namespace}space": "preserve"}
 
 
-def can_edit(table: Table) -> bool:
-    """Say whether a table's own workbook can take new columns and be saved as .xlsx."""
-    if not isinstance(source := table.source, Sheet) or not table.header_row:
-        return False
+def check_editable(table: Table) -> None:
+    """Refuse a table whose own workbook cannot take new columns and be saved whole as .xlsx."""
+    if not isinstance(source := table.source, Sheet):
+        return
     with zipfile.ZipFile(io.BytesIO(source.workbook)) as archive:
-        small = archive.getinfo(source.parts[source.title]).file_size <= _LARGEST_SHEET
-        return small and _PLAIN_WORKBOOK in archive.read("[Content_Types].xml")
+        if not table.header_row:
+            cause = "has no row for the added columns' names. Give it a header"
+        elif _PLAIN_WORKBOOK not in archive.read("[Content_Types].xml"):
+            cause = "has macros or is a template, which .xlsx cannot keep. Save it as .xlsx"
+        elif archive.getinfo(source.parts[source.title]).file_size > _LARGEST_SHEET:
+            cause = "has a sheet of over 200 MiB, too large to edit. Split it"
+        else:
+            return
+    raise InputError(f"The workbook {cause}, or write the table alone to .csv or .parquet.")
 
 
 def edited_workbook(table: Table, columns: Mapping[str, Cells]) -> bytes:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from metricprop._runtime.atomic import PathLike, atomic_write
-from metricprop._runtime.errors import InputError, warn
+from metricprop._runtime.errors import InputError
 from metricprop._tables.read import (
     Cells,
     Sheet,
@@ -24,7 +24,7 @@ from metricprop._tables.write._arff import edited_arff, new_arff
 from metricprop._tables.write._arrow import as_arrow
 from metricprop._tables.write._changes import changed, with_empty_records
 from metricprop._tables.write._delimited import Dialect, edited_lines, new_lines
-from metricprop._tables.write._workbook import can_edit, edited_workbook
+from metricprop._tables.write._workbook import check_editable, edited_workbook
 from metricprop._tables.write._xlsx import check_sheet, new_workbook
 
 _SUFFIXES = ("", ".csv", ".txt", ".tsv", ".arff", ".xlsx", ".parquet")
@@ -46,12 +46,13 @@ def check_capacity(table: Table, output: PathLike | IO[bytes], added: int) -> No
             raise InputError(f"Column {name!r} holds bytes, not text. Write .parquet to keep them.")
     if suffix == ".xlsx":
         check_sheet(table, added)
+        check_editable(table)
 
 
 def output_rows(table: Table, output: PathLike | IO[bytes] | None) -> "pd.Series[int]":
     """Return, by each of a table's rows, the number that a spreadsheet shows for it there."""
     suffix = _suffix(output)
-    if suffix == ".xlsx" and can_edit(table):
+    if suffix == ".xlsx" and isinstance(table.source, Sheet):
         return table.rows.to_series()
     rows, first = table.rows.union(pd.Index(table.empty_records, dtype=int)), 2
     if table.text and isinstance(table.source, TextFile) and _keeps_text(table, suffix):
@@ -79,11 +80,9 @@ def write_table(
     with atomic_write(output) as stream:
         if _keeps_text(table, suffix):
             stream.writelines(_edited_text(table, columns, escape=escape))
-        elif suffix == ".xlsx" and can_edit(table):
+        elif suffix == ".xlsx" and isinstance(table.source, Sheet):
             stream.write(edited_workbook(table, columns))
         elif suffix == ".xlsx":
-            if isinstance(table.source, Sheet):
-                warn(f"{output} has only the table's values: no formulas, formats or other sheets.")
             stream.write(new_workbook(new))
         elif suffix == ".parquet":
             pq.write_table(as_arrow(new), stream)
