@@ -2,8 +2,8 @@
 
     python benchmarks/quality DATA_FOLDER [--parts large,noisy] [--methods default,catboost]
 
-The folder holds `uci/`, `tables/`, `wide/` and `regression/`. Every method gets the same splits and
-one thread, and the peers get our encoding of the columns. Runs are stored, so the command resumes.
+The folder holds `uci/`, `everyday/`, `tables/`, `wide/` and `regression/`. Every method gets the
+same splits and one thread. Runs are stored, so the command resumes.
 The peers need `pip install --group benchmarks`.
 """
 
@@ -47,7 +47,17 @@ ABLATION = {
     "no unlabelled rows": {"inductive": True},
 }  # fmt: skip
 """Changes to the default. They run only if --methods names them, or says `ablation`."""
-SETTINGS = OURS | ABLATION
+_VOTE = {"basis": "identity", "graph": "knn", "predictor": "knn"}
+SHAPES = {
+    f"{loss}, {shape}": {**_VOTE, "loss": loss, "shape": shape}
+    for loss in ("pair", "triplet", "softmax")
+    for shape in ("global", "diagonal", "anchored", "full")
+} | {
+    name: {**_VOTE, "loss": "none", "graph": "identity", "graph__prior": 1.0, "basis": basis}
+    for name, basis in {"Euclid": "identity", "LMNN": "lmnn"}.items()
+}
+"""Each loss in each shape, under one vote. LMNN needs the plugin metricprop-baselines."""
+SETTINGS = OURS | ABLATION | SHAPES
 
 
 @dataclass(frozen=True)
@@ -59,12 +69,17 @@ class Part:
     peers: tuple[str, ...]
     repeats: int
     neighbours: bool = True
-    preprocess: str = "minmax"  # no scaling matters to trees
-    ours: tuple[str, ...] = tuple(SETTINGS)
+    preprocess: str | None = "minmax"  # for the peers; None gives them the table itself
+    ours: tuple[str, ...] = (*OURS, *ABLATION)
 
 
 SHARES = {"1/10": 1 / 10, "2/3": 2 / 3}
+_EVERYDAY = {"1/20": 1 / 20, "1/2": 1 / 2}, ("catboost",), 2, False, None
 PARTS = {
+    "everyday": Part(partial(tables.everyday, "classes"), *_EVERYDAY),
+    "everyday-numbers": Part(partial(tables.everyday, "number"), *_EVERYDAY),
+    "text": Part(partial(tables.everyday, "text"), {"3/20": 0.15}, ("tfidf",), 3, False, None),
+    "shapes": Part(tables.narrow, {"2/3": 2 / 3}, (), 3, ours=tuple(SHAPES)),
     "large": Part(tables.large, {"1/20": 1 / 20, "2/3": 2 / 3}, ("catboost", "forest"), 2),
     "noisy": Part(tables.noisy, SHARES, ("catboost", "forest"), 3),
     "clean": Part(tables.small, {**SHARES, "1/2": 1 / 2}, ("forest",), 3),
@@ -134,11 +149,16 @@ class Contender:
         return Answer(found=answer["labels"], seconds=seconds, figures=partial(figures, answer))
 
 
+def chosen(name, options):
+    kind = "held-out" if name in tables.HELD_OUT else "tuning"
+    return not options.sets or name in options.sets or kind in options.sets
+
+
 def cells(part, methods, options):
     for dataset in part.load(options.folder):
-        if options.sets and dataset.name not in options.sets:
+        if not chosen(dataset.name, options):
             continue
-        features = dataset.preprocessed(part.preprocess)
+        features = dataset.preprocessed(part.preprocess) if part.preprocess else dataset
         for name in filter(methods.__contains__, (*part.ours, *part.peers)):
             method, shown = (SETTINGS[name], dataset) if name in SETTINGS else (name, features)
             if name in SETTINGS and not part.neighbours:
@@ -162,8 +182,8 @@ def race(part, methods, options):
 
 def regions(methods, options):
     rows = []
-    for name in filter(methods.__contains__, SETTINGS):
-        for rule in tables.RULES:
+    for name in filter(methods.__contains__, OURS | ABLATION):
+        for rule in filter(partial(chosen, options=options), tables.RULES):
             for seed in range(options.repeats or 3):
                 X, truth, decides = tables.planted(rule, seed)
                 model = fit(X, y := Split(train=1 / 2).task(X, truth, seed).y, SETTINGS[name], seed)
@@ -194,12 +214,16 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parts = [*OTHERS, *PARTS]
-    methods = [*OURS, *dict.fromkeys(peer for part in PARTS.values() for peer in part.peers)]
+    methods = [
+        *OURS,
+        *SHAPES,
+        *dict.fromkeys(peer for part in PARTS.values() for peer in part.peers),
+    ]
     listed = {"type": lambda text: text.split(","), "action": "extend", "default": []}
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", **listed, help=f"of {', '.join(parts)}")
     parser.add_argument("--methods", **listed, help=f"of {', '.join(methods)}")
-    parser.add_argument("--sets", **listed)
+    parser.add_argument("--sets", **listed, help="names, or tuning, or held-out")
     parser.add_argument("--repeats", type=int, help="in place of each part's own number")
     parser.add_argument("--jobs", type=int, default=-1, help="processes; times need idle cores")
     parser.add_argument("--output", type=Path, default=Path("results/quality"))

@@ -1,17 +1,53 @@
-"""The rivals, each at its defaults. They take our features, and return what can be measured."""
+"""The rivals, each at its defaults. They take our features or the table, and return answers."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.neighbors import NearestNeighbors
 
 
 def catboost(X, y, seed):
     from catboost import CatBoostClassifier
 
-    quiet = {"verbose": False, "allow_writing_files": False}
-    return _supervised(CatBoostClassifier(random_seed=seed, thread_count=1, **quiet), X, y)
+    X, settings = for_catboost(X, seed)
+    return _supervised(CatBoostClassifier(**settings), X, y)
+
+
+def for_catboost(X, seed):
+    """Return a table with the parts of its dates, and settings that name its categories."""
+    settings = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
+    if isinstance(X, pd.DataFrame):
+        X = X.copy()
+        for name in X.select_dtypes(["datetime", "datetimetz"]):
+            dates = X[name].dt
+            X[f"{name} hour"], X[f"{name} weekday"] = dates.hour + dates.minute / 60, dates.weekday
+            X[f"{name} day"], X[name] = (
+                dates.dayofyear,
+                (X[name] - X[name].min()).dt.total_seconds(),
+            )
+        settings["cat_features"] = words = list(X.select_dtypes(exclude=["number"]))
+        X[words] = X[words].astype(object).fillna("").astype(str)
+    return X, {**settings, "random_seed": seed}
+
+
+def tfidf(X, y, seed):
+    """Logistic regression on the words and the character n-grams of each column of text.
+
+    Its penalty is chosen by cross-validation, since the default one is far too strong here.
+    """
+    texts = X.select_dtypes(exclude=["number"]).astype(object).fillna("")
+    kinds = {"word": (1, 2), "char_wb": (2, 5)}
+    vectorizers = [
+        (f"{name} {kind}", TfidfVectorizer(analyzer=kind, ngram_range=n, sublinear_tf=True), name)
+        for name in texts
+        for kind, n in kinds.items()
+    ]
+    model = LogisticRegressionCV(Cs=[1, 10, 100], cv=3, max_iter=1_000, scoring="accuracy")
+    return _supervised(model, ColumnTransformer(vectorizers).fit_transform(texts), y)
 
 
 def forest(X, y, seed):

@@ -1,7 +1,10 @@
 """Numeric targets: values and intervals on public tables, and explanations of planted regions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+import peers
 import tables
 from measures import region_auc
 from sklearn.ensemble import RandomForestRegressor
@@ -15,6 +18,7 @@ def answer(method, task):
     """Return a peer's or our values for the test rows, and our intervals."""
     if isinstance(method, dict):
         model = mp.MetricPropagationRegressor(n_jobs=1, random_state=task.seed)
+        model.set_params(**{key: value for key, value in method.items() if " " not in key})
         model.fit(task.X, task.targets)
         return {
             "labels": model.transduction_[task.test],
@@ -23,12 +27,12 @@ def answer(method, task):
     if method == "catboost":
         from catboost import CatBoostRegressor
 
-        quiet = {"verbose": False, "allow_writing_files": False}
-        model = CatBoostRegressor(random_seed=task.seed, thread_count=1, **quiet)
+        X, settings = peers.for_catboost(task.X, task.seed)
+        task, model = replace(task, X=X), CatBoostRegressor(**settings)
     else:
         model = RandomForestRegressor(random_state=task.seed)
-    model.fit(task.X[task.labeled], task.targets[task.labeled])
-    return {"labels": model.predict(task.X[task.test])}
+    model.fit(task.features(task.labeled), task.targets[task.labeled])
+    return {"labels": model.predict(task.features(task.test))}
 
 
 def regions(methods, options):

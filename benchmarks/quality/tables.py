@@ -7,13 +7,21 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets as bundled
 
+from metricprop import read_table
 from metricprop._experiments import datasets
 from metricprop._tables.encode import slices
 from metricprop.model_selection import Dataset
 
 SMALL, LARGE = 1_000, 5_000
 """The most rows of a small table, and the rows that are drawn from a larger one."""
-USELESS = 20
+USELESS, EVERYDAY, NARROW = 20, 4_000, 16
+HELD_OUT = {
+    *("australian", "breast-w", "echocardiogram", "heart-statlog", "liver-disorders", "pendigits"),
+    *("census", "fetal", "pitches", "telescope", "check-times", "diamond", "traffic", "sms"),
+    *("bikes", "concrete", "skillcraft", "krk", "corel", "mnist", "genes-prostate", "wine"),
+    *("diagonals", "discs", "sums", "bowls"),
+}
+"""A third of each kind of table. No setting is chosen by its figures on these."""
 _BINNED = {"abalone": 3, "compactiv": 4, "power-plant": 5}  # numeric targets, cut at quantiles
 
 
@@ -25,6 +33,24 @@ def small(folder: Path) -> list[Dataset]:
         _dataset(name, *load(return_X_y=True, as_frame=True)) for name, load in extra.items()
     ]
     return [dataset for dataset in loaded if len(dataset.y) <= SMALL]
+
+
+def narrow(folder: Path) -> list[Dataset]:
+    """Return the papers' small sets that have few enough features for a full metric in each row."""
+    papers = datasets.sources(folder / "uci")
+    own = [dataset for dataset in small(folder) if dataset.name in papers]
+    return [dataset for dataset in own if dataset.preprocessed("minmax").X.shape[1] <= NARROW]
+
+
+def everyday(task: str, folder: Path) -> list[Dataset]:
+    """Return the tables of one task of the folder's index, read as a user's file is."""
+    index, loaded = pd.read_csv(folder / "everyday" / "index.csv"), []
+    for name in index.name[index.task == task]:
+        table = read_table(folder / "everyday" / f"{name}.parquet")
+        rows = np.random.default_rng(0).permutation(len(table))[:EVERYDAY]
+        target = (table := table.iloc[rows].reset_index(drop=True)).pop("target")
+        loaded.append((_numeric if task == "number" else _dataset)(name, table, target))
+    return loaded
 
 
 def noisy(folder: Path) -> list[Dataset]:
@@ -64,8 +90,7 @@ def numeric(folder: Path) -> list[Dataset]:
     loaded = []
     for path in sorted((folder / "regression").glob("*.parquet")):
         table = pd.read_parquet(path)
-        targets = table.pop("target").to_numpy(float)
-        loaded.append(Dataset(name=path.stem, X=table, y=slices(targets), targets=targets))
+        loaded.append(_numeric(path.stem, table, table.pop("target")))
     return loaded
 
 
@@ -101,6 +126,11 @@ NUMERIC_RULES = {
 
 def _dataset(name: str, X: pd.DataFrame, target: pd.Series) -> Dataset:
     return Dataset(name=name, X=X, y=pd.factorize(target)[0])
+
+
+def _numeric(name: str, X: pd.DataFrame, target: pd.Series) -> Dataset:
+    targets = target.to_numpy(float)
+    return Dataset(name=name, X=X, y=slices(targets), targets=targets)
 
 
 def _parquet(path: Path, n_bins: int | None = None) -> Dataset:

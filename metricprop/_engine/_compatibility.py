@@ -46,10 +46,15 @@ def check_assembly(assembly: Assembly, data: Data, n_refinements: int) -> None:
         warn(message)
 
 
-def check_coupling(assembly: Assembly, data: Data, coupling: Coupling) -> None:
-    """Ask the shape and the loss about what no declaration can say, such as the number of rows."""
+def check_shape(assembly: Assembly, data: Data) -> None:
+    """Ask the shape about what no declaration can say, such as the number of points."""
     if reason := assembly.shape.unsupported(data):
         raise IncompatibleError(f"The {describe(assembly.shape)} cannot serve: {reason}.")
+
+
+def check_coupling(assembly: Assembly, data: Data, coupling: Coupling) -> None:
+    """Ask the shape and the loss, once there is a graph."""
+    check_shape(assembly, data)
     if reason := assembly.loss.unsupported(coupling):
         raise _refusal(assembly, "loss", f"{reason}.")
 

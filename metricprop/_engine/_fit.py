@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from sklearn.base import clone
 
+from metricprop._engine._compatibility import check_shape
 from metricprop._engine._guidance import by_coordinates, in_basis
 from metricprop._engine._records import Assembly, FitOptions, FitResult
 from metricprop._engine._solving import certify, pose
@@ -23,6 +24,10 @@ class Fit:
         parts = self.assembly
 
         begin("Step 1 of 4, the first guess and the basis")
+        if parts.shape.unsupported(self.rows_to_solve(data)):  # unless the basis is narrower
+            check_shape(
+                parts, self.rows_to_solve(replace(data, X=parts.basis.project(data)(data.X)))
+            )
         data = replace(data, guess=self.guess(data))
         projection = self.project(data)
         data = in_basis(data, projection, parts.basis)

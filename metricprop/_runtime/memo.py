@@ -17,6 +17,6 @@ class LastResult(Generic[Result]):
     def get(self, compute: Callable[[], Result], *arrays: NDArray[Any]) -> Result:
         """Return the last result if it was for these arrays, and otherwise compute it."""
         last = self._last
-        if last is None or not all(map(np.array_equal, last[0], arrays)):
+        if not last or len(last[0]) != len(arrays) or not all(map(np.array_equal, last[0], arrays)):
             last = self._last = [array.copy() for array in arrays], compute()
         return last[1]

@@ -155,6 +155,16 @@ def test_a_margin_loss_takes_every_shape(shape, penalty, oracle, solver):
     assert model.solution_.objective == pytest.approx(optimum(model, shape, pair(oracle)), rel=1e-4)
 
 
+@each_shape
+@pytest.mark.parametrize("penalty", ["hinge", "squared-hinge"])
+def test_constraints_that_are_left_out_change_no_optimum(shape, penalty, monkeypatch):
+    monkeypatch.setattr("metricprop._methods.convex.solvers.screening._FEW", 1)
+    model = fit("pair", shape, loss__penalty=penalty, solver="primal-dual")
+    oracle = cp.pos if penalty == "hinge" else lambda z: cp.square(cp.pos(z))
+    assert model.certificate_.is_proof
+    assert model.solution_.objective == pytest.approx(optimum(model, shape, pair(oracle)), rel=1e-4)
+
+
 def test_an_expression_with_a_kink_is_proved_by_its_duals():
     def function(D):
         return np.abs(D - 1).sum(), np.sign(D - 1)
@@ -273,12 +283,21 @@ def test_what_does_not_go_together_is_refused(parameters, words):
 
 @pytest.mark.parametrize(
     ("size", "shape", "words"),
-    [((40, 1_000), "full", "shape='anchored'"), ((2_100, 2), "global", "would list 2,2")],
+    [((40, 1_000), "full", "shape='anchored'"), ((2_900, 2), "global", "would list 4,2")],
 )
 def test_what_is_too_large_is_refused_before_it_is_built(size, shape, words):
     rows = np.random.default_rng(0).random(size)
     with pytest.raises(mp.IncompatibleError, match=words):
         mp.recipe("isd-l1", shape=shape).fit(rows, np.arange(len(rows)) % 2)
+
+
+def test_a_shape_is_refused_before_the_pilot_runs_unless_the_basis_is_narrower(monkeypatch):
+    rows, y = np.random.default_rng(0).random((40, 1_000)), np.arange(40) % 2
+    narrow = mp.recipe("default", shape="full", basis="pca", basis__n_components=2)
+    assert narrow.fit(rows, y).certificate_.ok
+    monkeypatch.setattr("metricprop._methods.pilot.part.KernelPilot.guess", None)
+    with pytest.raises(mp.IncompatibleError, match="cannot serve"):
+        mp.MetricPropagation(shape="full").fit(rows, y)
 
 
 def test_the_regressor_takes_a_shape():

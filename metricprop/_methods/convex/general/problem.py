@@ -1,6 +1,7 @@
 """The problem of any convex loss of the distances."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from inspect import isfunction
@@ -16,6 +17,7 @@ from metricprop._methods.geometry.shapes import Diagonal
 from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 from metricprop._runtime.errors import IncompatibleError, InputError, SolverError
+from metricprop._runtime.memo import LastResult
 from metricprop.interfaces import (
     Certificate,
     Coupling,
@@ -136,6 +138,11 @@ class ConvexProblem(Problem):
 
     def certify(self, solution: Solution) -> Certificate:
         answer = self._own(solution)
+        slopes = np.empty(0) if answer.slopes is None else answer.slopes
+        variables = answer.weights, slopes, *answer.duals
+        return deepcopy(self._last_certificate.get(partial(self._measure, answer), *variables))
+
+    def _measure(self, answer: ConvexSolution) -> Certificate:
         if not np.isfinite(answer.weights).all():
             return Certificate(residuals={"primal": np.inf})
         found = self._certify(self.terms, answer.weights, answer.duals)
@@ -157,6 +164,10 @@ class ConvexProblem(Problem):
         return {name: wrap(item) if isfunction(item) else item for name, item in state.items()}
 
     @cached_property
+    def _last_certificate(self) -> LastResult[Certificate]:
+        return LastResult()
+
+    @cached_property
     def _space(self) -> Space:
         return Space(self.shape, self.data, self.coupling, self.pairs)
 
@@ -172,16 +183,16 @@ class ConvexProblem(Problem):
         loss = self.expression(cp.Variable(len(self.pairs)))
         if not (isinstance(loss, cp.Expression) and loss.is_scalar() and loss.is_convex()):
             raise InputError("The expression must be a cvxpy scalar that its rules show convex.")
-        return [Term(function=ExpressionCost(self.expression), prices=np.ones(1), step=1.0)]
+        return [Term(function=ExpressionCost(self.expression), prices=np.ones(1), exact=False)]
 
     def _objective(self, smooth: Smooth | None, terms: list[Term]) -> Objective:
         space, cost = self._space, self.coupling.regularizer
         if isinstance(cost, ProximalRegularizer) and len(cost.prices):
             edges = Term(
                 function=cost.scheme, prices=cost.prices, operator=cost.operator @ space.mixing,
-                on_distances=False,
+                on_distances=False, exact=cost.has_prox,
             )  # fmt: skip
-            terms = [*terms, edges if cost.has_prox else replace(edges, step=1.0)]
+            terms = [*terms, edges]
         return Objective(
             space=space, project=self.shape.project, quadratic=Quadratic.of(cost, space),
             smooth=smooth, terms=terms,
@@ -195,7 +206,7 @@ class ConvexProblem(Problem):
         if "gap" in found and found["primal"] > 1e-12:
             found["gap"] += abs(terms.value(weights) - point.value) / max(1.0, abs(point.value))
         assumes = ["the loss is convex and its gradient is right"] * (terms.smooth is not None)
-        if any(term.step == 1 for term in terms.terms):
+        if not all(term.exact for term in terms.terms):
             assumes.append("Clarabel's prox is exact")
             if "gap" in found and np.ptp(self.data.X, axis=0).max() > _WIDEST:
                 found["gap"] = np.inf

@@ -1,7 +1,8 @@
 """A shape on some points: the linear map from the variables to the distances, and its adjoint."""
 
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +46,14 @@ class Space:
                 raise InputError("A mixing needs shares from 0 for each row, and no empty column.")
             cosines = (self.mixing.T @ self.mixing).toarray() / np.sqrt(self.sizes * self.sizes.T)
             self.overlap = max(0.0, float(np.linalg.eigvalsh(cosines)[0]) - 1e-12)
+
+    def with_pairs(self, pairs: Ints) -> Self:
+        """Return the space for other pairs, without finding the shape's shares again."""
+        other = copy(self)
+        other._pairs = pairs  # noqa: SLF001
+        for cached in ("_rows", "_layout"):
+            vars(other).pop(cached, None)
+        return other
 
     def distances(self, weights: Floats) -> Floats:
         """Return the squared distance of each pair."""

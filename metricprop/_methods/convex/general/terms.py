@@ -67,7 +67,7 @@ class Term:
 
     Attributes:
         operator: From those to t, or None if t is the distances as one row.
-        step: The length of the prox by which the certificate turns duals into true slopes.
+        exact: Whether the prox is the function's own, and not Clarabel's.
     """
 
     function: Cost
@@ -75,7 +75,12 @@ class Term:
     operator: Sparse | None = None
     offset: Floats | float = 0.0
     on_distances: bool = True
-    step: float = LONG_STEP
+    exact: bool = True
+
+    @property
+    def step(self) -> float:
+        """The length of the prox by which the certificate turns duals into true slopes."""
+        return LONG_STEP if self.exact else 1.0
 
     def argument(self, weights: Floats, distances: Floats) -> Floats:
         """Return t."""

@@ -1,6 +1,6 @@
 """A margin problem as the convex problem that it is, with every constraint listed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, final
 
 import numpy as np
@@ -10,9 +10,18 @@ from metricprop._methods.convex.general.problem import ConvexProblem
 from metricprop._methods.convex.general.terms import PieceCost, Term, dot
 from metricprop._methods.convex.margin.objective import MarginTerms
 from metricprop._runtime.errors import IncompatibleError
-from metricprop.interfaces import Floats, Penalty, Piece, PiecewisePenalty, Shape, Sparse
+from metricprop.interfaces import (
+    Floats,
+    Ints,
+    Mask,
+    Penalty,
+    Piece,
+    PiecewisePenalty,
+    Shape,
+    Sparse,
+)
 
-_MOST_CONSTRAINTS = 2_000_000  # each of some thousand steps visits them all
+_MOST_CONSTRAINTS = 4_000_000  # listing them takes about a gigabyte
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,12 @@ class Penalties:
     matrix: Sparse
     offset: Floats
     prices: Floats
+    owners: Ints
+
+    def forms(self) -> dict[str, Any]:
+        """Return the arguments that give a `ListedProblem` this loss."""
+        smooth = None if kinked_pieces(self.penalty) else self.value_and_gradient
+        return {"penalties": self, "expression": self.expression, "value_and_gradient": smooth}
 
     def expression(self, distances: Any) -> Any:
         """Return the loss for cvxpy."""
@@ -54,13 +69,23 @@ class ListedProblem(ConvexProblem):
         codes, column = np.unique(ends[real] @ [count, 1], return_inverse=True)
         side, row = np.divmod(real, max(len(rows), 1))
         matrix = sparse.csr_array((1.0 - 2 * side, (row, column)), (len(rows), len(codes)))
-        loss = Penalties(margin.penalty, matrix, rows.offset, margin.lam * rows.weight)
+        loss = Penalties(
+            margin.penalty, matrix, rows.offset, margin.lam * rows.weight, rows.near[:, 0]
+        )
         return cls(
-            data=margin.data, coupling=margin.coupling, shape=shape, penalties=loss,
-            pairs=np.column_stack(np.divmod(codes, count)), expression=loss.expression,
-            value_and_gradient=None if kinked_pieces(margin.penalty) else loss.value_and_gradient,
-            has_weights=margin.weighted,
+            data=margin.data, coupling=margin.coupling, shape=shape, has_weights=margin.weighted,
+            pairs=np.column_stack(np.divmod(codes, count)), **loss.forms(),
         )  # fmt: skip
+
+    def only(self, kept: Mask) -> Self:
+        """Return the problem with some of its constraints."""
+        loss = self.penalties
+        used = np.flatnonzero(abs(matrix := loss.matrix[np.flatnonzero(kept)]).sum(axis=0))
+        own = loss.offset[kept], loss.prices[kept], loss.owners[kept]
+        loss = Penalties(loss.penalty, matrix[:, used], *own)
+        smaller = replace(self, pairs=self.pairs[used], **loss.forms())
+        vars(smaller)["_space"] = self._space.with_pairs(smaller.pairs)
+        return smaller
 
     @property
     def weighted(self) -> bool:

@@ -72,7 +72,7 @@ class AutoSolver(Solver):
             name, solver = "gradient", registry.create("solver", "gradient")  # no duals are needed
         given = {key: value for key, value in self.get_params().items() if value is not None}
         solver.set_params(**given).validate()
-        if name == "cvxpy" and isinstance(problem, MarginProblem):
+        if name == "cvxpy" and isinstance(problem, MarginProblem | ConvexProblem):
             _check_size(problem)
         return solve_with_fallback(name, solver, problem, options)
 
@@ -111,14 +111,15 @@ def _is_small(problem: Any) -> bool:
     return bool(problem.data.X.size <= _FEW_WEIGHTS and merged(problem).n_rows <= _FEW_CONSTRAINTS)
 
 
-def _check_size(problem: MarginProblem) -> None:
+def _check_size(problem: MarginProblem | ConvexProblem) -> None:
+    count = problem.n_rows if isinstance(problem, MarginProblem) else len(problem.pairs)
     remedy = f"({_reason('primal-dual', problem)}). Set solver='cvxpy' to accept that."
-    if problem.n_rows > _MOST_CONSTRAINTS:
+    if count > _MOST_CONSTRAINTS:
         raise IncompatibleError(
-            f"The solver 'auto' will not give {problem.n_rows:,} constraints to 'cvxpy', which may "
+            f"The solver 'auto' will not give {count:,} constraints to 'cvxpy', which may "
             f"run out of memory {remedy}"
         )
-    if (problem.n_rows + problem.coupling.affinity.nnz) * problem.data.X.shape[1] > _MANY_TERMS:
+    if (count + problem.coupling.affinity.nnz) * problem.data.X.shape[1] > _MANY_TERMS:
         message = f"The solver 'auto' has chosen 'cvxpy', which may take minutes {remedy}"
         warn(message)
 

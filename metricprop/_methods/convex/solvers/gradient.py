@@ -6,7 +6,7 @@ from typing import Any, final
 from metricprop._methods.convex.general.problem import ConvexProblem, ConvexSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.shaped import ListedProblem, kinked_pieces, unlistable
-from metricprop._methods.convex.solvers.accelerated import accelerated_steps
+from metricprop._methods.convex.solvers.screening import screened_steps
 from metricprop._methods.geometry.shapes import Diagonal
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 from metricprop.interfaces import Capabilities, IterativeSolver, Progress, Solution, SolveOptions
@@ -43,12 +43,12 @@ class GradientSolver(IterativeSolver):
     def steps(self, problem: Any, options: SolveOptions) -> Iterator[Solution | Progress]:
         assert self.tol is not None
         if isinstance(problem, ConvexProblem):
-            yield from accelerated_steps(problem, options.start, self.tol, self.max_iter)
+            yield from screened_steps(problem, options.start, self.tol, self.max_iter)
             return
         # This problem's certificate also asks for stationarity, which is about the gap's root.
         numbers, listed = problem.numbers(), ListedProblem.of(problem, Diagonal())
         rows = problem.take(numbers)
-        for step in accelerated_steps(listed, None, self.tol**2, self.max_iter):
+        for step in screened_steps(listed, None, self.tol**2, self.max_iter):
             if not isinstance(step, ConvexSolution):
                 yield step
                 continue

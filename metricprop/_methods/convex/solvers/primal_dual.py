@@ -10,7 +10,7 @@ from metricprop._methods.convex.margin.merging import gathered, shared_out
 from metricprop._methods.convex.margin.objective import is_dense, merged
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.shaped import ListedProblem
-from metricprop._methods.convex.solvers.accelerated import accelerated_steps
+from metricprop._methods.convex.solvers.screening import screened_steps
 from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 from metricprop._runtime.threads import thread_pool
@@ -66,7 +66,7 @@ class PrimalDualSolver(IterativeSolver):
     def steps(self, problem: Any, options: SolveOptions) -> Iterator[Solution | Progress]:
         if isinstance(problem, ConvexProblem):
             assert self.tol is not None
-            return accelerated_steps(problem, options.start, self.tol, self.max_iter)
+            return screened_steps(problem, options.start, self.tol, self.max_iter)
         return self._margin_steps(problem, options)
 
     def _margin_steps(self, problem: MarginProblem, options: SolveOptions) -> Iterator[Solution]:
