@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,9 @@ COLUMNS = {
     "durations": (DATES - DATES[0], DAYS),
     "duration objects": ((DATES - DATES[0]).astype(object), DAYS),
     "text": (COLOURS, HOT),
+    "amounts as text": ([f"${1000 * day:,}.50" for day in DAYS], DAYS),
+    "written dates": (DATES.dt.strftime("%d/%m/%Y"), DAYS),
+    "text in any case": ([c.upper() if i % 7 else c for i, c in enumerate(COLOURS)], HOT),
     "padded text": ([c + " " * (i % 3) for i, c in enumerate(COLOURS)], HOT),
     "categorical": (pd.Categorical(COLOURS, ["unused", "red", "green", "blue"]), HOT),
     "coded categorical": (pd.Categorical(HOT.argmax(axis=1)), HOT),
@@ -78,7 +82,7 @@ def test_each_kind_of_column_gives_the_distances_it_stands_for(kind):
 
 
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA, "", " "])
-def test_a_gap_is_the_mean_or_the_commonest_category(gap):
+def test_in_the_papers_encoding_a_gap_is_the_mean_or_the_commonest_category(gap):
     X = pd.DataFrame({"size": SIGNAL, "colour": COLOURS}).astype(object)
     X.loc[3] = gap
     filled = np.where(np.arange(COUNT) == 3, np.delete(SIGNAL, 3).mean(), SIGNAL)
@@ -125,7 +129,10 @@ def test_columns_are_matched_by_name(frame, names):
     model = plain(frame)
     expected = model.pairwise_distances()
     np.testing.assert_array_equal(model.pairwise_distances(frame.iloc[:, ::-1]), expected)
-    np.testing.assert_array_equal(model.pairwise_distances(frame.to_numpy()), expected)
+    with (
+        pytest.warns(mp.DataWarning, match="by position") if model._encoder.named else nullcontext()
+    ):
+        np.testing.assert_array_equal(model.pairwise_distances(frame.to_numpy()), expected)
 
 
 def test_extra_columns_are_ignored_and_missing_ones_named(frame):
@@ -152,13 +159,13 @@ def test_a_column_that_changed_its_kind_is_refused(frame, name, values):
 @pytest.mark.parametrize(
     ("name", "values", "message"),
     [
-        ("code", [f"T{i}" for i in range(COUNT)], "identifier or free text"),
-        ("remark", pd.Categorical([f"seen {i % 30} times" for i in range(COUNT)]), "free text"),
+        ("code", [f"T{i}" for i in range(COUNT)], "is an identifier"),
+        ("No", np.arange(COUNT) + 1, "counts the rows"),
+        ("left", 900 - np.arange(COUNT), "counts the rows"),
         ("id", np.arange(COUNT), "is an identifier"),
         ("Sample ID", DAYS.astype(float), "is an identifier"),
         ("PassengerId", DAYS.astype(str), "is an identifier"),
         ("Unnamed: 0", np.arange(COUNT), "is an identifier"),
-        ("weight", [*DAYS[1:], "?"], r"numbers but for some like '\?'"),
     ],
 )
 def test_an_identifier_is_reported_and_not_used(frame, name, values, message):
@@ -179,22 +186,17 @@ def test_a_name_that_only_ends_in_id_is_a_feature(name):
     assert plain(pd.DataFrame({"size": SIGNAL, name: DAYS})).explain()[name].all()
 
 
-def test_doubtful_columns_are_used_and_reported(frame):
-    with pytest.warns(mp.DataWarning, match="'year' counts the rows, and is used"):
-        assert plain(frame.assign(year=1980 + np.arange(COUNT))).explain()["year"].all()
-    with pytest.warns(mp.DataWarning, match="101 different values.*each becomes a feature"):
-        plain(pd.DataFrame({"town": [f"t{i % 101}" for i in range(303)]}), np.arange(303) % 2)
+@pytest.mark.parametrize(("name", "first"), [("founded", 1980), ("week", 1)])
+def test_a_count_of_time_is_no_row_counter(frame, name, first):
+    assert plain(frame.assign(**{name: first + np.arange(COUNT)})).explain()[name].all()
 
 
-def test_the_limits_on_categories_and_features(monkeypatch):
-    towns, y = [f"t{i % 1001}" for i in range(3003)], np.arange(3003) % 2
-    with pytest.warns(mp.DataWarning, match="1,001 different values.*ignored"):
-        assert plain(pd.DataFrame({"town": towns, "x": y}), y).field_.points.shape[1] == 1
+def test_the_limits_on_features(monkeypatch):
     with pytest.raises(mp.InputError, match="100,001 features"):
         plain(np.zeros((4, 100_001)), [0, 0, 1, 1])
     assert plain(np.eye(4, 20_000), [0, 0, 1, 1]).n_features_in_ == 20_000
     monkeypatch.setattr("metricprop._tables.encode._encoder._SQUARE", 10)
-    with pytest.raises(mp.InputError, match="11 features, and 12 rows take 1 to 10"):
+    with pytest.raises(mp.InputError, match="11 features, and 12 rows can have up to 10"):
         plain(np.eye(12, 11), np.arange(12) % 2)
 
 

@@ -6,7 +6,8 @@ from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import NearestNeighbors
 
 
@@ -37,7 +38,7 @@ def for_catboost(X, seed):
 def tfidf(X, y, seed):
     """Logistic regression on the words and the character n-grams of each column of text.
 
-    Its penalty is chosen by cross-validation, since the default one is far too strong here.
+    Its penalty and its classes' weights are chosen by cross-validation.
     """
     texts = X.select_dtypes(exclude=["number"]).astype(object).fillna("")
     kinds = {"word": (1, 2), "char_wb": (2, 5)}
@@ -46,7 +47,8 @@ def tfidf(X, y, seed):
         for name in texts
         for kind, n in kinds.items()
     ]
-    model = LogisticRegressionCV(Cs=[1, 10, 100], cv=3, max_iter=1_000, scoring="accuracy")
+    grid = {"C": [1, 10, 100, 1_000], "class_weight": [None, "balanced"]}
+    model = GridSearchCV(LogisticRegression(max_iter=1_000), grid, cv=3)
     return _supervised(model, ColumnTransformer(vectorizers).fit_transform(texts), y)
 
 

@@ -23,9 +23,10 @@ from metricprop._runtime.progress import begin, lines, listening
 INTERRUPTED, PIPE_CLOSED = 130, 141
 _LARGE, _PATIENCE = 2_000_000, 3.0  # bytes and seconds
 _ARGUMENT = re.compile(
-    r"""`([a-z_]+)(?:=(True|False|[1-9]\d*|0|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))?`"""
+    r"""`([a-z_]+)(?:=(True|False|[1-9]\d*|0|\{'.*': '\w+'\}|"""
+    r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))?`"""
 )
-_FLAGS = {"--skip-rows": "--skip-row", "--no-day-first": "--month-first"}
+_FLAGS = {"--columns": "--column", "--skip-rows": "--skip-row", "--no-day-first": "--month-first"}
 
 
 def _as_flag(argument: re.Match[str]) -> str:
@@ -35,6 +36,7 @@ def _as_flag(argument: re.Match[str]) -> str:
     flag = _FLAGS.get(flag, flag)
     if isinstance(value, bool):
         return flag
+    value = "=".join(*value.items()) if isinstance(value, dict) else value
     return flag + ("=" if str(value).startswith("-") else " ") + shlex.quote(str(value))
 
 

@@ -42,6 +42,10 @@ def takes(*flags: Parameter) -> Callable[[Command], Command]:
         def run(**given: Any) -> None:
             if "set" in given:
                 given["set"] = dict(map(_setting, given["set"] or ()))
+            if "columns" in given:
+                given["columns"] = dict(
+                    text.rpartition("=")[::2] for text in given["columns"] or ()
+                )
             command(**{name: str(v) if isinstance(v, StrEnum) else v for name, v in given.items()})
 
         run.__signature__ = Signature(flags)  # type: ignore[attr-defined]
@@ -86,6 +90,12 @@ METHOD = (
         "--recipe NAME", str, "A named method, such as default, isd-l1 or euclidean.", "default"
     ),
     _method("--set NAME=VALUE", list[str], "A parameter, such as loss__lam=10. Repeatable."),
+    _method(
+        "--column NAME=KIND",
+        list[str],
+        "A column's kind, such as notes=text. Repeatable.",
+        name="columns",
+    ),
     _method("--class-weight balanced", ClassWeight, "Make all classes count equally."),
     _method("--seed N", int, "The seed of all randomness; 0 unless given.", 0),
     _method("--jobs N", int, "Threads to use; by default all."),

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from metricprop import _engine, _model_file
 from metricprop._engine import Assembly, FitOptions, FitResult
-from metricprop._estimator._explanation import column_weights
+from metricprop._estimator._explanation import column_weights, telling_words
 from metricprop._estimator._feedback import adjusted_distances, read_marks
 from metricprop._estimator._neighbor_graph import undirected_graph
 from metricprop._methods.geometry.bases.transformer import TransformerBasis
@@ -28,7 +28,13 @@ from metricprop._plugins.slots import HasSlots
 from metricprop._runtime import progress
 from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop._runtime.atomic import PathLike
-from metricprop._runtime.checks import check_affinity, check_choice, check_count, require_choice
+from metricprop._runtime.checks import (
+    check_affinity,
+    check_choice,
+    check_count,
+    require_choice,
+    require_count,
+)
 from metricprop._runtime.errors import IncompatibleError, InputError, warn
 from metricprop._runtime.threads import count_threads, library_threads
 from metricprop._tables import encode
@@ -73,6 +79,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         shape: Shape | str = "diagonal",
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
+        columns: Mapping[str, str] | None = None,
         unlabeled: Any = "auto",
         n_refinements: int = 0,
         subsample: int | Literal["auto"] | None = "auto",
@@ -90,6 +97,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         self.shape = shape
         self.backend = backend
         self.preprocess = preprocess
+        self.columns = columns
         self.unlabeled = unlabeled
         self.n_refinements = n_refinements
         self.subsample = subsample
@@ -111,6 +119,24 @@ class MetricEstimator(TransformerMixin, HasSlots):
     @property
     def scaling_(self) -> str | None:
         return self._encoder.scaling
+
+    @property
+    def columns_(self) -> pd.DataFrame:
+        rows = [(c.name, c.kind, c.width, c.reason) for c in self._encoder.columns]
+        return pd.DataFrame(rows, columns=["column", "kind", "features", "reason"]).set_index(
+            "column"
+        )
+
+    def features(self, X: Any) -> pd.DataFrame:
+        """Return the rows as they are encoded and scaled. `metrics` is defined on these features.
+
+        Examples:
+            >>> X = pd.DataFrame({"soil": ["clay", "Clay", "sand", "sand"], "age": [1, 2, 8, None]})
+            >>> mp.MetricPropagation().fit(X, [0, 0, 1, 1]).features(X).columns.tolist()
+            ['soil = clay', 'soil = sand', 'age', 'age: missing']
+        """
+        encoder = fitted(self)[0]
+        return pd.DataFrame(encoder.transform(X), self._index_of(X), encoder.names)
 
     def kneighbors(
         self,
@@ -195,14 +221,18 @@ class MetricEstimator(TransformerMixin, HasSlots):
             basis = basis if isinstance(basis, np.ndarray) else basis.toarray()
             return np.asarray(basis @ queries.field().matrices() @ basis.T)
 
-    def explain(self, X: Any = None, *, affinity: Any = None) -> pd.DataFrame:
+    def explain(self, X: Any = None, *, words: int = 0, affinity: Any = None) -> pd.DataFrame:
         """Return the share that each of your columns has in each row's metric.
 
         A feature counts by the metric's diagonal times its variance, and a row's shares sum to 1.
+        `words` adds, for each column of text, a list of up to so many of the row's own words, those
+        that count most first. It needs X.
         """
+        require_count("words", words, 0)
         with self._asking(X, affinity) as (result, queries):
-            names, by_column = column_weights(self._encoder, result.projection, queries.field())
-        return pd.DataFrame(shares(by_column), columns=names, index=self._index_of(X))
+            names, by_column = column_weights(self._encoder, result.projection, queries.field(), X)
+        found = pd.DataFrame(shares(by_column), columns=names, index=self._index_of(X))
+        return found.assign(**telling_words(self._encoder, X, words)) if words else found
 
     def transform(self, X: Any, *, affinity: Any = None) -> Floats:
         """Return Euclidean coordinates, for tools that take no metric.
@@ -267,15 +297,29 @@ class MetricEstimator(TransformerMixin, HasSlots):
             **{slot: self._part(slot) for slot in ("graph", "loss", "shape", "solver")},
         )
 
+    def _kinds(self) -> Mapping[Any, str]:
+        if not isinstance(self.columns, Mapping | None):
+            raise InputError(f"columns must be a dict of kinds by name, not {self.columns!r}.")
+        return self.columns or {}
+
     def _read(
-        self, X: Any, assembly: Assembly, affinity: Any, pairs: Any, triplets: Any
-    ) -> tuple[Encoder, Data]:
+        self, table: Any, target: encode.Target, assembly: Assembly, affinity: Any, pairs: Any,
+        triplets: Any,
+    ) -> tuple[Encoder, Data]:  # fmt: skip
         """Return all that a fit is given, but for the labels."""
         backend = self._backend(assembly.solver)
-        digest = joblib.hash((X, self.preprocess)) if self.warm_start else ""
-        if not (digest and self._encoded and digest == self._encoded[0]):
+        kinds = {
+            str(name): kind
+            for name, kind in self._kinds().items()
+            if name != "y" or name in getattr(table, "columns", ())
+        }
+        digest = joblib.hash((table, self.preprocess, kinds)) if self.warm_start else ""
+        if (
+            not (digest and self._encoded and digest == self._encoded[0])
+            or self._encoded[1].read_labels
+        ):
             with library_threads(self.n_jobs):
-                self._encoded = digest, *encode.fit_encoder(X, self.preprocess)
+                self._encoded = digest, *encode.fit_encoder(table, self.preprocess, kinds, target)
         _, encoder, features = self._encoded
         count = len(features)
         pairs, pair_weight = encode.check_pairs(pairs, count)
@@ -283,6 +327,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
         data = Data(
             X=features,
             y=np.full(count, -1),
+            layout=encoder.layout,
             affinity=check_affinity(affinity, (count, count)),
             pairs=pairs,
             triplets=triplets,

@@ -47,10 +47,13 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
             the settings of the default predictor.
         shape: What a row's metric may be: `"diagonal"`, `"full"`, `"anchored"` or `"global"`.
         backend: Where the searches and kernel products run; `"auto"` is the solver's choice.
-        preprocess: How to scale, after gaps are filled and categories encoded. `"rank"` takes the
-            mean of each feature's [0, 1] range and its rank, `"minmax"` the range alone, and
-            `"shared"` one factor for all, as suits pixels and embeddings. `"auto"` chooses between
-            `"rank"` and `"shared"`. None leaves X as it is.
+        preprocess: How to scale numbers. `"rank"` takes the mean of each one's [0, 1] range and
+            its rank, and `"shared"` one factor for all, as suits pixels and embeddings. `"auto"`
+            chooses between those. `"minmax"` takes the range alone and fills in gaps, as the papers
+            do. None leaves X as it is.
+        columns: The kinds of some columns by name, in place of what would be decided: `"number"`,
+            `"date"`, `"category"`, `"ordered"`, `"text"`, `"embedding"` or `"ignored"`. A `"code"`
+            is a category whose letter case matters, and `{"y": "code"}` says so of the labels.
         unlabeled: The label that marks unlabelled rows, beside None, NaN and empty text. `"auto"`
             takes -1 unless it looks like a class; None takes nothing more.
         class_weight: How much each class's labels count, as a dict. `"balanced"` makes all classes
@@ -69,6 +72,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         transduction_: A label for every fitted row; given labels are kept.
         label_distributions_: Each fitted row's probabilities, by class.
         scaling_: The `preprocess` that was applied, as `"auto"` decided it.
+        columns_: Each column's `kind`, its number of `features`, and any `reason` for the kind.
         field_: The fitted rows' metrics, in the basis's coordinates.
         problem_: What was solved. A loaded model does not have it.
         solution_: The solver's answer, with `objective`, `status` and `history`.
@@ -96,6 +100,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         shape: Shape | str = "diagonal",
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
+        columns: Mapping[str, str] | None = None,
         unlabeled: Any = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
         n_refinements: int = 0,
@@ -107,10 +112,9 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
     ) -> None:
         super().__init__(
             loss=loss, graph=graph, solver=solver, predictor=predictor, basis=basis, pilot=pilot,
-            shape=shape,
-            backend=backend, preprocess=preprocess, unlabeled=unlabeled,
-            n_refinements=n_refinements, subsample=subsample, warm_start=warm_start,
-            n_jobs=n_jobs, random_state=random_state, verbose=verbose,
+            shape=shape, backend=backend, preprocess=preprocess, columns=columns,
+            unlabeled=unlabeled, n_refinements=n_refinements, subsample=subsample,
+            warm_start=warm_start, n_jobs=n_jobs, random_state=random_state, verbose=verbose,
         )  # fmt: skip
         self.class_weight = class_weight
 
@@ -135,16 +139,18 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
                 is the pair's weight.
             triplets: Rows of (anchor, near, far), by position, and perhaps a weight.
         """
-        assembly = self._assembly()
-        encoder, data = self._read(X, assembly, affinity, pairs, triplets)
-        classes, codes = encode.encode_labels(y, len(data.X), self.unlabeled)
+        assembly, table = self._assembly(), encode.as_table(X)
+        classes, codes = encode.encode_labels(y, table.shape[0], self.unlabeled, self._kinds())
         classes, codes, weights = encode.weigh_labels(
             classes, codes, sample_weight, self.class_weight
         )
         encode.check_order(X, sample_weight, "sample_weight")
+        encode.check_order(X, y)
+        target = encode.Target.of_classes(y, codes)
+        encoder, data = self._read(table, target, assembly, affinity, pairs, triplets)
         data = replace(data, y=codes, sample_weight=weights)
         if y is not None or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
-            encode.check_supervision(X, y, classes, data)
+            encode.check_supervision(y, classes, data)
         scores = self._fit(X, encoder, data, assembly).scores
 
         self.classes_: NDArray[Any] = classes
@@ -235,11 +241,11 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return the accuracy on the labelled rows of X."""
         encode.check_order(X, y)
-        predicted = self.predict(X, affinity=affinity)
+        predicted = np.asarray(self.predict(X, affinity=affinity))
         labels = encode.as_labels(y, len(predicted))
         known = scored_rows(self, labels)
         weights = check_weights("sample_weight", sample_weight, len(known))[known]
-        right = predicted[known].astype(object) == labels[known].astype(object)
+        right = predicted[known].astype(object) == encode.spelled_as(self.classes_, labels[known])
         return float(np.average(right, weights=weights))
 
     def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:

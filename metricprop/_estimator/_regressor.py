@@ -31,7 +31,7 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
     Attributes:
         transduction_: A value for every fitted row; given targets are kept.
         field_: As in `MetricPropagation`, and so are `problem_`, `solution_`, `solver_`,
-            `certificate_` and `scaling_`.
+            `certificate_`, `scaling_` and `columns_`.
 
     Examples:
         >>> X = np.linspace(0, 3, 31)[:, None]
@@ -57,12 +57,13 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         triplets: Any = None,
     ) -> Self:
         """Learn the metrics. NaN or None in y is unlabelled; the rest is as for the classifier."""
-        assembly = self._assembly()
-        encoder, data = self._read(X, assembly, affinity, pairs, triplets)
-        targets = encode.read_targets(y, len(data.X), self.unlabeled)
+        assembly, table = self._assembly(), encode.as_table(X)
+        targets = encode.read_targets(y, table.shape[0], self.unlabeled)
         targets, weights = encode.weigh_targets(targets, sample_weight)
-        encode.check_target(X, y)
+        encode.check_order(X, y)
         encode.check_order(X, sample_weight, "sample_weight")
+        target = encode.Target.of_numbers(y, targets)
+        encoder, data = self._read(table, target, assembly, affinity, pairs, triplets)
         data = replace(data, y=encode.slices(targets), targets=targets, sample_weight=weights)
         scores = self._fit(X, encoder, data, assembly).scores
         self._estimates = np.column_stack([targets, np.zeros(len(targets))])
@@ -107,7 +108,7 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return R² on the labelled rows of X."""
         encode.check_order(X, y)
-        predicted = self.predict(X, affinity=affinity)
+        predicted = np.asarray(self.predict(X, affinity=affinity))
         targets = encode.read_targets(y, len(predicted), self.unlabeled)
         if not (known := ~np.isnan(targets)).any():
             raise InputError("No row of y has a target to score. Use metricprop.model_selection.")

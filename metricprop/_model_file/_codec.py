@@ -15,13 +15,14 @@ from scipy import sparse
 from metricprop import interfaces
 from metricprop._plugins import registry
 from metricprop._runtime.errors import InputError, PluginError
-from metricprop._tables.encode import Column, Encoder, Reduction
+from metricprop._tables.encode import Column, Encoder, Reduction, Text
 from metricprop.interfaces import MetricField, Part, Record, Status
 
 _RECORDS: dict[str, type] = {
     "encoder": Encoder,
     "column": Column,
     "reduction": Reduction,
+    "text": Text,
     "projection": interfaces.Projection,
     "extension": interfaces.Extension,
     "solution": interfaces.Solution,

@@ -51,6 +51,7 @@ def try_out(encoder: Encoder, result: FitResult) -> None:
     row = sparse.csr_array((1, encoder.width))
     if not encoder.reduction:
         row = pd.DataFrame(np.full((1, encoder.width), np.nan if len(encoder.fill) else 0.0))
+        row.columns = pd.Index([c.name for c in encoder.columns]) if encoder.named else row.columns
     with np.errstate(all="ignore"):
         features = encoder.transform(row)
         queries = result.queries(features, sparse.csr_array(np.ones((1, len(result.y)))))

@@ -75,6 +75,8 @@ _PARTS = {
     },
     "record": {
         "kernel": "_methods.pilot.kernels:Kernel",
+        "layout": "interfaces:Layout",
+        "gower": "_methods.pilot.gower:Gower",
         "regression": "_methods.pilot.regression:Regression",
         "experts": "_methods.pilot.experts:Experts",
         "blend": "_methods.pilot.classes:Blend",

@@ -10,6 +10,7 @@ from metricprop.interfaces._capabilities import in_words as in_words
 from metricprop.interfaces._capabilities import spelled as spelled
 from metricprop.interfaces._field import Direction, MetricField, Queries
 from metricprop.interfaces._guess import Guess, PilotModel
+from metricprop.interfaces._layout import Layout
 from metricprop.interfaces._part import Part
 from metricprop.interfaces._parts import Basis, Graph, Loss, Pilot, Predictor, Scheme
 from metricprop.interfaces._penalty import Penalty, Piece, PiecewisePenalty
@@ -39,6 +40,7 @@ __all__ = [
     "Index",
     "Ints",
     "IterativeSolver",
+    "Layout",
     "Loss",
     "Mask",
     "MetricField",

@@ -11,6 +11,8 @@ from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.blocks import blocks
 from metricprop.interfaces._part import Part
 
+Limited = tuple[Floats, Floats]
+
 
 class Index(ABC):
     """Points prepared for exact search.
@@ -110,6 +112,23 @@ class Backend(Part):
     def weighted_gaps(self, points: Floats, weights: Floats) -> Floats:
         """Return `sum(weights[i, j] * abs(points[i] - points[j]))` over all i and j."""
         return np.array([(weights * np.abs(x[:, None] - x)).sum() for x in points.T])
+
+    def limited_cityblock(self, points: Limited, others: Limited) -> Floats:
+        """Do as `cityblock` does for (coordinates, limits). A gap is at most its lower limit."""
+        found = np.zeros((len(points[0]), len(others[0])))
+        for f in range(points[0].shape[1]):
+            found += _limited(points, others, f)
+        return found
+
+    def limited_gaps(self, points: Limited, weights: Floats) -> Floats:
+        """Do as `weighted_gaps` does, within such limits."""
+        own = range(points[0].shape[1])
+        return np.array([(weights * _limited(points, points, f)).sum() for f in own])
+
+
+def _limited(points: Limited, others: Limited, f: int) -> Floats:
+    limits = np.minimum(points[1][:, f, None], others[1][:, f])
+    return np.asarray(np.minimum(np.abs(points[0][:, f, None] - others[0][:, f]), limits))
 
 
 def weighted_distances(points: Floats, weights: Floats, others: Floats) -> Floats:

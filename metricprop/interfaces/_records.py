@@ -11,6 +11,7 @@ from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
 from metricprop._runtime.blocks import product
 from metricprop.interfaces._backend import Backend
 from metricprop.interfaces._guess import Guess
+from metricprop.interfaces._layout import Layout
 
 _RANKS = slice(11, 31)  # just beyond the ten that a loss holds near; rank 0 is the row itself
 _SAMPLE = 128  # enough for a median to within about a tenth
@@ -23,6 +24,7 @@ class Data:
     Attributes:
         X: Finite float64 coordinates, one row each: features up to the basis, and then points.
         features: The rows before the basis. If they are not given, they are X.
+        layout: Which features belong together and where they have gaps, unless those are filled in.
         y: Each row's class, numbered from 0, or -1 if it is unlabelled. In a regression the
             classes are up to four slices of the targets, from the lowest up.
         targets: In a regression, each row's number, or NaN.
@@ -44,6 +46,7 @@ class Data:
     X: Floats
     y: Ints
     features: Floats = field(default_factory=lambda: np.empty(0))
+    layout: Layout | None = None
     targets: Floats | None = None
     affinity: Sparse | None = None
     pairs: Ints | None = None

@@ -28,6 +28,7 @@ class Columns:
 def make_model(
     task: str = "classification", recipe: str = "default", set: Mapping[str, Any] | None = None,
     class_weight: Any = None, seed: int = 0, jobs: int | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Model:  # fmt: skip
     """Return the unfitted model that the commands' flags describe. Only a gap is no label to it.
 
@@ -42,6 +43,7 @@ def make_model(
         if name in (set or ()):
             raise InputError(f"`set` does not reach {name}. Pass `{argument}`.")
     parameters = {"unlabeled": None, "random_state": seed, "n_jobs": jobs, **(set or {})}
+    parameters |= {"columns": columns} if columns else {}
     model = MetricPropagationRegressor() if task == "regression" else MetricPropagation()
     classes_only("`class_weight`", class_weight, model)
     if class_weight and parameters.setdefault("class_weight", class_weight) != class_weight:

@@ -90,7 +90,7 @@ def evaluate(
     X = encode.as_table(X)
     least, count = least_confidence(min_confidence, model), X.shape[0]
     if isinstance(model, MetricPropagation):
-        classes, codes = encode.encode_labels(y, count, model.unlabeled)
+        classes, codes = encode.encode_labels(y, count, model.unlabeled, model.columns)
         y = pd.Series(np.append(classes.astype(object), [None])[codes], dtype=object)
     else:
         y = pd.Series(encode.read_targets(y, count, model.unlabeled))

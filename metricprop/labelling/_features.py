@@ -22,11 +22,10 @@ def features(table: Table, model: Model) -> pd.DataFrame:
                 f"The table lacks the column {column.name!r}, which the model was fitted on. "
                 f"{suggest(column.name, table.data)}"
             )
-    categories = {n: c.categories for n, c in used.items() if c.kind == "category" or c.empty}
-    X = values(table, list(used), categories)
-    for name in (name for name in categories if not used[name].empty):
-        given = X[name].dropna()
-        if len(unseen := given[used[name].read(given).sum(axis=1) == 0]):
+    words = {n: c.categories for n, c in used.items() if c.categories or c.text or c.empty}
+    X = values(table, list(used), words)
+    for name in (name for name in words if used[name].categories):
+        if len(unseen := X[name][used[name].places(X[name]) == -1]):
             # Each batch of a larger table gives the same warning, which is then shown once.
             where = f" in {len(unseen):,} rows, such as {unseen.iloc[0]!r}" * table.whole
             warn(

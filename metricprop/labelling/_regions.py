@@ -1,6 +1,8 @@
 """Cuts a table into regions in which different columns matter, by rules on its own columns."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 from metricprop._estimator import Model, fitted
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import InputError
-from metricprop._tables.encode import Encoder
+from metricprop._tables.encode import Column, Encoder
 from metricprop._tables.read import text_of
 
 _MOST_REGIONS, _LEAST_SHARE, _MOST_ROWS, _NAMED = 6, 0.05, 5_000, 4
@@ -57,9 +59,10 @@ def regions(model: Model, X: Any = None) -> pd.DataFrame:
 
 def find_regions(model: Model, rows: Ints, raw: Floats) -> list[Region]:
     """Return the leaves of a small tree that predicts `explain` from some rows' raw features."""
+    targets, cuts = model.explain().iloc[rows], list(_cuts(fitted(model)[0], raw))
+    raw = np.column_stack([np.zeros(len(rows))] * (not cuts) + [values for values, _ in cuts])
     # Ranks, since the tree's short floats would merge dates.
     ranks = pd.DataFrame(raw).rank(method="dense").to_numpy()
-    targets, encoder = model.explain().iloc[rows], fitted(model)[0]
     learner = DecisionTreeRegressor(
         max_leaf_nodes=_MOST_REGIONS,
         min_samples_leaf=_LEAST_SHARE,
@@ -74,7 +77,7 @@ def find_regions(model: Model, rows: Ints, raw: Floats) -> list[Region]:
             return [Region(rows=rows[inside], conditions=list(conditions.values()), shares=means)]
         past = ranks[inside, feature] - tree.threshold[node]
         own = raw[inside, feature]
-        low, high = _sides(encoder, feature, own[past <= 0].max(), own[past > 0].min())
+        low, high = cuts[feature][1](own[past <= 0].max(), own[past > 0].min())
         # A later bound on the same side is tighter, and replaces the earlier one.
         left, right = conditions | {(feature, "low"): low}, conditions | {(feature, "high"): high}
         return [
@@ -102,14 +105,37 @@ def _fitted_values(model: Model, rows: Ints) -> Floats:
     return encoder.unscale(features[:-1].round(9))
 
 
-def _sides(encoder: Encoder, feature: int, below: float, above: float) -> list[str]:
+def _cuts(encoder: Encoder, raw: Floats) -> Iterator[tuple[Floats, Callable[..., list[str]]]]:
+    """Yield what a rule can speak of, each with the words for the two sides of a cut in it."""
+
+    def either(*sides: str) -> Callable[..., list[str]]:
+        return lambda *_: list(sides)
+
+    raw = np.where(np.isnan(raw), encoder.fill, raw) if len(encoder.fill) else raw
+    for source, column in enumerate(encoder.columns):
+        own, name = raw[:, encoder.sources == source], column.name
+        if column.marks_gaps:
+            yield own[:, -1], either(f"{name} is given", f"{name} is missing")
+            own = own[:, :-1]
+        if column.kind == "category":
+            points = column.points(np.arange(len(column.categories)))
+            for category, point in zip(column.categories, points, strict=True):
+                if (
+                    members := np.isclose(own, point, atol=1e-6).all(axis=1)
+                ).mean() >= _LEAST_SHARE:
+                    yield 1.0 * members, either(f"{name} ≠ {category}", f"{name} = {category}")
+        elif column.kind in ("number", "date", "ordered"):
+            for values, part in zip(own.T, (None, *column.clock), strict=True):
+                yield values, partial(_sides, column, part)
+
+
+def _sides(column: Column, part: str | None, below: float, above: float) -> list[str]:
     """Put a cut into words, by the shortest number or time that lies between its two sides."""
-    column = encoder.columns[source := encoder.sources[feature]]
-    if column.categories:
-        category = column.categories[feature - np.searchsorted(encoder.sources, source)]
-        return [f"{column.name} {sign} {category}" for sign in "≠="]
+    if column.kind == "ordered":
+        return [f"{column.name} {sign} {column.categories[int(below + 1e-6)]}" for sign in "≤>"]
     below, above = np.add([below, above], -1e-3 * (above - below))  # allows for rounding
     cuts = (float(f"{(below + above) / 2:.{digits}g}") for digits in range(1, 18))
     cut = next((cut for cut in cuts if below <= cut < above), below)
-    value = pd.Timestamp(round(cut), unit="s") if column.kind == "date" else cut
-    return [f"{column.name} {sign} {text_of(value)}" for sign in "≤>"]
+    value = pd.Timestamp(round(cut), unit="s") if column.kind == "date" and not part else cut
+    name = f"the {part} of {column.name}" if part else column.name
+    return [f"{name} {sign} {text_of(value)}" for sign in "≤>"]

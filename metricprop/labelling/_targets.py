@@ -12,7 +12,6 @@ from metricprop._tables.read import (
     Column,
     Table,
     Uncomputed,
-    fold,
     holds_bytes,
     is_error,
     is_gap,
@@ -52,7 +51,7 @@ def checked_targets(table: Table, columns: Columns) -> tuple[Column, set[str]]:
         return _checked_amounts(y), markers
     if columns.unlabeled is None and not _declares_classes(table, target):
         _settle_markers(Counter("" if table.options.names_as_gap(t) else t for t in written))
-    _check_classes(counts := Counter(y.dropna()), target)
+    _check_classes(counts := Counter(y.dropna()), target, len(y))
     whole = all(map(_WHOLE.fullmatch, counts))
     labels = [None if pd.isna(text) else int(text) if whole else text for text in y]
     return pd.Series(labels, y.index, object), markers
@@ -135,25 +134,20 @@ def _looks_like_a_marker(text: str, counts: Counter[str]) -> bool:
     return (may_be_gap(text) or text.lower() in {"-1", "-999", *_TO_DO}) and not (signs or scale)
 
 
-def _check_classes(counts: Counter[str], target: str) -> None:
+def _check_classes(counts: Counter[str], target: str, n_rows: int) -> None:
     if len(counts) < 2:
         found = f"only the label {next(iter(counts))!r}" if counts else "no labels"
         raise InputError(f"Column {target!r} has {found}. Label rows of at least two classes.")
     numeric = all(map(_DECIMAL.fullmatch, counts))
     found = f"Column {target!r} has {len(counts):,} different values in {counts.total():,} rows"
     remedy = "If they are amounts, pass `task='regression'`."
-    if len(counts) > max(_FEW_CLASSES, (0.5 if numeric else 0.9) * counts.total()):
+    # One example of each of many classes is fine, if most rows wait for a label.
+    if len(counts) > max(
+        _FEW_CLASSES, counts.total() / 2 if numeric else 0.9 * max(counts.total(), n_rows / 2)
+    ):
         raise InputError(
             f"{found}, like a measurement or an identifier. `target` must name a column of "
             f"classes. {remedy}"
         )
     if numeric and len(counts) > min(_FEW_CLASSES, max(2, counts.total() / 2)):
         warn(f"{found}, which were read as classes. {remedy}")
-    spellings: dict[str, str] = {}
-    for text, _ in counts.most_common():
-        usual = spellings.setdefault(fold(text).rstrip("."), text)
-        if usual != text:
-            warn(
-                f"The labels {usual!r} and {text!r} were read as two classes. "
-                "If they are one, spell them alike."
-            )

@@ -29,6 +29,8 @@ from metricprop.labelling._page import write_page
 from metricprop.labelling._sources import Destination, File, Folder, destination, open_source
 from metricprop.labelling._training import Training, as_training
 
+_NAMED = 5  # columns of a kind
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -186,6 +188,9 @@ def _fit(model: Model, source: File | Folder, columns: Columns) -> tuple[Trainin
     model.fit(data.X, data.y, sample_weight=data.sample_weight)
     remember(model, asdict(habits(data.table, data.X)))
     summary, sample = source.summary(data), fitted(model)[1].sample
+    for kind, own in model.columns_.query("kind != 'number'").groupby("kind"):
+        more = f" and {len(own) - _NAMED:,} more" * (len(own) > _NAMED)
+        summary += f" {str(kind).capitalize()}: {', '.join(map(repr, own.index[:_NAMED]))}{more}."
     if (model.preprocess, model.scaling_) == ("auto", "shared"):
         summary += (
             " They seem to share a unit, and were scaled together; if not, `set` preprocess=rank."

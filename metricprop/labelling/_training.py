@@ -64,8 +64,8 @@ def as_training(table: Table, columns: Columns) -> Training:
         warn(f"There are no values in {', '.join(map(repr, empty[:10]))}.")
     if len(blank := X.index[gaps.all(axis=1)]):
         warn(
-            f"Rows with no value to learn from: {len(blank):,}, first row {blank[0]}. They count "
-            "as average rows. `skip_rows` leaves one out."
+            f"Rows with no value to learn from: {len(blank):,}, first row {blank[0]}. "
+            "`skip_rows` leaves one out."
         )
     table = replace(table, gaps={**dict.fromkeys(ours, ()), target: markers})
     weights = pd.Series(table.weights, table.rows)[X.index] if table.weights else None

@@ -162,11 +162,15 @@ def test_na_is_no_label_until_the_flag_says_otherwise(run):
     assert column(run("label trees.csv -t species --unlabeled", "").out, "Species")[-1] == "NA"
 
 
-def test_labels_that_differ_only_in_case_are_reported(run):
+def test_labels_that_differ_only_in_case_are_one_class_unless_they_are_codes(run):
     rows = trees()
     rows[0][4] = "Oak"
     save(rows)
-    assert "'oak' and 'Oak' were read as two classes" in run("label trees.csv -t species").err
+    done = run("label trees.csv -t species")
+    assert "'Oak' and 'oak' were read as one class" in done.err
+    assert "--column y=code" in done.err
+    assert done.out.count(",Oak,") == 1
+    assert "'Oak'" in run("label trees.csv -t species --column y=code").err  # a class of one row
 
 
 def test_infinity_is_named_by_its_row_in_the_file(run):

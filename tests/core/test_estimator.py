@@ -231,7 +231,7 @@ def test_progress_goes_to_standard_error_on_request(capfd):
     assert "objective" in err
 
 
-def test_a_target_left_among_the_columns_is_reported():
+def test_a_target_left_among_the_columns_is_not_learned_from():
     frame = pd.DataFrame(X, columns=list("abc")).assign(kind=TRUTH)
-    with pytest.warns(mp.DataWarning, match="'kind'.*Drop"):
-        mp.MetricPropagation().fit(frame, frame["kind"])
+    with pytest.warns(mp.DataWarning, match="'kind' is the target itself"):
+        assert not mp.MetricPropagation().fit(frame, frame["kind"]).explain()["kind"].any()

@@ -198,7 +198,7 @@ def test_a_slip_among_numbers_stops_with_three_remedies(column):
 
 
 def test_a_few_numbers_beside_a_word_are_categories(column):
-    with pytest.warns(DataWarning, match="read as categories"):
+    with pytest.warns(DataWarning, match="read as text"):
         assert column("1", "2", "2", "3+") == ["1", "2", "2", "3+"]
 
 

@@ -35,3 +35,15 @@ class CpuBackend(Backend):
         from metricprop._methods.cpu._cityblock import weighted_gaps
 
         return weighted_gaps(points, weights)
+
+    def limited_cityblock(
+        self, points: tuple[Floats, Floats], others: tuple[Floats, Floats]
+    ) -> Floats:
+        from metricprop._methods.cpu._limited import limited_cityblock
+
+        return limited_cityblock(points, others)
+
+    def limited_gaps(self, points: tuple[Floats, Floats], weights: Floats) -> Floats:
+        from metricprop._methods.cpu._limited import limited_gaps
+
+        return limited_gaps(points, weights)

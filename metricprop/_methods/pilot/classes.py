@@ -107,6 +107,7 @@ def _fit(
     y, labeled, (experts, values) = data.y, data.labeled, tuning.fit(data)
     update("spreading the labels")
     spreading = spread_left_out(steps, data, n_steps or walk_length(y))
+    spreading *= 1 - experts.unknown(data.features)  # its neighbours are those of a gap's mean
     scores = _lined_up(values, spreading[labeled], y)
     prior = _prior(y) * (_IF_LINEAR if tuning.linear else 1.0)
     weights = stack(scores, y[labeled], trust(data)[labeled], prior)

@@ -14,6 +14,7 @@ from metricprop._methods.geometry.fisher import (
     directions_and_scales,
     feature_scales,
 )
+from metricprop._methods.pilot.gower import Gower
 from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import Regression, regress
 from metricprop._methods.pilot.relevance import damping, determine_relevance, mean_gaps, relevance
@@ -34,14 +35,30 @@ LEAST_SCORE = 1e-4  # a regression can undershoot 0, and no class is impossible
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Experts(PilotModel):
-    """Both regressions, of one-hot targets less the classes' `shares`."""
+    """Both regressions, of one-hot targets less the classes' `shares`.
+
+    Attributes:
+        importance: How much each feature says, if gaps are known as such.
+    """
 
     regressions: list[Regression]
     shares: Floats
+    importance: Floats | None = None
 
     def values(self, features: Floats, backend: Backend) -> Floats:
         """Return each regression's values, by row and class."""
-        return np.array([each.predict(features, backend) for each in self.regressions])
+        found = np.array([each.predict(features, backend) for each in self.regressions])
+        return self.without_stand_ins(found, features)
+
+    def unknown(self, features: Floats) -> Floats | float:
+        """Return how much of what matters is a gap in each row, as a column."""
+        gower = self.regressions[0].kernel.gower
+        known = gower is None or self.importance is None
+        return 0.0 if known else gower.unknown(features, self.importance)  # type: ignore[union-attr, arg-type]
+
+    def without_stand_ins(self, values: Floats, features: Floats) -> Floats:
+        """Let the first regression speak for the second as far as that would read a gap's mean."""
+        return np.array([values[0], values[1] + self.unknown(features) * (values[0] - values[1])])
 
     def predict(self, features: Floats, backend: Backend) -> Floats:
         scores = self.values(features, backend).mean(axis=0) + self.shares
@@ -67,6 +84,7 @@ class Tuning:
         experts, left_out = self._regress(data, data.labeled, np.array([centred(y)] * 2))
         if self.linear or len(y) < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED):
             left_out[1] = self._cross_fitted(data)
+        left_out = experts.without_stand_ins(left_out, data.features[data.labeled])
         return replace(experts, shares=np.bincount(y) / len(y)), left_out
 
     def correct(self, data: Data, before: Floats, known: Ints) -> Experts:
@@ -88,37 +106,41 @@ class Tuning:
             regress(kernel, anchors, own, ridge / trusted, data.backend)
             for kernel, own, ridge in zip(self.kernels, targets, self.ridges, strict=True)
         ]
-        experts = Experts(regressions=[fit for fit, _ in fits], shares=np.zeros(targets.shape[2]))
+        experts = Experts(
+            regressions=[fit for fit, _ in fits], shares=np.zeros(targets.shape[2]),
+            importance=self.kernels[0].rates ** 2 * data.X.var(axis=0),
+        )  # fmt: skip
         return experts, np.array([left_out for _, left_out in fits])
 
     def _cross_fitted(self, data: Data) -> Floats:
         """Return the second regression's values at each fold of the labels, from the others."""
-        X, y = data.X[data.labeled], data.y[data.labeled]
+        X, rows, y = data.X[data.labeled], data.features[data.labeled], data.y[data.labeled]
         targets, fold, trusted = centred(y), folds(y), trust(data)[data.labeled]
-        left_out, factors = np.zeros(targets.shape), damping(data.X, len(y))
+        left_out, factors = np.zeros(targets.shape), damping(data)
         for hidden in (fold == number for number in np.unique(fold) if fold.any()):
             shown = replace(data, X=X, y=np.where(hidden, -1, y), sample_weight=trusted)
-            kernel, noises = _discriminant(shown, factors), self.ridges[1] / trusted[~hidden]
+            kernel = _discriminant(shown, factors, self.kernels[1].gower)
+            noises = self.ridges[1] / trusted[~hidden]
             kernel = _linear(data.X, kernel.rates) if self.linear else kernel
-            regression, _ = regress(kernel, X[~hidden], targets[~hidden], noises, data.backend)
-            left_out[hidden] = regression.predict(X[hidden], data.backend)
+            regression, _ = regress(kernel, rows[~hidden], targets[~hidden], noises, data.backend)
+            left_out[hidden] = regression.predict(rows[hidden], data.backend)
         return left_out
 
 
 def tune(data: Data, ridge: float | None) -> Tuning:
     """Choose both kernels and, unless it is given, the ridge."""
-    anchors, targets = data.X[data.labeled], centred(data.y[data.labeled])
-    count, width = anchors.shape
-    second, trusted = _discriminant(data, damping(data.X, count)), trust(data)[data.labeled]
+    gower, targets = Gower.of(data), centred(data.y[data.labeled])
+    count, width = len(targets), data.X.shape[1]
+    second, trusted = _discriminant(data, damping(data), gower), trust(data)[data.labeled]
     start = second.rates
-    rates, noise = determine_relevance(anchors, targets, trusted, start, data.seed, data.backend)
+    rates, noise = determine_relevance(data, gower, targets, trusted, start)
     second_ridge = float(np.clip(noise, _FIRST_RIDGE / (1 + count / _HALVING_LABELS), _MOST_RIDGE))
     if width >= _WIDE * len(data.X):
         second, second_ridge = _linear(data.X, start), _LINEAR_RIDGE
     return Tuning(
-        kernels=(Kernel(rates=rates), second),
+        kernels=(Kernel(rates=rates, gower=gower), second),
         ridges=(ridge or noise, ridge or second_ridge),
-        relevance=relevance(data.X, rates, start, count),
+        relevance=relevance(data, rates, start),
     )
 
 
@@ -128,14 +150,15 @@ def centred(y: Ints) -> Floats:
     return np.asarray(hot - hot.mean(axis=0))
 
 
-def _discriminant(data: Data, factors: Floats) -> Kernel:
+def _discriminant(data: Data, factors: Floats, gower: Gower | None) -> Kernel:
     """Return the kernel in that basis's coordinates, for features that start at some factors."""
     X = data.X * factors
     found = directions_and_scales(X, data.y, feature_scales(X, data.y), DIRECTIONS_VARIANCE)
     directions, rates = factors[:, None] * found[0], factors * found[1]
-    known = Kernel(rates=rates, directions=directions).coordinates(data.X[data.labeled])
+    summed = rates * gower.factors if gower else rates
+    known = Kernel(rates=summed, directions=directions).coordinates(data.X[data.labeled])
     unit = mean_gaps(known).sum() / _MEAN_DISTANCE or 1.0
-    return Kernel(rates=rates / unit, directions=directions / unit)
+    return Kernel(rates=rates / unit, directions=directions / unit, gower=gower)
 
 
 def _linear(X: Floats, scales: Floats) -> Kernel:

@@ -5,46 +5,59 @@ from typing import Literal
 
 import numpy as np
 
+from metricprop._methods.pilot.gower import Gower
 from metricprop.interfaces import Backend, Floats, Record
 
 
-def laplacian(points: Floats, anchors: Floats, backend: Backend) -> Floats:
-    """Return `exp(-d)` of the city-block distance, points by anchors."""
-    distances = backend.cityblock(points, anchors)
+def decayed(distances: Floats) -> Floats:
+    """Return `exp(-distances)`, in their place."""
     return np.exp(np.negative(distances, out=distances), out=distances)
-
-
-def matern(points: Floats, anchors: Floats, backend: Backend) -> Floats:
-    """Return `(1 + d) exp(-d)` of the Euclidean distance, which suits smooth functions."""
-    distances = backend.euclidean(points, anchors)
-    values = np.exp(-distances)
-    values *= np.add(distances, 1, out=distances)
-    return values
-
-
-def linear(points: Floats, anchors: Floats, backend: Backend) -> Floats:
-    """Return the inner products about the anchors' mean."""
-    centre = anchors.mean(axis=0)
-    return np.asarray((points - centre) @ (anchors - centre).T)
-
-
-_FORMS = {"laplacian": laplacian, "matern": matern, "linear": linear}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Kernel(Record):
-    """One of those forms, over the features times their rates and any directions among them."""
+    """A kernel over the features times their rates, and any directions among them.
+
+    Attributes:
+        form: `exp(-d)` of the city-block distance; `(1 + d) exp(-d)` of the Euclidean one, which
+            suits smooth functions; or the inner product about the anchors' mean.
+        gower: How categories and gaps are measured, if not as the numbers that stand for them.
+    """
 
     rates: Floats
     directions: Floats | None = None
     form: Literal["laplacian", "matern", "linear"] = "laplacian"
+    gower: Gower | None = None
 
     def coordinates(self, features: Floats) -> Floats:
-        """Return the rows as points, between which the form applies as it is."""
+        """Return the rows as points that are near where the kernel is high."""
         scaled = features * self.rates
         directions = self.directions
         return scaled if directions is None else np.hstack([features @ directions, scaled])
 
-    def matrix(self, points: Floats, anchors: Floats, backend: Backend) -> Floats:
-        """Return the kernel between two sets of coordinates."""
-        return _FORMS[self.form](points, anchors, backend)
+    def matrix(self, features: Floats, anchors: Floats, backend: Backend) -> Floats:
+        """Return the kernel, rows by anchors."""
+        gower, sides = self.gower, (features, anchors)
+        if self.form == "laplacian" and gower:
+            cells, others = map(gower.cells, sides)
+            distances = gower.distances(cells, others, gower.pooled(self.rates), backend)
+            if self.directions is not None:
+                along = ((own - anchors[0]) @ self.directions for own in sides)
+                distances += backend.cityblock(*along)
+            return decayed(distances)
+        points, known = (self.coordinates(own - anchors[0]) for own in sides)
+        if self.form == "laplacian":
+            return decayed(backend.cityblock(points, known))
+        if self.form == "linear":
+            centre = known.mean(axis=0)
+            return np.asarray((points - centre) @ (known - centre).T)
+        if gower and (codes := gower.layout.categorical).any():
+            distances = backend.euclidean(points * ~codes, known * ~codes) ** 2
+            cells, others = map(gower.cells, sides)
+            distances += gower.mismatches(cells, others, gower.pooled(self.rates**2), backend)
+            distances = np.sqrt(distances, out=distances)
+        else:
+            distances = backend.euclidean(points, known)
+        values = np.exp(-distances)
+        values *= np.add(distances, 1, out=distances)
+        return values

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from metricprop._methods.geometry.fisher import feature_scales
 from metricprop._methods.geometry.ties import even_sample
+from metricprop._methods.pilot.gower import Gower
 from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import Regression, regress
 from metricprop._methods.pilot.relevance import determine_relevance, relevance
@@ -80,7 +81,7 @@ def guess_numbers(data: Data, ridge: float | None) -> Guess:
     return Guess(
         probabilities=_slice_chances(scores, clipped, data.y[labeled]),
         values=scores[:, 0],
-        relevance=relevance(X, rates, start, len(labeled)),
+        relevance=relevance(data, rates, start),
         sensitivities=sensitivities(scaled, best.targets, best.noise / best.trust),
         model=model,
         state=scores,
@@ -88,24 +89,27 @@ def guess_numbers(data: Data, ridge: float | None) -> Guess:
 
 
 def _fit(data: Data, given: Floats, trust: Floats, start: Floats, ridge: float | None) -> _Fit:
-    points, trust, backend = data.X[data.labeled], trust / trust.mean(), data.backend
+    trust, backend = trust / trust.mean(), data.backend
     centre = float(np.average(given - given[0], weights=trust) + given[0])  # exact if all are equal
     unit = float(np.abs(given - centre).mean())
     targets = (given - centre)[:, None] / (unit or 1.0)
-    rates, noise = determine_relevance(points, targets, trust, start, data.seed, backend)
+    rates, noise = determine_relevance(data, gower := Gower.of(data), targets, trust, start)
     noise, anchors = ridge or noise, data.features[data.labeled]
     # Squared differences then add up as the absolute ones do.
-    scales = np.sqrt(rates / np.maximum(data.X.std(axis=0), np.finfo(float).eps))
+    spreads = np.where(gower.layout.categorical, 1 / 2, data.X.std(axis=0))
+    scales = np.sqrt(rates * gower.factors / np.maximum(spreads, np.finfo(float).eps))
     noises = [noise] if ridge else [noise * factor for factor in _NOISE_FACTORS]
-    smooth, own_noise = _smooth_kernel(points, targets, scales, noises, backend)
-    first, rough_values = regress(Kernel(rates=rates), anchors, targets, noise / trust, backend)
+    smooth, own_noise = _smooth_kernel(anchors, targets, scales, noises, gower, backend)
+    first, rough_values = regress(
+        Kernel(rates=rates, gower=gower), anchors, targets, noise / trust, backend
+    )
     second, smooth_values = regress(smooth, anchors, targets, own_noise / trust, backend)
     left_out = centre + unit * (rough_values + smooth_values)[:, 0] / 2
     return _Fit([first, second], centre, unit, noise, targets, trust, left_out)
 
 
 def _smooth_kernel(
-    X: Floats, targets: Floats, scales: Floats, noises: list[float], backend: Backend
+    X: Floats, targets: Floats, scales: Floats, noises: list[float], gower: Gower, backend: Backend
 ) -> tuple[Kernel, float]:
     """Choose its length and its noise by leave-one-out."""
     sample = even_sample(X * scales, _SAMPLE)
@@ -116,7 +120,9 @@ def _smooth_kernel(
         _, left_out = regress(choice[0], X, targets, np.full(len(X), choice[1]), backend)
         return float(np.square(left_out - targets).sum())
 
-    kernels = [Kernel(rates=scales * (mean / unit), form="matern") for mean in _MEAN_DISTANCES]
+    kernels = [
+        Kernel(rates=scales * (mean / unit), form="matern", gower=gower) for mean in _MEAN_DISTANCES
+    ]
     return min(product(kernels, noises), key=error)
 
 

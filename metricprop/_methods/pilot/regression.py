@@ -33,7 +33,6 @@ class Regression(Record):
         members: Cells by their anchors' positions.
         coefficients: Cells by anchors by outputs.
         sites: Coordinates, equally many for each cell, of which the nearest leads a point to it.
-        stretches: Each cell's factors on the kernel's coordinates, or None if all share its rates.
     """
 
     kernel: Kernel
@@ -41,7 +40,6 @@ class Regression(Record):
     members: Ints
     coefficients: Floats
     sites: Floats
-    stretches: Floats | None = None
 
     @classmethod
     def whole(cls, kernel: Kernel, anchors: Floats, coefficients: Floats) -> Self:
@@ -53,27 +51,25 @@ class Regression(Record):
 
     def predict(self, features: Floats, backend: Backend) -> Floats:
         """Return the values at some rows."""
-        origin, values = self.anchors[0], np.empty((len(features), self.coefficients.shape[2]))
-        anchors = self.kernel.coordinates(self.anchors - origin)
+        values = np.empty((len(features), self.coefficients.shape[2]))
         for rows in batches(*features.shape):
-            points = self.kernel.coordinates(features[rows] - origin)
-            values[rows] = self._values(points, anchors, backend)
+            values[rows] = self._values(features[rows], backend)
         return values
 
-    def _values(self, points: Floats, anchors: Floats, backend: Backend) -> Floats:
+    def _values(self, features: Floats, backend: Backend) -> Floats:
         n_cells, size, n_outputs = self.coefficients.shape
+        points = self.kernel.coordinates(features - self.anchors[0]) if n_cells > 1 else features
         home = homes(points, self.sites, n_cells, backend)
         values = np.empty((len(points), n_outputs))
         insides = [np.flatnonzero(home == cell) for cell in np.unique(home)]
 
         def fill(rows: Ints) -> None:
             cell = home[rows[0]]
-            pair = points[rows], anchors[self.members[cell]]
-            if self.stretches is not None:
-                pair = pair[0] * self.stretches[cell], pair[1] * self.stretches[cell]
+            pair = features[rows], self.anchors[self.members[cell]]
             values[rows] = self.kernel.matrix(*pair, backend) @ self.coefficients[cell]
 
-        tasks = [rows[part] for rows in insides for part in blocks(len(rows), size, _IN_CACHE)]
+        numbers = max(_IN_CACHE, size * features.shape[1])  # each block prepares the anchors again
+        tasks = [rows[part] for rows in insides for part in blocks(len(rows), size, numbers)]
         parallel_map(fill, tasks, backend.n_jobs)
         return values
 
@@ -95,7 +91,8 @@ def regress(
         if len(members) > 1:
             update(f"a regression, cell {cell + 1:,} of {len(members):,}")
         own, core = members[cell], cores[cell]
-        system, start = kernel.matrix(points[own], points[own], backend), len(own) - len(core)
+        rows, start = anchors[first[own]], len(own) - len(core)
+        system = kernel.matrix(rows, rows, backend)
         system[np.diag_indices(len(own))] += merged[own]
         root = _cholesky(system, len(members) > 1)
         coefficients[cell] = linalg.cho_solve((root, True), means[own], check_finite=False)

@@ -7,7 +7,7 @@ is summed over the classes. The kernel is a product over coordinates, so a move 
 import numpy as np
 from scipy import linalg
 
-from metricprop._methods.pilot.kernels import laplacian
+from metricprop._methods.pilot.kernels import decayed
 from metricprop._runtime.threads import parallel_map
 from metricprop.interfaces import Data, Floats
 
@@ -33,7 +33,7 @@ def sensitivities(data: Data, targets: Floats, noises: Floats) -> Floats:
     anchors = points[labeled[kept]]
     n_probes = int(np.clip(_TERMS / (len(anchors) * len(chosen)), *_PROBES))
     probes = points[np.sort(rng.permutation(len(points))[:n_probes])]
-    system = laplacian(anchors, anchors, backend) + np.diag(noises[kept])
+    system = decayed(backend.cityblock(anchors, anchors)) + np.diag(noises[kept])
     coefficients = linalg.cho_solve(linalg.cho_factor(system, check_finite=False), targets[kept])
 
     levels = np.quantile(points[:, chosen], _LEVELS, axis=0)

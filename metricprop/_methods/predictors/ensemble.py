@@ -48,9 +48,10 @@ class Ensemble(Record):
     order: Ints
     masses: Floats
 
-    def scores(self, values: Floats, steps: Sparse, y: Ints) -> Floats:
+    def scores(self, rows: Floats, values: Floats, steps: Sparse, y: Ints) -> Floats:
         """Return the scores of rows with these values and first steps."""
-        chances = self.blend.probabilities(values, log_shares(steps @ self.masses), y)
+        spreading = log_shares(steps @ self.masses) * (1 - self.experts[0].unknown(rows))
+        chances = self.blend.probabilities(values, spreading, y)
         chances *= self.calibration.class_weights
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
@@ -101,13 +102,17 @@ class EnsemblePredictor(PilotedPredictor):
             direction=direction, order=order,
             masses=spread(steps, data, self.n_steps or walk_length(y)),
         )  # fmt: skip
-        scores = state.scores(values[:, y < 0], steps[np.flatnonzero(y < 0)], y)
+        scores = state.scores(
+            data.features[y < 0], values[:, y < 0], steps[np.flatnonzero(y < 0)], y
+        )
         return state, settle_by_nearest(scores, field.points[y < 0], field, y, backend)
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: Ensemble) -> Floats:
         rows, backend = inputs(queries, state.on_points), queries.backend
         values = np.sum([each.values(rows, backend) for each in state.experts], axis=0)
-        scores = state.scores(values, self._steps(field, state.order, queries, state.direction), y)
+        scores = state.scores(
+            rows, values, self._steps(field, state.order, queries, state.direction), y
+        )
         return settle_by_nearest(scores, queries.points, field, y, backend)
 
     def calibration(self, state: Ensemble) -> Calibration:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from metricprop._methods.geometry.ties import even_sample, line_up, nearest
 from metricprop._methods.pilot.experts import LEAST_SCORE, centred
-from metricprop._methods.pilot.kernels import Kernel, laplacian
+from metricprop._methods.pilot.kernels import Kernel, decayed
 from metricprop._methods.pilot.regression import Regression, regress
 from metricprop._methods.pilot.weights import class_weights, trust
 from metricprop._methods.predictors.vote import WEIGHTED, Transductive, settle_by_nearest
@@ -84,7 +84,7 @@ class KernelPredictor(Transductive):
             regression = Regression.whole(kernel, anchors, np.linalg.solve(system, targets) / 2)
         else:
             few = scaled[labeled[sample]]
-            ridge = self.ridge or _best_ridge(laplacian(few, few, backend), targets[sample])
+            ridge = self.ridge or _best_ridge(decayed(backend.cityblock(few, few)), targets[sample])
             regression, _ = regress(kernel, anchors, targets / 2, ridge / trusted, backend)
         shares = np.bincount(data.y[labeled]) / len(labeled)
         direct, rows = regression.predict(points, backend), np.flatnonzero(data.y < 0)
@@ -102,7 +102,7 @@ class KernelPredictor(Transductive):
         """Return `(K + S^n_steps K) / 2` among the labelled rows."""
         labeled, parts = data.labeled, []
         for columns in blocks(len(labeled), len(data.X)):
-            block = laplacian(data.X, data.X[labeled[columns]], data.backend)
+            block = decayed(data.backend.cityblock(data.X, data.X[labeled[columns]]))
             parts.append((block[labeled] + step[labeled] @ self._walk(step, block)) / 2)
         return np.hstack(parts)
 

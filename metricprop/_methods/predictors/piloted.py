@@ -34,7 +34,7 @@ class PilotedPredictor(Transductive):
         """
         if data.guess and data.guess.suits_basis and self._can_use(data.guess):
             return data.guess, data, False
-        data = replace(data, X=field.points, features=field.points)
+        data = replace(data, X=field.points, features=field.points, layout=None)
         return self.guess(data), data, True
 
 

@@ -1,24 +1,29 @@
 """Turns a user's table, labels and side information into plain arrays."""
 
-from metricprop._tables.encode._columns import Column, as_table, is_dask_frame
+from metricprop._tables.encode._columns import Column
 from metricprop._tables.encode._encoder import Encoder, fit_encoder
-from metricprop._tables.encode._labels import as_labels, encode_labels, labeled_mask
+from metricprop._tables.encode._labels import as_labels, encode_labels, labeled_mask, spelled_as
+from metricprop._tables.encode._misleading import Target
 from metricprop._tables.encode._side import check_pairs, check_triplets
-from metricprop._tables.encode._sparse import Reduction
-from metricprop._tables.encode._supervision import check_order, check_supervision, check_target
+from metricprop._tables.encode._sparse import Reduction, as_sparse
+from metricprop._tables.encode._supervision import check_order, check_supervision
+from metricprop._tables.encode._table import as_table, is_dask_frame
 from metricprop._tables.encode._targets import read_targets, slices, strata, weigh_targets
+from metricprop._tables.encode._text import Text
 from metricprop._tables.encode._weights import weigh_labels
 
 __all__ = [
     "Column",
     "Encoder",
     "Reduction",
+    "Target",
+    "Text",
     "as_labels",
+    "as_sparse",
     "as_table",
     "check_order",
     "check_pairs",
     "check_supervision",
-    "check_target",
     "check_triplets",
     "encode_labels",
     "fit_encoder",
@@ -26,6 +31,7 @@ __all__ = [
     "labeled_mask",
     "read_targets",
     "slices",
+    "spelled_as",
     "strata",
     "weigh_labels",
     "weigh_targets",

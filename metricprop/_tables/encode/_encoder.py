@@ -1,7 +1,8 @@
-"""Fills gaps and scales features, by rules that are plain arrays."""
+"""The map from a user's table to features, by rules that are plain arrays."""
 
-from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,48 +10,50 @@ import pandas as pd
 from scipy import sparse
 
 from metricprop._runtime.arrays import Floats, Ints, Sparse
-from metricprop._runtime.errors import InputError, RowError, suggest
+from metricprop._runtime.errors import InputError, RowError, suggest, warn
 from metricprop._runtime.limits import COLUMNS, IN_PARTS, check_memory
-from metricprop._tables.encode._columns import (
-    Column,
-    as_table,
-    describe_all,
-    plain_numbers,
-    with_empty_marked,
-    without_late_values,
-)
-from metricprop._tables.encode._rounding import NOISE, without_rounding_noise
+from metricprop._tables.encode._columns import Column, Group
+from metricprop._tables.encode._kinds import Judge
+from metricprop._tables.encode._misleading import Target, give_away
+from metricprop._tables.encode._rounding import without_rounding_noise
+from metricprop._tables.encode._scaling import filled, scales, stand_ins
 from metricprop._tables.encode._sparse import Reduction, as_sparse, fit_reduction
-from metricprop._tables.encode._units import share_a_unit
+from metricprop._tables.encode._table import as_table, column_names, plain_numbers
+from metricprop._tables.encode._values import distinct
+from metricprop.interfaces import Layout
 
 _SQUARE = 10_000  # the default basis factors a square matrix of the rows or of the features
 _LARGEST = 1e100  # squared distances must not overflow
-_KNOTS = 257  # a rank is then right to within 1/256
+_ASIDE = 1e-9 * np.pi  # of a gap from the mean, which a cell may well have
+
+
+def _none() -> Any:
+    return field(default_factory=lambda: np.empty((0, 0)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Encoder:
-    """The map from a user's table to features.
-
-    A feature is `(x - low) * factor`, plus its interpolated `ranks` at `knots` if there are any.
+    """A feature is `(x - low) * factor`, plus its interpolated `ranks` at `knots` if there are any.
 
     Attributes:
         columns: The user's columns, or those that the `reduction` of a sparse matrix gives.
         named: Whether they have names, by which new rows' columns are then matched.
         fill: What stands in for each feature's gaps; empty if gaps are refused.
+        keeps_gaps: Whether a gap can be told from every value, as the `layout` says.
         variances: Each feature's variance over the fitted rows.
-        shared: Whether all features have one factor, because they share a unit.
+        shared: Whether all numbers have one factor, because they share a unit.
         reading: How the command line read the fitted file, for it to read new ones alike.
     """
 
     columns: tuple[Column, ...]
     named: bool
     fill: Floats
+    keeps_gaps: bool = False
     low: Floats
     factor: Floats
-    knots: Floats
-    ranks: Floats
-    variances: Floats
+    knots: Floats = _none()  # noqa: RUF009
+    ranks: Floats = _none()  # noqa: RUF009
+    variances: Floats = _none()  # noqa: RUF009
     shared: bool = False
     reduction: Reduction | None = None
     reading: dict[str, Any] = field(default_factory=dict)
@@ -60,10 +63,20 @@ class Encoder:
         """How many columns the user's table has."""
         return self.reduction.width if self.reduction else len(self.columns)
 
-    @property
+    @cached_property
     def sources(self) -> Ints:
         """The column that each feature comes from."""
         return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """The features, as the columns group them."""
+        return [group for column in self.columns for group in column.groups]
+
+    @property
+    def names(self) -> list[str]:
+        """The features' names."""
+        return [name for group in self.groups for name in group.names]
 
     @property
     def scaling(self) -> str | None:
@@ -72,48 +85,81 @@ class Encoder:
             return "rank" if len(self.knots) else None
         return "shared" if self.shared else "minmax"
 
+    @property
+    def read_labels(self) -> bool:
+        """Whether other labels could have given other features."""
+        return any(column.kind in ("text", "ignored") for column in self.columns)
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        """What the features say beyond their values, unless gaps are filled in."""
+        if not self.keeps_gaps:
+            return None
+        sizes = [len(group.names) for group in self.groups]
+        categorical = np.repeat([group.form == "category" for group in self.groups], sizes)
+        aside = _ASIDE * ((self.factor > 0) & ~categorical)
+        blanks = self._scaled(self.fill[None])[0] + aside
+        groups = np.repeat(np.arange(len(sizes)), sizes)
+        return Layout(groups=groups, categorical=categorical, blanks=blanks)
+
     def transform(self, X: object) -> Floats:
         """Return the features of new rows."""
         return self.scale(self.read(X))
 
     def read(self, X: object) -> Floats:
-        """Return the features of new rows before scaling, with their gaps filled."""
+        """Return the features of new rows before scaling, with NaN for gaps."""
+        table = self.arranged(X)
+        if self.reduction:
+            table = self.reduction(table if sparse.issparse(table) else _sparse_numbers(table))
+        table = _without_late_values(table, self.columns)
+        return _read(table, self.columns, allow_gaps=bool(len(self.fill)))
+
+    def arranged(self, X: object) -> Any:
+        """Return new rows with their columns in the fitted order, wherever names can tell it."""
         table = as_table(X)
         if isinstance(table, pd.DataFrame) and hasattr(X, "columns"):
-            table = self._arranged(table)
+            table = self._by_name(table)
+        elif self.named:
+            warn("X has no column names, but the fit had. Its columns are taken by position.")
         if table.shape[1] != self.width:
             raise InputError(
                 f"X has {table.shape[1]} features, but MetricPropagation is expecting "
                 f"{self.width} features as input. Pass the columns that it was fitted on."
             )
-        if self.reduction:
-            table = self.reduction(table if sparse.issparse(table) else _sparse_numbers(table))
-        table = without_late_values(table, self.columns)
-        return _filled(_read(table, self.columns, allow_gaps=bool(len(self.fill))), self.fill)
+        return table
 
     def scale(self, raw: Floats) -> Floats:
         """Scale what `read` returned."""
-        features = raw - self.low
-        features *= self.factor
-        for f, (knots, ranks) in enumerate(zip(self.knots, self.ranks, strict=True)):
-            features[:, f] += np.interp(raw[:, f], knots, ranks)
-        return np.clip(features, -_LARGEST, _LARGEST, out=features)
+        if not (gaps := np.isnan(raw)).any():
+            return self._scaled(raw)
+        features = self._scaled(filled(raw, self.fill))
+        return np.where(gaps, self.layout.blanks, features) if self.layout else features
 
     def unscale(self, features: Floats) -> Floats:
         """Undo `scale`, within the range of the fitted rows."""
-        if not len(self.knots):
-            return features / np.where(self.factor > 0, self.factor, np.inf) + self.low
-        scaled = self.scale(self.knots.T)
-        return np.column_stack([*map(np.interp, features.T, scaled.T, self.knots)])
+        raw = features / np.where(self.factor > 0, self.factor, np.inf) + self.low
+        scaled = self._scaled(self.knots.T) if len(self.knots) else raw[:0]
+        for f in np.flatnonzero(self.ranks.any(axis=1)):
+            raw[:, f] = np.interp(features[:, f], scaled[:, f], self.knots[f])
+        return np.asarray(raw)
 
-    def _arranged(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Put a frame's columns in the fitted order, wherever names can tell it."""
+    def _scaled(self, raw: Floats) -> Floats:
+        features = raw - self.low
+        features *= self.factor
+        for f in np.flatnonzero(self.ranks.any(axis=1)):
+            features[:, f] += np.interp(raw[:, f], self.knots[f], self.ranks[f])
+        return np.clip(features, -_LARGEST, _LARGEST, out=features)
+
+    def _by_name(self, table: pd.DataFrame) -> pd.DataFrame:
         if not self.named:
-            numbered = all(position in table.columns for position in range(table.shape[1]))
-            return table.sort_index(axis=1) if numbered else table
+            if all(position in table.columns for position in range(table.shape[1])):
+                return table.sort_index(axis=1)
+            warn("X has column names, but the fit had none. Its columns are taken by position.")
+            return table
         names = dict.fromkeys(map(str, table.columns))
         missing = [c.name for c in self.columns if c.width and not c.empty and c.name not in names]
-        if missing and _names(table) is None:
+        if missing and column_names(table) is None:
+            warn("X has no column names, but the fit had. Its columns are taken by position.")
             return table
         if missing:
             raise InputError(
@@ -121,73 +167,57 @@ class Encoder:
                 f"{suggest(missing[0], names)}"
             )
         wanted = [column.name for column in self.columns]
-        return table.set_axis(_names(table) or list(names), axis=1).reindex(columns=wanted)
+        return table.set_axis(column_names(table) or list(names), axis=1).reindex(columns=wanted)
 
 
-def fit_encoder(X: object, mode: str | None) -> tuple[Encoder, Floats]:
-    """Learn the encoding of a model's `preprocess`, and return it with the features."""
+def fit_encoder(
+    X: object, mode: str | None, kinds: Mapping[str, str] | None = None,
+    target: Target | None = None,
+) -> tuple[Encoder, Floats]:  # fmt: skip
+    """Learn the encoding of a model's `preprocess` and `columns`, and return the features too."""
     table = as_table(X)
-    names = _names(table)
+    count, names, keeps_gaps = table.shape[0], column_names(table), mode not in (None, "minmax")
     reduction = fit_reduction(table, weigh=mode is not None) if sparse.issparse(table) else None
-    if reduction:
-        _check_size(table.shape[0], len(reduction.names))
-        table = reduction(table)
     labels = reduction.names if reduction else names or [f"x{f}" for f in range(table.shape[1])]
-    if isinstance(table, pd.DataFrame):
-        screen = mode is not None and names is not None
-        columns = describe_all(labels, table, screen=screen)
-    else:
-        columns = tuple(Column(name=name) for name in labels)
+    left_out = give_away(labels, table, target if mode else None)
+    if sparse.issparse(table):
+        _check_size(count, len(labels))
+        table = reduction(table) if reduction else sparse.csr_array(table).toarray()
+    judge = Judge(
+        kinds=kinds or {}, keeps_gaps=keeps_gaps, screens=bool(mode and names and names[1:]),
+        targets=target.outputs if target else np.empty((count, 0)),
+    )  # fmt: skip
+    columns = tuple(judge.columns(labels, table, left_out))
     if mode is None and (others := [c.name for c in columns if c.kind != "number"]):
         raise InputError(f"The column {others[0]!r} is not numeric. Use preprocess='auto'.")
-    width = sum(column.width for column in columns)
-    most = COLUMNS if table.shape[0] <= _SQUARE else _SQUARE
-    if not 0 < width <= most:
-        raise InputError(
-            f"The columns make {width:,} features, and {table.shape[0]:,} rows take 1 to {most:,}. "
-            + ("Drop or reduce some first." if width else "Add a numeric or categorical column.")
-        )
-    _check_size(table.shape[0], width)
-    raw, none = _read(table, columns, allow_gaps=mode is not None), np.empty((0, 0))
-    fill, low, factor, knots, ranks = np.empty(0), np.zeros(width), np.ones(width), none, none
+    _check_size(count, width := sum(column.width for column in columns))
+    raw = _read(table, columns, allow_gaps=mode is not None)
+    rules: dict[str, Any] = {"fill": np.empty(0), "low": np.zeros(width), "factor": np.ones(width)}
     if mode is not None:
-        columns, raw = with_empty_marked(columns, raw), without_rounding_noise(raw)
-        fill = _fill(raw, columns)
-        raw = _filled(raw, fill)
-        low, span = raw.min(axis=0), np.ptp(raw, axis=0)
-        factor = 1 / np.where(span > 1e-100, span, np.inf)
-        if mode == "auto":
-            numeric = all(column.kind == "number" for column in columns if column.width)
-            own = raw[:, : len(reduction.kept)] if reduction else raw
-            mode = "shared" if numeric and own.size and share_a_unit(own) else "rank"
-        if mode == "shared":
-            factor = np.full(width, 1 / max(span.max(), 1e-100))
-        if mode == "rank":
-            knots, ranks = _quantiles(raw)
-            factor, ranks = factor / 2, ranks / 2
-        if reduction:  # its components have their sizes already
-            factor[len(reduction.kept) :], ranks[len(reduction.kept) :] = 1.0, 0.0
+        columns, raw = _with_gaps_noted(columns, without_rounding_noise(raw), marks=keeps_gaps)
+        groups = [group for column in columns for group in column.groups]
+        fill = stand_ins(raw, groups, modes=not keeps_gaps)
+        components = reduction.axes.shape[1] if reduction else 0
+        fixed = np.arange(raw.shape[1]) >= raw.shape[1] - components
+        rules = scales(raw if keeps_gaps else filled(raw, fill), fill, groups, mode, fixed)
+        rules["fill"] = fill
     encoder = Encoder(
-        columns=columns, named=names is not None, fill=fill, low=low, factor=factor,
-        knots=knots, ranks=ranks, variances=np.empty(0), shared=mode == "shared",
-        reduction=reduction,
-    )  # fmt: skip
+        columns=columns, named=bool(names), keeps_gaps=keeps_gaps, reduction=reduction, **rules
+    )
     features = encoder.scale(raw)
     return replace(encoder, variances=features.var(axis=0)), features
 
 
 def _check_size(count: int, width: int) -> None:
+    if not width:
+        raise InputError("No column is left to learn from. Add one, or name its kind in `columns`.")
+    if width > (most := COLUMNS if count <= _SQUARE else _SQUARE):
+        raise InputError(
+            f"The columns make {width:,} features, and {count:,} rows can have up to {most:,}. "
+            "Drop or reduce some first."
+        )
     what = f"A fit on {count:,} rows of {width:,} features"
     check_memory(what, 3 * count * width, IN_PARTS)  # the features, the points and their weights
-
-
-def _names(table: pd.DataFrame | Floats) -> list[str] | None:
-    if not isinstance(table, pd.DataFrame) or table.columns.equals(pd.RangeIndex(table.shape[1])):
-        return None
-    names = list(map(str, table.columns))
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"Several columns are named {repeated[0]!r}. Rename them.")
-    return names
 
 
 def _sparse_numbers(table: pd.DataFrame | Floats) -> Sparse:
@@ -204,18 +234,18 @@ def _read(
 ) -> Floats:
     if sparse.issparse(table):
         table = sparse.csr_array(table).toarray()
-    if isinstance(table, np.ndarray) and all(column.kind == "number" for column in columns):
+    simple = [column.kind == "number" and not column.marks_gaps for column in columns]
+    if isinstance(table, np.ndarray) and all(simple):
         raw = table
     else:
         frame = pd.DataFrame(table)
         plain, numbers = plain_numbers(frame)
         raw = np.hstack(
             [
-                numbers[:, f, None] if plain[f] and column.kind == "number"
-                else column.read(frame.iloc[:, f])
+                numbers[:, f, None] if plain[f] and simple[f] else column.read(frame.iloc[:, f])
                 for f, column in enumerate(columns)
             ]
-        )  # fmt: skip
+        )
     wrong = (raw > _LARGEST) | (raw < -_LARGEST) | (not allow_gaps and np.isnan(raw))
     if wrong.any():
         row, feature = np.argwhere(wrong)[0]
@@ -228,37 +258,29 @@ def _read(
     return np.ascontiguousarray(raw)
 
 
-def _filled(raw: Floats, fill: Floats) -> Floats:
-    return np.where(gaps, fill, raw) if (gaps := np.isnan(raw)).any() else raw
+def _with_gaps_noted(
+    columns: tuple[Column, ...], raw: Floats, *, marks: bool
+) -> tuple[tuple[Column, ...], Floats]:
+    """Say which columns have no value, and give those with some gaps a feature that marks them."""
+    gaps, ends = np.isnan(raw), np.cumsum([column.width for column in columns])
+    some, noted, places, added = np.asarray(gaps.any(axis=0)), list(columns), [], []
+    for f, (column, end) in enumerate(zip(columns, ends, strict=True)):
+        own = slice(end - column.width, end)
+        if column.kind != "ignored" and some[own].all():
+            if (blank := gaps[:, own].all(axis=1)).all():
+                noted[f] = replace(column, empty=True)
+            elif marks and blank.any():
+                noted[f] = replace(column, marks_gaps=True)
+                places.append(end)
+                added.append(blank)
+    return tuple(noted), np.insert(raw, places, np.transpose(added), axis=1) if added else raw
 
 
-def _fill(raw: Floats, columns: tuple[Column, ...]) -> Floats:
-    """Return each number's mean, and each category's mode."""
-    given = ~np.isnan(raw)
-    means = raw.sum(axis=0, where=given) / np.maximum(1, given.sum(axis=0))
-    # A constant column must stay constant, however its mean was rounded.
-    means = np.clip(means, np.fmin.reduce(raw, initial=_LARGEST), None)
-    means = np.nan_to_num(np.minimum(means, np.fmax.reduce(raw)))
-    start = 0
-    for column in columns:
-        if column.kind == "category" and column.width:
-            shares = means[start : start + column.width]
-            shares[:] = np.arange(column.width) == shares.argmax()
-        start += column.width
-    return np.asarray(means)
-
-
-def _quantiles(raw: Floats) -> tuple[Floats, Floats]:
-    """Return evenly ranked values of each feature, and their mid-ranks stretched to [0, 1]."""
-    count, ordered = len(raw), raw.T.copy()
-    ordered.sort()
-    knots = ordered[:, np.linspace(0, count - 1, min(count, _KNOTS)).round().astype(int)]
-    ranks = np.array(
-        [
-            values.searchsorted(places - slack, "left")
-            + values.searchsorted(places + slack, "right")
-            for values, places, slack in zip(ordered, knots, NOISE * np.abs(knots), strict=True)
-        ]
-    )
-    ranks -= ranks[:, :1]
-    return np.ascontiguousarray(knots), ranks / np.maximum(ranks[:, -1:], 1)
+def _without_late_values(table: Any, columns: tuple[Column, ...]) -> Any:
+    """Blank the columns that were empty in the fit, and report those that no longer are."""
+    for f in (f for f, column in enumerate(columns) if column.empty and not sparse.issparse(table)):
+        table = pd.DataFrame(table).copy(deep=False)
+        if (distinct(columns[f].name, table.iloc[:, f])[0] >= 0).any():
+            warn(f"The column {columns[f].name!r} was empty in the fit, so its values are ignored.")
+        table.isetitem(f, np.full(len(table), np.nan))
+    return table

@@ -1,5 +1,7 @@
 """Decides which rows are labelled, and numbers the classes."""
 
+from collections import Counter
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -10,18 +12,26 @@ from sklearn.utils.validation import column_or_1d
 
 from metricprop._runtime.arrays import Ints, Mask
 from metricprop._runtime.errors import InputError, warn
+from metricprop._tables.read import fold
 
 _MINUS_ONE = ("-1", "-1.0")
 _GAPS_AS_TEXT = ("nan", "None", "<NA>", "?")
 
 
-def encode_labels(y: Any, count: int, unlabeled: Any) -> tuple[NDArray[Any], Ints]:
-    """Return the sorted classes, and each row's position among them or -1."""
+def encode_labels(
+    y: Any, count: int, unlabeled: Any, kinds: Mapping[str, str] | None = None
+) -> tuple[NDArray[Any], Ints]:
+    """Return the sorted classes, and each row's position among them or -1.
+
+    Spellings that differ only in case or padding are one class, unless `kinds` calls y a code.
+    """
     if y is None:
         return np.empty(0), np.full(count, -1)
     labels = as_labels(y, count)
     known = labeled_mask(labels, unlabeled)
     given = labels[known]
+    if (kinds or {}).get("y") != "code" and pd.api.types.infer_dtype(given) == "string":
+        given = _spelled_alike(given)
     if given.dtype == object and pd.api.types.infer_dtype(given) in ("integer", "boolean"):
         given = np.array(given.tolist())
     if pd.api.types.infer_dtype(given) in ("floating", "mixed-integer-float"):
@@ -37,9 +47,9 @@ def encode_labels(y: Any, count: int, unlabeled: Any) -> tuple[NDArray[Any], Int
     try:
         classes, codes = np.unique(given, return_inverse=True)
     except TypeError:
-        kinds = sorted({type(label).__name__ for label in given})
+        types = sorted({type(label).__name__ for label in given})
         raise InputError(
-            f"y mixes labels of the types {' and '.join(kinds)}. Convert them to one type."
+            f"y mixes labels of the types {' and '.join(types)}. Convert them to one type."
         ) from None
     if isinstance(unlabeled, str) and unlabeled == "auto":
         for text in (name for name in classes.tolist() if name in _GAPS_AS_TEXT):
@@ -50,8 +60,37 @@ def encode_labels(y: Any, count: int, unlabeled: Any) -> tuple[NDArray[Any], Int
     return classes, encoded
 
 
+def spelled_as(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
+    """Return labels as objects, each in the spelling of its class if it has another."""
+    names = [name for name in classes.tolist() if isinstance(name, str)]
+    usual, own = {fold(name): name for name in names}, pd.Series(labels, dtype=object)
+    others = {text for text in own.unique() if isinstance(text, str)} - {*names}
+    return own.replace({text: usual.get(fold(text), text) for text in others}).to_numpy(object)
+
+
+def _spelled_alike(given: NDArray[Any]) -> NDArray[Any]:
+    """Give each class its commonest spelling."""
+    counts = Counter(given.tolist())
+    ranked = sorted(counts, key=lambda text: (counts[text], text == text.strip(), text))
+    usual = {fold(text): text for text in ranked}
+    if len(usual) == len(counts):
+        return given
+    if odd := [text for text in ranked if usual[fold(text)].strip() != text.strip()]:
+        warn(
+            f"The labels {odd[0]!r} and {usual[fold(odd[0])]!r} were read as one class. If letter "
+            "case matters, pass `columns={'y': 'code'}`."
+        )
+    return spelled_as(np.array([*usual.values()], object), given).astype(given.dtype)
+
+
 def as_labels(y: Any, count: int) -> NDArray[Any]:
     """Return y as a vector, without letting NumPy turn its gaps or numbers into text."""
+    if hasattr(y, "compute"):  # Dask
+        y = y.compute()
+    if listed := hasattr(y, "null_count") and getattr(y, "to_pylist", getattr(y, "to_list", None)):
+        y = pd.Series(listed(), dtype=object)  # Arrow and Polars would make floats of whole numbers
+    if isinstance(y, np.ma.MaskedArray):
+        y = np.array(y.tolist(), object)
     if isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
         y = y.astype(object)
     if isinstance(y, str):

@@ -30,6 +30,7 @@ class Reduction:
         factors: What each merged column is multiplied by; empty if they are taken as they are.
         axes: Merged columns by components.
         variances: Of the merged columns, after the factors.
+        rows: The fitted rows' merged columns, after the factors.
     """
 
     width: int
@@ -38,6 +39,7 @@ class Reduction:
     factors: Floats
     axes: Floats
     variances: Floats
+    rows: Sparse | None = None
 
     @property
     def names(self) -> list[str]:
@@ -81,11 +83,11 @@ def fit_reduction(X: Sparse, *, weigh: bool) -> Reduction | None:
     )  # fmt: skip
     if not len(merged):
         return reduction
-    rows = reduction.weighted(X)[:: 1 + count // _MOST_ROWS]
+    rows = (weighted := reduction.weighted(X))[:: 1 + count // _MOST_ROWS]
     _, strengths, axes = randomized_svd(rows, _COMPONENTS, n_iter=4, random_state=0)
     variances = np.maximum((rows**2).mean(axis=0) - rows.mean(axis=0) ** 2, 0.0)
     axes = np.ascontiguousarray(axes[strengths > 1e-6 * strengths[0]].T)
-    return replace(reduction, axes=axes, variances=variances)
+    return replace(reduction, axes=axes, variances=variances, rows=weighted)
 
 
 def as_sparse(X: Floats | Sparse) -> Sparse:

@@ -11,7 +11,7 @@ from metricprop._runtime.errors import InputError, warn
 from metricprop.interfaces import Data
 
 
-def check_supervision(X: Any, y: Any, classes: NDArray[Any], data: Data) -> None:
+def check_supervision(y: Any, classes: NDArray[Any], data: Data) -> None:
     """Refuse a fit with nothing to tell apart, and warn of labels that will teach little."""
     if len(classes) < 2 and data.pairs is None and data.triplets is None:
         found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no labels"
@@ -26,24 +26,14 @@ def check_supervision(X: Any, y: Any, classes: NDArray[Any], data: Data) -> None
             f"{len(lonely)} of the classes have one labelled row, so little is learned about "
             f"them: {', '.join(map(repr, lonely[:10]))}."
         )
-    check_target(X, y)
-
-
-def check_target(X: Any, y: Any) -> None:
-    """Warn if y is still a column of X, or has X's rows in another order."""
-    check_order(X, y)
-    named = isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.name in X.columns
-    if named and y.equals(X[y.name]):
-        warn(f"The column {y.name!r} of X is the target itself. Drop it from X.")
 
 
 def check_order(X: Any, y: Any, name: str = "y") -> None:
-    """Warn if two indexes name the same rows in different orders. Either pairing may be meant."""
+    """Refuse two indexes that name the same rows in two orders: either pairing may be meant."""
     if not (isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame)):
         return
     if not X.index.equals(y.index) and Counter(X.index) == Counter(y.index):
-        warn(
-            f"X and {name} have the same index in different orders, and are paired by position. "
-            f"To pair them by index, pass {name}.loc[X.index], and else "
-            f"{name}.to_numpy()."
+        raise InputError(
+            f"X and {name} have the same index in different orders. Pass {name}.loc[X.index] to "
+            f"pair them by index, or {name}.to_numpy() to pair them by position."
         )

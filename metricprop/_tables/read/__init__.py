@@ -12,9 +12,11 @@ from metricprop._tables.read._cells import (
     text_of,
     without_point_zero,
 )
+from metricprop._tables.read._dates import Dates
 from metricprop._tables.read._delimited import records, unquoted
 from metricprop._tables.read._folder import Partition, decoded, is_parquet, joined, open_folder
 from metricprop._tables.read._gaps import is_error, is_gap, may_be_gap
+from metricprop._tables.read._numbers import read_numbers
 from metricprop._tables.read._options import Habits, ReadOptions, listed
 from metricprop._tables.read._parquet import from_arrow, read_as
 from metricprop._tables.read._read import open_table, read_table
@@ -27,6 +29,7 @@ __all__ = [
     "ARFF",
     "Cells",
     "Column",
+    "Dates",
     "Habits",
     "Partition",
     "ReadOptions",
@@ -57,6 +60,7 @@ __all__ = [
     "parse_arff",
     "quote",
     "read_as",
+    "read_numbers",
     "read_table",
     "records",
     "text_of",

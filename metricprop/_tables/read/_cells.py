@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from metricprop._runtime.arrays import Ints
@@ -31,6 +32,14 @@ class Outdated(Uncomputed):
 def is_text(cells: Cells) -> bool:
     """Say whether a column is stored as strings."""
     return not isinstance(cells, np.ndarray) and cells.type in (pa.string(), pa.large_string())
+
+
+def holds_lists(cells: Cells) -> bool:
+    """Say whether a column is stored as lists of numbers, all of one length."""
+    inner = None if isinstance(cells, np.ndarray) else getattr(cells.type, "value_field", None)
+    if inner is None or not (pa.types.is_floating(inner.type) or pa.types.is_integer(inner.type)):
+        return False
+    return len({*pc.list_value_length(cells).to_pylist()} - {None, 0}) == 1
 
 
 def holds_bytes(cells: Cells) -> bool:

@@ -103,7 +103,7 @@ class ColumnReader:
         cause = f"{self._locate(code)} is not {kind} like most of that column"
         unit = misfits == 1 and self.codes[0] == code  # as a second row of the header has
         if (fits.sum() <= _FEW and not unit) or misfits > max(1, total // 10):
-            warn(f"{cause}, which was therefore read as categories. `missing` names a gap's text.")
+            warn(f"{cause}, which was therefore read as text. `missing` names a gap's text.")
             return False
         raise InputError(
             f"{cause}. Correct it, or pass `missing={self.texts[code][:40]!r}` if it is a gap, "

@@ -14,6 +14,7 @@ from metricprop._tables.read._cells import (
     as_array,
     as_text,
     distinct_texts,
+    holds_lists,
     is_text,
     text_of,
 )
@@ -56,11 +57,12 @@ def values(
             )
         if name in forced and not isinstance(column, pd.Categorical):
             column = _categories(data[name], forced[name], options)
-        elif column.dtype == object:
+        elif column.dtype == object and not holds_lists(data[name]):
             reader = ColumnReader(data[name], name, table.data_rows, options)
             column = reader.read(beside_commas if "," in "".join(reader.texts) else usual)
             with_na += [name] * (reader.has_na and isinstance(column.dtype, pd.StringDtype))
-        found[name] = _without_gaps(column, options) if options.gaps else column
+        plain_cells = options.gaps and not holds_lists(data[name])
+        found[name] = _without_gaps(column, options) if plain_cells else column
     if with_na:
         warn(
             f"'NA' was read as a gap in {', '.join(map(repr, with_na[:10]))}. Where it is a "
