@@ -290,7 +290,9 @@ def test_log_loss_is_scikit_learns(log):
     score, given, test = scored(LogisticRegression(), "log-loss")
     shares = LogisticRegression().fit(X[given], y[given]).predict_proba(X[test])
     assert score == pytest.approx(log_loss(y[test], shares))
-    model = mp.MetricPropagation().fit(X, np.where(np.isin(np.r_[:178], given), y, -1))
+    model = mp.MetricPropagation(random_state=0).fit(
+        X, np.where(np.isin(np.r_[:178], given), y, -1)
+    )
     expected = log_loss(y[test], model.label_distributions_[test])
     assert scored(mp.MetricPropagation(), "log-loss")[0] == pytest.approx(expected)
 

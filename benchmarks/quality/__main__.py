@@ -33,19 +33,14 @@ from metricprop.interfaces import Scheme
 from metricprop.model_selection import Answer, Cell, Runner, Split, failures
 from metricprop.problems import QuadraticRegularizer
 
-FIRST = {"basis": "discriminant", "graph": "knn", "loss": "pair", "predictor": "kernel"}
-OURS = {"default": {}, "0.1": {"preprocess": "rank", **FIRST}}
+OURS = {"default": {}}
 ABLATION = {
+    "one metric": {"shape": "global"},
     "no basis": {"basis": "identity"},
-    "no prior": {"graph": "knn", "graph__ridge": 1.0},
-    "no margin loss": {"loss": "none"},
-    "no guessed labels in the loss": {
-        "loss": "pair", "loss__lam": 0.3, "loss__margin": 0.8, "loss__n_same": 15,
-    },
     "no graph": {"graph__scheme": "unsmoothed"},
-    "no metrics": {"loss": "none", "graph": "identity", "graph__prior": 1.0},
+    "with a margin loss": {"loss": "self-training"},
     "no unlabelled rows": {"inductive": True},
-}  # fmt: skip
+}
 """Changes to the default. They run only if --methods names them, or says `ablation`."""
 _VOTE = {"basis": "identity", "graph": "knn", "predictor": "knn"}
 SHAPES = {
@@ -82,14 +77,15 @@ PARTS = {
     "shapes": Part(tables.narrow, {"2/3": 2 / 3}, (), 3, ours=tuple(SHAPES)),
     "large": Part(tables.large, {"1/20": 1 / 20, "2/3": 2 / 3}, ("catboost", "forest"), 2),
     "noisy": Part(tables.noisy, SHARES, ("catboost", "forest"), 3),
+    "many": Part(tables.long, {"200": 0.02, "4,000": 0.4, "8,000": 0.8}, (), 1, False),
     "clean": Part(tables.small, {**SHARES, "1/2": 1 / 2}, ("forest",), 3),
     "few": Part(
-        tables.wide,
+        tables.signals,
         {"1": 1, "3": 3, "10": 10},
-        ("laplace", "poisson", "logistic"),
-        2,
+        ("laplace", "poisson"),
+        4,
         False,
-        "auto",
+        "shared",
     ),
     "genes": Part(tables.genes, {**SHARES, "3/10": 0.3}, ("forest", "logistic"), 20, False, "auto"),
     "regression": Part(tables.numeric, SHARES, ("catboost", "forest"), 2, ours=("default",)),
@@ -150,7 +146,7 @@ class Contender:
 
 
 def chosen(name, options):
-    kind = "held-out" if name in tables.HELD_OUT else "tuning"
+    kind = "held-out" if tables.is_held_out(name) else "tuning"
     return not options.sets or name in options.sets or kind in options.sets
 
 

@@ -1,10 +1,12 @@
 """The data of the quality benchmark: public sets, variations on them, and planted regions."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.fft import dctn
 from sklearn import datasets as bundled
 
 from metricprop import read_table
@@ -12,8 +14,8 @@ from metricprop._experiments import datasets
 from metricprop._tables.encode import slices
 from metricprop.model_selection import Dataset
 
-SMALL, LARGE = 1_000, 5_000
-"""The most rows of a small table, and the rows that are drawn from a larger one."""
+SMALL, LARGE, LONG = 1_000, 5_000, 10_000
+"""The most rows of a small table, and the rows that are drawn from larger ones."""
 USELESS, EVERYDAY, NARROW = 20, 4_000, 16
 HELD_OUT = {
     *("australian", "breast-w", "echocardiogram", "heart-statlog", "liver-disorders", "pendigits"),
@@ -42,12 +44,12 @@ def narrow(folder: Path) -> list[Dataset]:
     return [dataset for dataset in own if dataset.preprocessed("minmax").X.shape[1] <= NARROW]
 
 
-def everyday(task: str, folder: Path) -> list[Dataset]:
+def everyday(task: str, folder: Path, most: int = EVERYDAY) -> list[Dataset]:
     """Return the tables of one task of the folder's index, read as a user's file is."""
     index, loaded = pd.read_csv(folder / "everyday" / "index.csv"), []
     for name in index.name[index.task == task]:
         table = read_table(folder / "everyday" / f"{name}.parquet")
-        rows = np.random.default_rng(0).permutation(len(table))[:EVERYDAY]
+        rows = np.random.default_rng(0).permutation(len(table))[:most]
         target = (table := table.iloc[rows].reset_index(drop=True)).pop("target")
         loaded.append((_numeric if task == "number" else _dataset)(name, table, target))
     return loaded
@@ -72,10 +74,40 @@ def large(folder: Path) -> list[Dataset]:
     return [_drawn(dataset) for dataset in loaded]
 
 
+def long(folder: Path) -> list[Dataset]:
+    sources = datasets.sources(folder / "uci")
+    loaded = [sources[name].load() for name in ("letter", "pendigits")]
+    loaded += [_parquet(folder / "tables" / "krk.parquet"), *everyday("classes", folder, LONG)]
+    return [_drawn(dataset, LONG) for dataset in loaded if len(dataset.y) >= LONG]
+
+
 def wide(folder: Path) -> list[Dataset]:
     names = "banking77", "coil20", "corel", "isolet", "mnist"
     digits = _dataset("digits", *bundled.load_digits(return_X_y=True, as_frame=True))
     return [*(_parquet(folder / "wide" / f"{name}.parquet") for name in names), digits]
+
+
+def signals(folder: Path) -> list[Dataset]:
+    """Return those sets, and forms of them that have uneven spreads or uneven classes."""
+    plain = {dataset.name: dataset for dataset in wide(folder)}
+    found = list(plain.values())
+    for name in ("coil20", "digits", "mnist"):
+        X, side = plain[name].X.to_numpy(float), round(plain[name].X.shape[1] ** 0.5)
+        waves = dctn(X.reshape(-1, side, side), axes=(1, 2), norm="ortho")[:, :12, :12]
+        found.append(
+            _dataset(f"{name} as waves", pd.DataFrame(waves.reshape(len(X), -1)), plain[name].y)
+        )
+    for name in ("corel", "digits", "isolet", "mnist"):
+        y = plain[name].y
+        kept = (y < 6) & ((y % 2 == 0) | (np.random.default_rng(0).random(len(y)) < 1 / 4))
+        found.append(
+            _dataset(f"{name}, 4 to 1", plain[name].X[kept].reset_index(drop=True), y[kept])
+        )
+    return found
+
+
+def is_held_out(name: str) -> bool:
+    return re.split("[ ,]", name)[0] in HELD_OUT
 
 
 def genes(folder: Path) -> list[Dataset]:
@@ -105,7 +137,11 @@ def planted(rule: str, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]
     own = 1 + n_columns * region[:, None] + np.arange(n_columns)
     decides = np.zeros(X.shape, bool)
     np.put_along_axis(decides, own, True, axis=1)
-    return pd.DataFrame(X), 1 * decide(*np.take_along_axis(X, own, axis=1).T), decides
+    rules = (
+        [RULES[name][2] for name in decide] if isinstance(decide, tuple) else [decide] * n_regions
+    )
+    targets = np.array([1 * each(*np.take_along_axis(X, own, axis=1).T) for each in rules])
+    return pd.DataFrame(X), targets[region, np.arange(len(X))], decides
 
 
 RULES = {
@@ -114,6 +150,8 @@ RULES = {
     "diagonals": (3, 2, lambda a, b: a + b > 0),
     "checkers": (2, 2, lambda a, b: a * b > 0),
     "discs": (2, 2, lambda a, b: a**2 + b**2 < 2 / np.pi),
+    "rings": (2, 2, lambda a, b: np.abs(np.hypot(a, b) - 0.7) < 0.23),
+    "mixed": (2, 2, ("checkers", "rings")),
 }
 NUMERIC_RULES = {
     "slopes": (3, 1, lambda a: a),
@@ -139,6 +177,6 @@ def _parquet(path: Path, n_bins: int | None = None) -> Dataset:
     return _dataset(path.stem, table, pd.qcut(target, n_bins) if n_bins else target)
 
 
-def _drawn(dataset: Dataset) -> Dataset:
-    rows = np.random.default_rng(0).permutation(len(dataset.y))[:LARGE]
+def _drawn(dataset: Dataset, most: int = LARGE) -> Dataset:
+    rows = np.random.default_rng(0).permutation(len(dataset.y))[:most]
     return _dataset(dataset.name, dataset.X.iloc[rows].reset_index(drop=True), dataset.y[rows])

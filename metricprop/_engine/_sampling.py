@@ -70,7 +70,8 @@ def draw(data: Data, assembly: Assembly, size: int | Literal["auto"] | None) -> 
     (count, width), by_row = data.X.shape, _given_by_row(data, assembly)
     if size == "auto":
         # Only through a guess can a few rows stand for all the labels.
-        guided = all("guess" in part.capabilities.uses for part in (assembly.graph, assembly.loss))
+        graph, loss = assembly.graph.capabilities.uses, assembly.loss.capabilities.uses
+        guided = "guess" in graph and ("guess" in loss or not loss & {"labels", "targets"})
         size = int(np.clip(_SOLVED_NUMBERS // width, *_SOLVED_ROWS))
         if by_row or not guided or count <= _WORTH_IT * size:
             return Sample()

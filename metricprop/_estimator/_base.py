@@ -294,7 +294,9 @@ class MetricEstimator(TransformerMixin, HasSlots):
             pilot=predictor if own_pilot else self._part("pilot"),
             predictor=predictor,
             basis=TransformerBasis(transformer=self.basis) if foreign else self._part("basis"),
-            **{slot: self._part(slot) for slot in ("graph", "loss", "shape", "solver")},
+            # Setting a parameter of "auto" has made it a part, with constraints from the labels.
+            loss=registry.create("loss", "given") if self.loss == "auto" else self._part("loss"),
+            **{slot: self._part(slot) for slot in ("graph", "shape", "solver")},
         )
 
     def _kinds(self) -> Mapping[Any, str]:

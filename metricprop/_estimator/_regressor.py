@@ -25,8 +25,9 @@ from metricprop.interfaces import Queries
 class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
     """Learns a metric for every row from a few numeric targets, and gives the other rows values.
 
-    It has the parameters of `MetricPropagation`, but for `class_weight`. Here `"auto"` is the loss
-    `least-squares` and the predictor `gaussian-process`, and -1 is a target like any other.
+    It has the parameters of `MetricPropagation`, but for `class_weight`. Here `"auto"` is the
+    predictor `gaussian-process`, a setting of the loss makes it `least-squares`, and -1 is a target
+    like any other.
 
     Attributes:
         transduction_: A value for every fitted row; given targets are kept.

@@ -16,6 +16,7 @@ _PARTS = {
         "softmax": "_methods.convex.losses.softmax:SoftmaxLoss",
         "ismets": "_methods.mixture.loss:IsmetsLoss",
         "none": "_methods.convex.losses.none:NoLoss",
+        "given": "_methods.convex.losses.given:GivenLoss",
     },
     "penalty": {
         "hinge": "_methods.convex.penalties.piecewise:Hinge",
@@ -84,6 +85,8 @@ _PARTS = {
         "spreads": "_methods.pilot.spreads:Spreads",
         "calibration": "interfaces:Calibration",
         "ensemble": "_methods.predictors.ensemble:Ensemble",
+        "local": "_methods.predictors.piloted:Local",
+        "reading": "_methods.predictors.piloted:Reading",
         "posterior": "_methods.predictors.gaussian_process:Posterior",
         "walks": "_methods.predictors.kernel:Walks",
         "voters": "_methods.predictors.knn:Voters",

@@ -36,14 +36,15 @@ class Guess:
     Attributes:
         probabilities: Rows by classes. A labelled row's are made without its own label.
         relevance: For each feature, the rate at which distance along it makes labels differ.
-        sensitivities: Rows by the columns of `data.X`: how strongly the class scores depend on
-            each at that row, against its other columns and rows. 1 is usual. A predictor gets
+        sensitivities: Rows by the columns of `data.X`: how many times more each
+            matters at that row than elsewhere. 1 is usual. A predictor gets
             them back as they were made, by features.
         values: In a regression, each row's value, made as the probabilities are.
         model: What answers for new rows, if the pilot can.
         state: What else a predictor that knows this pilot needs to carry on from it.
-        suits_basis: False after a basis that leaves a feature out, or adds coordinates without
-            asking the guess. A predictor that should follow the basis then needs the points.
+        coordinates: After the basis, the coordinate that is each feature's own. It is None if the
+            basis leaves a feature out, or adds coordinates without asking the guess. A predictor
+            that should follow the basis then needs the points.
 
     Examples:
         >>> X = np.random.default_rng(0).random((80, 3))
@@ -58,7 +59,7 @@ class Guess:
     values: Floats | None = None
     model: PilotModel | None = None
     state: Any = None
-    suits_basis: bool = True
+    coordinates: Ints | None = None
 
     def labels(self, y: Ints) -> Ints:
         """Return the given labels, and the likeliest for the rows that have none."""

@@ -167,6 +167,7 @@ class Extension:
             new row takes the s of its nearest. With None, both are its root mean square distance.
         precomputed: Whether new rows must bring their own affinity instead.
         draws_ties: Whether a fixed draw chooses among equally near rows, and not their positions.
+        stretch: Factors on the coordinates, for all those distances.
 
     Examples:
         >>> field = mp.fields.DiagonalField(
@@ -182,6 +183,7 @@ class Extension:
     scales: Floats | None = None
     precomputed: bool = False
     draws_ties: bool = False
+    stretch: Floats | float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -149,9 +149,12 @@ def test_a_file_that_looks_like_ours_is_replaced_only_by_force(run, line):
 
 def test_an_edit_during_the_fit_is_noticed(monkeypatch):
     fit = mp.MetricPropagation.fit
-    monkeypatch.setattr(
-        mp.MetricPropagation, "fit", lambda *a: Path("out.csv").write_text("mine") and fit(*a)
-    )
+
+    def edit_and_fit(*arguments, **named):
+        Path("out.csv").write_text("mine")
+        return fit(*arguments, **named)
+
+    monkeypatch.setattr(mp.MetricPropagation, "fit", edit_and_fit)
     with pytest.raises(mp.InputError, match="changed since"):
         label()
 

@@ -96,4 +96,4 @@ def test_a_refusal_names_both_parts_and_one_that_would_do(settings, words):
 def test_a_problem_too_large_to_write_out_is_refused(settings, words):
     X, y, _ = blobs(4500)
     with pytest.raises(mp.IncompatibleError, match=words):
-        mp.MetricPropagation().set_params(**settings).fit(X, y)
+        mp.recipe("default", loss="self-training", **settings).fit(X, y)

@@ -98,7 +98,8 @@ def test_n_jobs_limits_every_kind_of_thread_and_is_lifted(model, own, expected, 
     with threadpool_limits(4):
         use(mp.MetricPropagation(backend=backend, n_jobs=model))
         assert threads("blas") == threads("openmp") == {4}
-    assert {(jobs, most) for _, jobs, most in calls} == {(expected, model)}
+    assert {jobs for _, jobs, _ in calls} == {expected}
+    assert max(most for _, _, most in calls) == model  # it is 1 within our own threads
     assert backend.n_jobs == own
 
 

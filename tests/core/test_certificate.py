@@ -17,7 +17,9 @@ MODELS = {}
 
 def fitted(recipe):
     if recipe not in MODELS:
-        MODELS[recipe] = mp.recipe(recipe, solver__tol=1e-7).fit(X, Y)
+        MODELS[recipe] = mp.recipe(
+            recipe, solver__tol=1e-7, **{"loss__lam": 0.3} if recipe == "default" else {}
+        ).fit(X, Y)
     return MODELS[recipe].problem_, MODELS[recipe].solution_
 
 
@@ -108,7 +110,7 @@ class Boaster(Solver):
 
 def test_a_solver_s_word_is_not_taken():
     with pytest.warns(ConvergenceWarning, match="not certified"):
-        model = mp.MetricPropagation(solver=Boaster()).fit(X, Y)
+        model = mp.MetricPropagation(solver=Boaster(), loss="self-training").fit(X, Y)
     assert model.solution_.status == "inaccurate"
     assert model.solution_.objective > fitted("default")[1].objective
 

@@ -137,7 +137,7 @@ def pair(penalty):
 
 @pytest.mark.parametrize(("loss", "oracle"), [("softmax", softmax), ("pair", pair(cp.pos))])
 def test_a_scheme_needs_only_a_cost_and_an_expression_and_keeps_each_row_s_prior(loss, oracle):
-    model = fit(loss, graph__scheme=NoProx())
+    model = fit(loss, graph__scheme=NoProx(), graph__prior=np.linspace(0.5, 2, 24)[:, None])
     assert np.ptp(model.problem_.coupling.regularizer.prior) > 0.1
     assert (model.solver_, model.certificate_.is_proof) == ("cvxpy", True)
     best = optimum(model, "diagonal", oracle, lambda gaps: cp.max(cp.abs(gaps), axis=1))

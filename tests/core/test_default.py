@@ -21,8 +21,7 @@ from metricprop._methods.geometry.walks import diffuse, steps_to
 from metricprop._methods.pilot import cells
 from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import regress
-from metricprop._methods.pilot.relevance import log_gradient, mean_gaps
-from metricprop._methods.pilot.sensitivity import moved_variance
+from metricprop._methods.pilot.relevance import likelihood_slopes, mean_gaps
 from metricprop._methods.pilot.spreading import class_sizes, spread_left_out
 from metricprop._methods.pilot.stacking import stack
 from metricprop.interfaces import Backend, Solver
@@ -67,7 +66,8 @@ def test_the_relevance_gradient_is_that_of_the_likelihood():
         fit = np.trace(TARGETS.T @ np.linalg.solve(A, TARGETS))
         return 30 * np.log(fit) + np.linalg.slogdet(A)[1] / 2
 
-    found = np.append(*log_gradient(X, TARGETS, noises, CPU))
+    slopes, by_noise = likelihood_slopes(cdist(X, X, "cityblock"), TARGETS, noises)
+    found = np.append(np.tensordot(slopes, np.abs(X[:, None] - X)), by_noise)
     np.testing.assert_allclose(found, approx_fprime(np.zeros(4), likelihood), atol=1e-4)
 
 
@@ -79,14 +79,6 @@ def test_sums_of_gaps_match_their_twins(count):
     np.testing.assert_allclose(CPU.weighted_gaps(points, weights), expected, atol=1e-12)
     np.testing.assert_allclose(Backend.weighted_gaps(CPU, points, weights), expected, atol=1e-12)
     np.testing.assert_allclose(mean_gaps(points), gaps.mean(axis=(0, 1)), atol=1e-12)
-
-
-def test_a_sensitivity_is_the_variance_of_predictions_at_moved_rows():
-    model, levels = ridge_regression(0.1).fit(X, TARGETS), np.array([0.1, 0.4, 0.9])
-    moved = [model.predict(np.where([False, True, False], level, X[:9])) for level in levels]
-    distances = cdist(X[:9], X, "cityblock")
-    found = moved_variance(distances, X[:9, 1], X[:, 1], levels, model.dual_coef_)
-    np.testing.assert_allclose(found, np.var(moved, axis=0).sum(axis=1), rtol=1e-3)
 
 
 @pytest.mark.parametrize("n_steps", [2, 20, 100])
@@ -140,7 +132,7 @@ def test_stacking_recovers_the_weights_that_made_the_labels():
 
 @pytest.mark.parametrize("solver", ["native", "osqp", "cvxpy"])
 def test_a_prior_for_each_row_leads_every_solver_to_the_optimum(solver):
-    model = mp.MetricPropagation(solver=solver).fit(X[25:50], Y[25:50])
+    model = mp.MetricPropagation(solver=solver, loss="self-training").fit(X[25:50], Y[25:50])
     assert np.ptp(model.problem_.coupling.regularizer.prior, axis=0).min() > 0
     assert model.certificate_.ok
     assert model.solution_.objective == pytest.approx(Oracle(model.problem_).optimum(), rel=1e-4)
@@ -214,8 +206,10 @@ def test_added_labels_move_a_warm_fit_as_they_do_a_cold_one():
         *[("predictor__n_neighbors", 3), ("predictor__direction", "reference")],
     ],
 )
-def test_every_setting_of_0_1_s_default_still_has_an_effect(name, value):
-    plain, changed = (mp.recipe("default", **s).fit(X, Y) for s in ({}, {name: value}))
+def test_every_setting_has_an_effect(name, value):
+    plain, changed = (
+        mp.recipe("default", loss="self-training", **s).fit(X, Y) for s in ({}, {name: value})
+    )
     assert not np.allclose(changed.predict_proba(X), plain.predict_proba(X), rtol=0, atol=1e-7)
 
 

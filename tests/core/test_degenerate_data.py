@@ -38,7 +38,7 @@ def test_a_pair_of_identical_rows_is_a_constant_term():
 
 def test_singular_metrics_serve_every_later_call():
     flat = np.column_stack([X, X[:, 0], np.ones(24)])
-    model = mp.MetricPropagation().set_params(graph__prior=0.0).fit(flat, Y)
+    model = mp.recipe("default", loss="self-training", graph__prior=0.0).fit(flat, Y)
     assert np.linalg.matrix_rank(model.metrics()).min() < 5
     for answer in (model.pairwise_distances(flat), model.kneighbors(flat)[0], model.explain(flat)):
         assert np.isfinite(np.asarray(answer)).all()

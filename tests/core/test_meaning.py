@@ -62,13 +62,13 @@ def test_a_column_that_was_empty_changes_nothing_later():
 
 
 @pytest.mark.parametrize("model", [mp.MetricPropagation(), mp.MetricPropagationRegressor()])
-def test_an_index_in_another_order_is_reported(model):
+def test_an_index_in_another_order_is_refused(model):
     shuffled = X.sample(frac=1, random_state=0)
     model.fit(shuffled, Y[shuffled.index]).score(X[30:], Y[:30])
     for call in (model.fit, model.score):
-        with pytest.warns(mp.DataWarning, match="X and y have the same index in different orders"):
+        with pytest.raises(mp.InputError, match="X and y have the same index in different orders"):
             call(shuffled, Y)
-    with pytest.warns(mp.DataWarning, match="X and sample_weight"):
+    with pytest.raises(mp.InputError, match="X and sample_weight"):
         model.fit(shuffled, Y[shuffled.index], sample_weight=pd.Series(np.ones(60)))
 
 

@@ -8,7 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 import metricprop as mp
 from metricprop._engine import _sampling
 from metricprop._methods.geometry import walks
-from metricprop._methods.pilot import cells, experts, label_noise, numbers, sensitivity, stacking
+from metricprop._methods.pilot import cells, experts, label_noise, regions, relevance, stacking
 from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import regress
 from metricprop._methods.predictors import kernel, knn
@@ -58,13 +58,13 @@ def assert_no_harm(before, after):
         ("classes", cells._MOST_IN_ONE, "kernel"),
         ("classes", kernel._MAX_LABELED, "kernel"),
         ("classes", experts._LABELS_PER_FEATURE * (SHOPS + 2), "auto"),
-        ("numbers", numbers._SAMPLE, "auto"),
+        ("numbers", relevance.BATCH, "auto"),
         *[
             (task, size, predictor)
             for task in ("classes", "numbers")
             for size, predictor in [
                 (knn._SAMPLE, "knn"),
-                (sensitivity._MOST_ANCHORS, "auto"),
+                (5 * regions._LEAF, "auto"),
                 # Where the relevance's batches and steps begin to grow, and where they stop.
                 *[(size, "auto") for size in (800, 910, 1_680, 2_000)],
             ]

@@ -23,7 +23,7 @@ def borrowed(
         yield _given_shares(affinity)
         return
     for batch in batches(len(points), points.shape[1] + rule.n_neighbors):
-        yield _gaussian_shares(rule, fitted, points[batch], backend)
+        yield _gaussian_shares(rule, fitted * rule.stretch, points[batch] * rule.stretch, backend)
 
 
 def of_rows(rule: Extension, rows: Ints) -> Extension:

@@ -7,31 +7,38 @@ from metricprop.interfaces import Backend, Floats, Ints
 
 _MOST_IN_ONE = 4_096  # its factor takes 134 MB and about a second
 _CELL, _CORE = 768, 384  # a cell answers for its core, and has as many anchors again around it
+_LOCAL_CELL, _FEWEST_LOCAL = 400, 6  # a local core is a third of that, and there are so many
 _POWER_STEPS = 5  # a cut need only be roughly across the longest axis
 _NEIGHBORS = 8  # of each anchor, outside its core; two or three mostly fill the cell
 _MOST_SITES = 80_000  # so that the time of the searches grows only as the rows do
 _PULL = 0.25  # of a site to its cell's middle; more would lose the rows of small categories
 
 
-def cover(anchors: Floats, backend: Backend) -> tuple[list[Ints], Ints, Floats]:
+def cover(
+    anchors: Floats, backend: Backend, *, local: bool = False
+) -> tuple[list[Ints], Ints, Floats]:
     """Return the cores, each cell's anchors with its core last, and the sites.
 
     A core is surrounded by its own anchors' neighbours. Those nearest to its centre would not do,
-    since the rows of a category can be close to each other and far from every centre.
+    since the rows of a category can be close to each other and far from every centre. `local`
+    cells are smaller, so that each can have rates of its own.
     """
-    everyone = np.arange(len(anchors))
-    if len(anchors) <= _MOST_IN_ONE:
+    everyone, count = np.arange(len(anchors)), len(anchors)
+    if count <= (1 if local else _MOST_IN_ONE):
         return [everyone], everyone[None], anchors[:0]
-    cores = _cut(anchors, everyone, -(-len(anchors) // _CORE))
-    each = int(np.clip(_MOST_SITES // len(cores), 1, _CORE))
+    size, most = _CELL, _CORE
+    if local:
+        size, most = min(_LOCAL_CELL, count), min(_LOCAL_CELL // 3, -(-count // _FEWEST_LOCAL))
+    cores = _cut(anchors, everyone, -(-count // most))
+    each = int(np.clip(_MOST_SITES // len(cores), 1, most))
     sites = np.concatenate([core[np.arange(each) * len(core) // each] for core in cores])
     index = backend.index(anchors[sites], groups=np.arange(len(sites)) // each)
     centres = np.array([anchors[core].mean(axis=0) for core in cores])
-    members = backend.index(anchors).nearest(centres, _CELL)[0]  # they fill what room is left
+    members = backend.index(anchors).nearest(centres, size)[0]  # they fill what room is left
     for cell, core in enumerate(cores):
         near, _ = index.nearest(anchors[core], _NEIGHBORS, exclude=np.full(len(core), cell))
         # Every anchor has its first neighbour before any has a second.
-        own = pd.unique(np.r_[core, sites[near.T.ravel()], members[cell]])[:_CELL]
+        own = pd.unique(np.r_[core, sites[near.T[near.T >= 0]], members[cell]])[:size]
         members[cell] = np.roll(own, -len(core))
     # Between equally near anchors, the cell that surrounds the point wins, and not rounding.
     by_cell = anchors[sites].reshape(len(cores), each, -1)

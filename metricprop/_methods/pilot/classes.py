@@ -1,14 +1,14 @@
 """The pilot's guess of classes: two regressions and label spreading, stacked."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
 from metricprop._methods.geometry.walks import plain_steps
-from metricprop._methods.pilot.experts import Experts, Tuning, centred, tune
+from metricprop._methods.pilot.experts import Experts, Tuning
 from metricprop._methods.pilot.label_noise import doubts, exceptions
-from metricprop._methods.pilot.sensitivity import sensitivities
 from metricprop._methods.pilot.spreading import class_sizes, spread_left_out, walk_length
 from metricprop._methods.pilot.stacking import shrinkage, stack
 from metricprop._methods.pilot.weights import discounted, trust
@@ -61,13 +61,18 @@ class Evidence:
     blend: Blend
     values: Floats
     discounts: Floats
+    roughness: ClassVar[float] = 1.0  # the second is no model of the same kind as the first
+
+    def lessons(self, data: Data) -> tuple[Floats, Floats]:
+        """Return the first regression's targets and their noises, for these or more labels."""
+        shares, trusted = self.experts.shares, trust(discounted(data, self.discounts))
+        hot = np.eye(len(shares))[data.y[data.labeled]]
+        return hot - shares, self.tuning.ridges[0] / trusted[data.labeled]
 
 
-def guess_classes(data: Data, ridge: float | None, n_neighbors: int, n_steps: int | None) -> Guess:
+def guess_classes(data: Data, tuning: Tuning, n_neighbors: int, n_steps: int | None) -> Guess:
     """Make the guess from centred `data.X`, with a model of `data.features`."""
     X, y, labeled = data.X, data.y, data.labeled
-    update("the columns' relevance")
-    tuning = tune(data, ridge)
     update("the neighbours")
     # The spreading is weighed on plain neighbours: learned ones have seen the label left out.
     steps = plain_steps(X * tuning.relevance, min(n_neighbors + 1, len(X)), y, data.backend)
@@ -87,11 +92,10 @@ def guess_classes(data: Data, ridge: float | None, n_neighbors: int, n_steps: in
 
     update("the unlabelled rows")
     values[:, y < 0] = experts.values(data.features[y < 0], data.backend)
-    scaled, noises = X * tuning.kernels[0].rates, tuning.ridges[0] / trust(data)[labeled]
     return Guess(
         probabilities=blend.probabilities(values, spreading, y),
         relevance=tuning.relevance,
-        sensitivities=sensitivities(replace(data, X=scaled), centred(y[labeled]), noises),
+        sensitivities=np.broadcast_to(1.0, X.shape),
         model=experts,
         state=Evidence(
             y=y, tuning=tuning, experts=experts, blend=answers, values=values, discounts=discounts

@@ -6,6 +6,7 @@ more features than rows, all rows are about equally far apart, and the second is
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -67,16 +68,31 @@ class Experts(PilotModel):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tuning:
-    """The regressions' kernels and ridges, and the features' relevance for a basis."""
+    """The regressions' kernels and ridges, and the features' relevance for a basis.
+
+    Attributes:
+        factors: Those by which they have been `stretched`.
+    """
 
     kernels: tuple[Kernel, Kernel]
     ridges: tuple[float, float]
     relevance: Floats
+    factors: Floats | float = 1.0
 
     @property
     def linear(self) -> bool:
         """Whether the second regression is linear."""
         return self.kernels[1].form == "linear"
+
+    def stretched(self, factors: Floats) -> Self:
+        """Return the tuning that counts each feature so many times."""
+        first, second = (kernel.stretched(factors) for kernel in self.kernels)
+        return replace(
+            self,
+            kernels=(first, second),
+            relevance=self.relevance * np.sqrt(factors),
+            factors=self.factors * factors,
+        )
 
     def fit(self, data: Data) -> tuple[Experts, Floats]:
         """Return the regressions, and their left-out values."""
@@ -108,7 +124,7 @@ class Tuning:
         ]
         experts = Experts(
             regressions=[fit for fit, _ in fits], shares=np.zeros(targets.shape[2]),
-            importance=self.kernels[0].rates ** 2 * data.X.var(axis=0),
+            importance=self.kernels[0].rates ** 2 * data.features.var(axis=0),
         )  # fmt: skip
         return experts, np.array([left_out for _, left_out in fits])
 
@@ -122,6 +138,7 @@ class Tuning:
             kernel = _discriminant(shown, factors, self.kernels[1].gower)
             noises = self.ridges[1] / trusted[~hidden]
             kernel = _linear(data.X, kernel.rates) if self.linear else kernel
+            kernel = kernel.stretched(self.factors * np.ones(len(factors)))
             regression, _ = regress(kernel, rows[~hidden], targets[~hidden], noises, data.backend)
             left_out[hidden] = regression.predict(rows[hidden], data.backend)
         return left_out

@@ -7,7 +7,7 @@ placed in a city-block space, so the exponential of minus the distance is semide
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -76,17 +76,39 @@ class Gower(Record):
         own = np.where(self.layout.categorical, 2.0**self._is_hot, self.factors)
         return np.asarray(np.bincount(self.owners, rates * own) / np.bincount(self.owners))
 
-    def distances(self, cells: Floats, others: Floats, rates: Floats, backend: Backend) -> Floats:
-        """Return the distances under the cells' rates."""
+    def distances(
+        self,
+        cells: Floats,
+        others: Floats,
+        rates: Floats,
+        backend: Backend,
+        along: Floats | None = None,
+    ) -> Floats:
+        """Return the distances under the cells' rates, and `along` more coordinates of all rows."""
         special = self._special(cells) | self._special(others)
         plain = slice(None) if not special.any() else ~special
         origin = others[0, plain]  # an offset would cost digits
-        found = backend.cityblock(
-            *((own[:, plain] - origin) * rates[plain] for own in (cells, others))
-        )
+        points = (np.vstack([cells[:, plain], others[:, plain]]) - origin) * rates[plain]
+        points = points if along is None else np.hstack([along, points])
+        found = backend.cityblock(points[: len(cells)], points[len(cells) :])
         if special.any():
             sides = (self._limited(own, rates, special) for own in (cells, others))
             found += backend.limited_cityblock(*sides)
+        return found
+
+    def by_cell(self, cells: Floats, rates: Floats, chosen: Ints) -> Any:
+        """Return the distances among some rows in each of some cells, in single precision."""
+        found, special = (
+            np.empty((len(chosen), len(cells), len(cells)), np.float32),
+            self._special(cells),
+        )
+        for gaps, cell in zip(found, chosen, strict=True):
+            if special[cell]:
+                values, limits = self._limited(cells, rates, np.arange(len(rates)) == cell)
+                np.minimum(np.abs(values - values.T), np.minimum(limits, limits.T), out=gaps)
+            else:
+                values = ((cells[:, cell, None] - cells[0, cell]) * rates[cell]).astype(np.float32)
+                np.abs(np.subtract(values, values.T, out=gaps), out=gaps)
         return found
 
     def mismatches(self, cells: Floats, others: Floats, rates: Floats, backend: Backend) -> Floats:

@@ -1,7 +1,7 @@
 """The kernels of the regressions."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -29,6 +29,12 @@ class Kernel(Record):
     form: Literal["laplacian", "matern", "linear"] = "laplacian"
     gower: Gower | None = None
 
+    def stretched(self, factors: Floats) -> Self:
+        """Return the kernel that counts each feature's differences so many times."""
+        factors = factors if self.form == "laplacian" else np.sqrt(factors)  # they are squared
+        directions = None if self.directions is None else self.directions * factors[:, None]
+        return replace(self, rates=self.rates * factors, directions=directions)
+
     def coordinates(self, features: Floats) -> Floats:
         """Return the rows as points that are near where the kernel is high."""
         scaled = features * self.rates
@@ -40,11 +46,9 @@ class Kernel(Record):
         gower, sides = self.gower, (features, anchors)
         if self.form == "laplacian" and gower:
             cells, others = map(gower.cells, sides)
-            distances = gower.distances(cells, others, gower.pooled(self.rates), backend)
-            if self.directions is not None:
-                along = ((own - anchors[0]) @ self.directions for own in sides)
-                distances += backend.cityblock(*along)
-            return decayed(distances)
+            along = self.directions
+            along = None if along is None else (np.vstack(sides) - anchors[0]) @ along
+            return decayed(gower.distances(cells, others, gower.pooled(self.rates), backend, along))
         points, known = (self.coordinates(own - anchors[0]) for own in sides)
         if self.form == "laplacian":
             return decayed(backend.cityblock(points, known))

@@ -1,10 +1,13 @@
 """The default pilot."""
 
 from dataclasses import replace
-from typing import final
+from typing import Any, final
 
 from metricprop._methods.pilot.classes import guess_classes
-from metricprop._methods.pilot.numbers import guess_numbers
+from metricprop._methods.pilot.experts import tune
+from metricprop._methods.pilot.numbers import guess_numbers, tune_numbers
+from metricprop._methods.pilot.regions import local_factors
+from metricprop._runtime.progress import update
 from metricprop.interfaces import Capabilities, Data, Guess, Pilot, check_count, check_number
 
 
@@ -14,10 +17,11 @@ class KernelPilot(Pilot):
 
     This is the default pilot. The first regression has a rate v for each feature, chosen by the
     marginal likelihood. For classes, the second uses the basis `discriminant`, and both are blended
-    with label spreading. For numbers, the second has a smooth Matern kernel.
+    with label spreading. For numbers, the second has a smooth Matern kernel. A few trees then cut
+    the table into regions, and the rates are tuned again in each.
 
     Formula:
-        K(x, z) = exp(-sum_f v_f |x_f - z_f|)
+        K(x, z) = exp(-sum_f v_f |x_f - z_f|),  where a category's |x_f - z_f| is 0 or 1
 
     Attributes:
         ridge: The noise of both regressions, against their variance. None learns it.
@@ -38,8 +42,20 @@ class KernelPilot(Pilot):
             check_number(self, "ridge", positive=True)
 
     def guess(self, data: Data) -> Guess:
+        guess = self.refit(data)
+        update("each neighbourhood's relevance")
+        data, evidence = replace(data, features=data.X), guess.state
+        factors = local_factors(
+            data, evidence.tuning.kernels[0], guess.relevance, *evidence.lessons(data)
+        )
+        return replace(guess, sensitivities=factors)
+
+    def refit(self, data: Data, tuning: Any = None) -> Guess:
+        """Guess with the same rates in every row, which are those of a `tuning` if one is given."""
         # An offset would cost digits.
         data = replace(data, X=data.X - data.X.mean(axis=0), features=data.X)
+        update("the columns' relevance")
         if data.targets is None:
-            return guess_classes(data, self.ridge, self.n_neighbors, self.n_steps)
-        return guess_numbers(data, self.ridge)
+            tuning = tuning or tune(data, self.ridge)
+            return guess_classes(data, tuning, self.n_neighbors, self.n_steps)
+        return guess_numbers(data, tuning or tune_numbers(data, self.ridge))

@@ -22,6 +22,7 @@ from metricprop._runtime.threads import parallel_map
 from metricprop.interfaces import Backend, Floats, Ints, Record
 
 _IN_CACHE = 1 << 19  # 4 MB of kernel, which is made, exponentiated and multiplied in one go
+_APART = 1.5  # what a difference of rates counts between rows, against one of their coordinates
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,6 +34,7 @@ class Regression(Record):
         members: Cells by their anchors' positions.
         coefficients: Cells by anchors by outputs.
         sites: Coordinates, equally many for each cell, of which the nearest leads a point to it.
+        stretches: Each cell's factors on the kernel's rates, if the rows came with their own.
     """
 
     kernel: Kernel
@@ -40,6 +42,7 @@ class Regression(Record):
     members: Ints
     coefficients: Floats
     sites: Floats
+    stretches: Floats | None = None
 
     @classmethod
     def whole(cls, kernel: Kernel, anchors: Floats, coefficients: Floats) -> Self:
@@ -49,16 +52,20 @@ class Regression(Record):
             coefficients=coefficients[None], sites=anchors[:0],
         )  # fmt: skip
 
-    def predict(self, features: Floats, backend: Backend) -> Floats:
-        """Return the values at some rows."""
+    def predict(self, features: Floats, backend: Backend, factors: Floats | None = None) -> Floats:
+        """Return the values at some rows, which have factors if the anchors had."""
         values = np.empty((len(features), self.coefficients.shape[2]))
         for rows in batches(*features.shape):
-            values[rows] = self._values(features[rows], backend)
+            values[rows] = self._values(
+                features[rows], None if factors is None else factors[rows], backend
+            )
         return values
 
-    def _values(self, features: Floats, backend: Backend) -> Floats:
+    def _values(self, features: Floats, factors: Floats | None, backend: Backend) -> Floats:
         n_cells, size, n_outputs = self.coefficients.shape
-        points = self.kernel.coordinates(features - self.anchors[0]) if n_cells > 1 else features
+        points = (
+            _places(self.kernel, features - self.anchors[0], factors) if n_cells > 1 else features
+        )
         home = homes(points, self.sites, n_cells, backend)
         values = np.empty((len(points), n_outputs))
         insides = [np.flatnonzero(home == cell) for cell in np.unique(home)]
@@ -66,7 +73,12 @@ class Regression(Record):
         def fill(rows: Ints) -> None:
             cell = home[rows[0]]
             pair = features[rows], self.anchors[self.members[cell]]
-            values[rows] = self.kernel.matrix(*pair, backend) @ self.coefficients[cell]
+            kernel = (
+                self.kernel
+                if self.stretches is None
+                else self.kernel.stretched(self.stretches[cell])
+            )
+            values[rows] = kernel.matrix(*pair, backend) @ self.coefficients[cell]
 
         numbers = max(_IN_CACHE, size * features.shape[1])  # each block prepares the anchors again
         tasks = [rows[part] for rows in insides for part in blocks(len(rows), size, numbers)]
@@ -75,15 +87,26 @@ class Regression(Record):
 
 
 def regress(
-    kernel: Kernel, anchors: Floats, targets: Floats, noises: Floats, backend: Backend
-) -> tuple[Regression, Floats]:
-    """Fit centred targets, each with its noise, and predict each anchor's from the others'."""
-    points = kernel.coordinates(anchors - anchors[0])  # an offset would cost digits
+    kernel: Kernel, anchors: Floats, targets: Floats, noises: Floats, backend: Backend,
+    factors: Floats | None = None, others: tuple[Floats, Floats] | None = None,
+) -> tuple[Regression, Floats]:  # fmt: skip
+    """Fit centred targets, each with its noise, and predict each anchor's from the others'.
+
+    With each anchor's own `factors` on the rates, the cells are small. Each takes the mean factors
+    of those it answers for: its core, and some `others`, which are features and their factors.
+    """
+    points = _places(kernel, anchors - anchors[0], factors)  # an offset would cost digits
     _, first, point = np.unique(equal_rows(points), return_index=True, return_inverse=True)
     merged = 1 / np.bincount(point, 1 / noises)
     shares = merged[point] / noises
     means = sparse.csr_array((shares, (point, np.arange(len(point))))) @ targets
-    cores, members, sites = cover(points := points[first], backend)
+    cores, members, sites = cover(points := points[first], backend, local=factors is not None)
+    stretches = None
+    if factors is not None and others is not None:
+        places = _places(kernel, others[0] - anchors[0], others[1])
+        home = homes(places, sites, len(cores), backend)
+        crowds = (np.r_[factors[first[core]], others[1][home == c]] for c, core in enumerate(cores))
+        stretches = np.array([crowd.mean(axis=0) for crowd in crowds])
     coefficients, misses = np.empty((*members.shape, means.shape[1])), np.empty(means.shape)
     room = np.empty(len(points))  # 1 less each point's leverage
 
@@ -92,7 +115,9 @@ def regress(
             update(f"a regression, cell {cell + 1:,} of {len(members):,}")
         own, core = members[cell], cores[cell]
         rows, start = anchors[first[own]], len(own) - len(core)
-        system = kernel.matrix(rows, rows, backend)
+        system = (kernel if stretches is None else kernel.stretched(stretches[cell])).matrix(
+            rows, rows, backend
+        )
         system[np.diag_indices(len(own))] += merged[own]
         root = _cholesky(system, len(members) > 1)
         coefficients[cell] = linalg.cho_solve((root, True), means[own], check_finite=False)
@@ -106,9 +131,18 @@ def regress(
     rest = 1 - shares + shares * room[point]
     regression = Regression(
         kernel=kernel, anchors=anchors, members=first[members], coefficients=coefficients,
-        sites=sites,
+        sites=sites, stretches=stretches,
     )  # fmt: skip
     return regression, targets - (targets - means[point] + misses[point]) / rest[:, None]
+
+
+def _places(kernel: Kernel, features: Floats, factors: Floats | None) -> Floats:
+    """Return the points by which cells are made. Rows of other rates are apart, too."""
+    points = kernel.coordinates(features)
+    if factors is None:
+        return points
+    assert kernel.gower is not None
+    return np.hstack([points, _APART * factors * kernel.rates * kernel.gower.spans])
 
 
 def _cholesky(system: Floats, beside_others: bool) -> Floats:

@@ -6,7 +6,7 @@ profiled out,
 
     (n / 2) log tr(T' A^-1 T)  +  (1 / 2) log det A,
 
-plus a Gaussian prior on log v. Each step sees a batch of rows, so the cost does not grow with them.
+plus a prior on log v. Each step sees a batch of rows, so the cost does not grow with them.
 """
 
 import numpy as np
@@ -16,16 +16,39 @@ from metricprop._methods.geometry.scales import plain_scales
 from metricprop._methods.geometry.ties import equal_rows
 from metricprop._methods.pilot.gower import Gower
 from metricprop._methods.pilot.kernels import decayed
-from metricprop.interfaces import Backend, Data, Floats
+from metricprop.interfaces import Data, Floats
 
-_PRIOR_SPREAD = 2.0  # of log v: a feature may well matter 7 times more or less than it first seems
+_PRIOR_SPREAD = 1.4  # of log v: a feature may well matter 4 times more or less than it first seems
 _FIRST_NOISE, _NOISES = 0.1, (0.003, 5.0)  # the least keeps A well conditioned on equal rows
 _RATE, _MOMENTUM, _MEMORY = 0.5, 0.6, 0.99  # Adam's; the steps are few, so they are long
+BATCH, _STEPS = 500, 24
+_WIDE = 64  # cells: with more, a batch shrinks to keep its cost, down to two fifths
 _JITTER = 0.25  # blurs the edge of a local batch
 _APART = 1e-12  # so that the blur also draws among equal rows
 _MOST_EVIDENCE = 4  # batches: more would leave no prior to steady the steps
 _RARE = 0.15  # of the rows: a category of up to six even values is left as it is
 _FEW_LABELS = 30  # with this many labels, a damping factor has risen to its square root
+
+
+class Adam:
+    """Adam's steps on some logs that start at 0, and have a prior of this spread."""
+
+    def __init__(self, size: int, spread: float) -> None:
+        self.logs, self._mean, self._square = np.zeros((3, size))
+        self._spread, self._count = spread, 0
+
+    def pull(self, offsets: Floats) -> Floats:
+        """Return the slope of Cauchy's prior: most rates are alike, but a few may be far off."""
+        return offsets / (self._spread**2 + offsets**2 / 2)
+
+    def step(self, gradient: Floats) -> None:
+        """Move the logs downhill."""
+        self._count += 1
+        self._mean = _MOMENTUM * self._mean + (1 - _MOMENTUM) * gradient
+        self._square = _MEMORY * self._square + (1 - _MEMORY) * gradient**2
+        # Unlike Adam's tiny epsilon, this one lets weak evidence move a rate only a little.
+        damping = np.sqrt(self._square / (1 - _MEMORY**self._count)) + 1 / self._spread
+        self.logs -= _RATE * self._mean / (1 - _MOMENTUM**self._count) / damping
 
 
 def determine_relevance(
@@ -34,36 +57,36 @@ def determine_relevance(
     """Return the features' rates and the noise, beginning at rates in proportion to `start`."""
     X, backend = gower.cells(data.features[data.labeled]), data.backend
     (count, width), rng = X.shape, np.random.default_rng(data.seed)
-    size, n_steps = _schedule(count)
+    size = int(BATCH * np.clip(np.sqrt(_WIDE / width), 2 / 5, 1))
     start = start / (mean_gaps(data.X[data.labeled]) @ (start * gower.factors) or 1.0)
     first, vectors = gower.pooled(start), gower.vectors
-    # One-hot columns are far from independent, so c of them count as the root of c.
-    evidence = np.sqrt(max(targets.shape[1] - 1, 1)) * np.clip(count / size, 1, _MOST_EVIDENCE)
+    evidence = worth(targets) * np.clip(count / size, 1, _MOST_EVIDENCE)
     # Each cell's own log factor, each vector's, one that all share, and the noise's.
-    logs, mean, square = np.zeros((3, width + len(vectors) + 2))
+    logs = (adam := Adam(width + len(vectors) + 2, _PRIOR_SPREAD)).logs
 
     def factors() -> Floats:
         return np.asarray(np.exp(logs[:width] + logs[width:-2] @ vectors + logs[-2]))
 
-    for step in range(1, n_steps + 1):
-        rates = first * factors()
-        order = rng.random(count)
-        if step % 2 == 0:  # the rows around one row show what a sparse sample cannot
+    for step in range(_STEPS):
+        rates, order = first * factors(), rng.random(count)
+        if step % 2:  # the rows around one row show what a sparse sample cannot
             around = gower.distances(X[rng.integers(count), None], X, rates, backend)[0]
             order = (around + _APART) * (1 + _JITTER * (2 * order - 1))
         batch = np.sort(np.argsort(order)[:size])
-        noises = _FIRST_NOISE * np.exp(logs[-1]) / trust[batch]
-        by_rate, by_noise = log_gradient(gower, X[batch], rates, targets[batch], noises, backend)
+        cells, noises = X[batch], _FIRST_NOISE * np.exp(logs[-1]) / trust[batch]
+        distances = gower.distances(cells, cells, rates, backend)
+        slopes, by_noise = likelihood_slopes(distances, targets[batch], noises)
+        by_rate = gower.weighted_gaps(cells, rates, slopes, backend)
         gradient = evidence * np.r_[by_rate, vectors @ by_rate, by_rate.sum(), by_noise]
-        gradient[:width] += (logs[:width] - logs[:width].mean()) / _PRIOR_SPREAD**2
-        gradient[width:-2] += logs[width:-2] / _PRIOR_SPREAD**2
-        mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
-        square = _MEMORY * square + (1 - _MEMORY) * gradient**2
-        # Unlike Adam's tiny epsilon, this one lets weak evidence move a rate only a little.
-        damping = np.sqrt(square / (1 - _MEMORY**step)) + 1 / _PRIOR_SPREAD
-        logs -= _RATE * mean / (1 - _MOMENTUM**step) / damping
+        gradient[:-2] += adam.pull(np.r_[logs[:width] - logs[:width].mean(), logs[width:-2]])
+        adam.step(gradient)
         logs[-1] = np.clip(logs[-1], *np.log(np.divide(_NOISES, _FIRST_NOISE)))
     return start * factors()[gower.owners], float(_FIRST_NOISE * np.exp(logs[-1]))
+
+
+def worth(targets: Floats) -> float:
+    """One-hot columns are far from independent, so c of them count as the root of c."""
+    return float(np.sqrt(max(targets.shape[1] - 1, 1)))
 
 
 def damping(data: Data) -> Floats:
@@ -93,21 +116,18 @@ def relevance(data: Data, rates: Floats, start: Floats) -> Floats:
     return np.asarray(scales.astype(np.float32), np.float64)
 
 
-def log_gradient(
-    gower: Gower, cells: Floats, rates: Floats, targets: Floats, noises: Floats, backend: Backend
-) -> tuple[Floats, float]:
-    """Return the likelihood's gradient in the log of each cell's rate, and of the noise."""
-    K, targets = decayed(gower.distances(cells, cells, rates, backend)), targets - targets.mean(0)
+def likelihood_slopes(distances: Floats, targets: Floats, noises: Floats) -> tuple[Floats, float]:
+    """Return the gradient in each distance, which it overwrites, and in the log of the noise."""
+    K, targets = decayed(distances), targets - targets.mean(axis=0)
     root = linalg.cholesky(K + np.diag(noises), lower=True, check_finite=False)
     half, _ = linalg.lapack.dpotri(root, lower=True, overwrite_c=True)
     inverse = half + np.tril(half, -1).T
     solved = inverse @ targets
     fit = (targets * solved).sum()
     if fit <= 0:  # a batch of one class says nothing
-        return np.zeros(len(rates)), 0.0
+        return np.zeros(K.shape), 0.0
     by_entry = (inverse - len(K) / fit * solved @ solved.T) / 2
-    by_rate = -gower.weighted_gaps(cells, rates, by_entry * K, backend)
-    return by_rate, float(noises @ by_entry.diagonal())
+    return -by_entry * K, float(noises @ by_entry.diagonal())
 
 
 def mean_gaps(X: Floats) -> Floats:
@@ -115,8 +135,3 @@ def mean_gaps(X: Floats) -> Floats:
     count = len(X)
     ordered = np.sort(X - X[0], axis=0)
     return np.asarray((2 * np.arange(count) - count + 1) @ ordered * 2 / count**2)
-
-
-def _schedule(count: int) -> tuple[int, int]:
-    """Return the batch's size and the number of steps. More labels can pay for more of both."""
-    return int(np.clip(count // 4, 200, 500)), int(np.clip(count // 70, 12, 24))

@@ -9,6 +9,7 @@ from metricprop._methods.pilot.weights import trust
 from metricprop.interfaces import Data, Floats, Ints, Sparse
 
 _FLOOR = 1e-3  # of an even share: no walk makes a class impossible
+_ONE_WAY = 0.05
 _STEPS = (2, 100)  # a longer walk leaves its class
 
 
@@ -67,7 +68,8 @@ def _sources(data: Data) -> Floats:
 
 
 def _normalized(steps: Sparse) -> Sparse:
-    edges = steps + steps.T
+    """Favour the edges that both ends ask for: the others lead to hubs, and out of a class."""
+    edges = steps.minimum(steps.T) + _ONE_WAY * (steps + steps.T)
     edges = edges - sparse.diags_array(edges.diagonal())
     degrees = edges.sum(axis=1)
     scales = sparse.diags_array(1 / np.sqrt(np.where(degrees > 0, degrees, 1.0)))

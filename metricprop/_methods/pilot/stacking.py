@@ -12,7 +12,7 @@ from metricprop.interfaces import Floats, Ints
 
 N_FOLDS = 4  # each costs a refit, and with fewer the left-out scores are too pessimistic
 _MOST_SCORES = 60_000  # rows by classes: far more than a few weights need
-_SHARED, _OWN = 0.5, 0.4  # the prior's spread in the log of the temperature, and of each weight
+_SHARED, _OWN = 0.5, 0.6  # the prior's spread in the log of the temperature, and of each weight
 # The labels at which the shrinkage halves, and the prior on the rate of misses: its worth and mean.
 _HANDFUL, _PRIOR_LABELS, _PRIOR_RATE = 10, 5, 0.7
 

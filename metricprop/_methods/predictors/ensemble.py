@@ -11,7 +11,7 @@ from metricprop._methods.pilot.classes import Blend, Evidence
 from metricprop._methods.pilot.experts import Experts
 from metricprop._methods.pilot.spreading import log_shares, spread, walk_length
 from metricprop._methods.pilot.weights import class_weights, discounted
-from metricprop._methods.predictors.piloted import PilotedPredictor, inputs
+from metricprop._methods.predictors.piloted import Local, PilotedPredictor, inputs
 from metricprop._methods.predictors.vote import settle_by_nearest
 from metricprop.interfaces import (
     Calibration,
@@ -38,6 +38,7 @@ class Ensemble(Record):
         on_points: Whether they read points, and not features.
         order: The rows at which a walk can stop, in the order that settles ties.
         masses: The labels' mass at each fitted row, by class.
+        local: What the metrics' differences from row to row add, if they differ.
     """
 
     experts: list[Experts]
@@ -47,6 +48,7 @@ class Ensemble(Record):
     direction: Direction
     order: Ints
     masses: Floats
+    local: Local | None = None
 
     def scores(self, rows: Floats, values: Floats, steps: Sparse, y: Ints) -> Floats:
         """Return the scores of rows with these values and first steps."""
@@ -58,19 +60,23 @@ class Ensemble(Record):
 
 @final
 class EnsemblePredictor(PilotedPredictor):
-    """Blends two kernel regressions with label spreading, into calibrated probabilities.
+    """Blends kernel regressions and label spreading, all under the learned metrics.
 
-    This is the default predictor for classes. The regressions and the four factors a are those of
-    the pilot `kernel`. The labels spread over the neighbours by the learned metrics.
+    This is the default predictor for classes. The two regressions and the four factors a are those
+    of the pilot `kernel`, with each feature's rate times its mean weight. A third regression is the
+    first under each neighbourhood's own weights. Its share grows as the labels bear it out, and
+    as you have shaped the metrics.
 
     Formula:
-        p = softmax(a1 * first + a2 * second + a3 * log(spread labels) + a4 * log(class shares))
+        p = softmax(a1 * first + a2 * second + (a1 + a2) * share * (third - first)
+                    + a3 * log(spread labels) + a4 * log(class shares))
 
     Attributes:
         n_neighbors: How many neighbours a step of the spreading chooses among.
         n_steps: The mean length of its walks. None makes them longer when labels are few.
         direction: Whose metric finds the neighbours, as in the predictor `knn`. None is
             `"query"`, or `"reference"` with your own affinity, which new rows then need not bring.
+            `"reference"` does without the third regression.
         ridge: The ridge of both regressions. None learns it.
     """
 
@@ -85,7 +91,10 @@ class EnsemblePredictor(PilotedPredictor):
         check_choice(self, "direction", None, *get_args(Direction))
 
     def transduce(self, field: MetricField, data: Data) -> tuple[Ensemble, Floats]:
-        guess, data, on_points = self._carry_on(field, data)
+        direction = self.direction or ("query" if data.affinity is None else "reference")
+        guess, data, on_points, local = self._carry_on(
+            field, data, locally=direction != "reference"
+        )
         evidence: Evidence = guess.state
         y, backend, left_out = data.y, data.backend, guess.probabilities[data.labeled]
         calibration = Calibration(left_out=left_out, class_weights=class_weights(data))
@@ -94,22 +103,25 @@ class EnsemblePredictor(PilotedPredictor):
         if (evidence.y != y).any():  # a warm start has more labels than its guess had
             experts.append(evidence.tuning.correct(data, values, evidence.y))
             values = values + experts[1].values(data.features, backend)
-        direction = self.direction or ("query" if data.affinity is None else "reference")
         order = stops(field.points, self._degree(field), y)
         steps = self._steps(field, order, field.as_queries(backend), direction)
         state = Ensemble(
             experts=experts, on_points=on_points, blend=evidence.blend, calibration=calibration,
-            direction=direction, order=order,
+            direction=direction, order=order, local=local,
             masses=spread(steps, data, self.n_steps or walk_length(y)),
         )  # fmt: skip
-        scores = state.scores(
-            data.features[y < 0], values[:, y < 0], steps[np.flatnonzero(y < 0)], y
-        )
+        rows = np.flatnonzero(y < 0)
+        values, features = values[:, rows], data.features[rows]
+        if local and len(rows):
+            values = local.corrected(values, features, field.take(rows), backend)
+        scores = state.scores(features, values, steps[rows], y)
         return state, settle_by_nearest(scores, field.points[y < 0], field, y, backend)
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: Ensemble) -> Floats:
         rows, backend = inputs(queries, state.on_points), queries.backend
         values = np.sum([each.values(rows, backend) for each in state.experts], axis=0)
+        if state.local:
+            values = state.local.corrected(values, rows, queries.field(), backend)
         scores = state.scores(
             rows, values, self._steps(field, state.order, queries, state.direction), y
         )

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import final
 
+import numpy as np
+
 from metricprop._methods.pilot.numbers import Processes
-from metricprop._methods.predictors.piloted import PilotedPredictor, inputs
+from metricprop._methods.predictors.piloted import Local, PilotedPredictor, inputs
 from metricprop.interfaces import (
     Capabilities,
     Data,
@@ -19,24 +21,26 @@ from metricprop.interfaces import (
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Posterior(Record):
-    """The processes, and whether they read points and not features."""
+    """The processes, whether they read points, and what the metrics' differences add."""
 
     processes: Processes
     on_points: bool
+    local: Local | None = None
 
 
 @final
 class GaussianProcess(PilotedPredictor):
-    """Predicts numbers by the mean of a rough and a smooth Gaussian process.
+    """Predicts numbers by a rough and a smooth Gaussian process, under the learned metrics.
 
-    This is the default predictor for regression. The processes are those of the pilot `kernel`. A
-    value's spread follows the errors at the labelled rows around it, and grows away from them. The
-    values do not depend on the per-row metrics.
+    This is the default predictor for regression. The processes and the share a are those of the
+    pilot `kernel`, with each feature's rate times its mean weight. A local process is the rough one
+    under each neighbourhood's own weights. A value's spread follows the errors at the labelled rows
+    around it, and grows away from them.
 
     Formula:
         rough kernel:   exp(-sum_f v_f |x_f - z_f|)
         smooth kernel:  Matern, on the features scaled by the same relevance
-        value = (rough mean + smooth mean) / 2
+        value = (1 - share) * (a * rough + (1 - a) * smooth) + share * local
 
     Attributes:
         ridge: The noise of both processes, against their variance. None learns it.
@@ -48,12 +52,27 @@ class GaussianProcess(PilotedPredictor):
     )
 
     def transduce(self, field: MetricField, data: Data) -> tuple[Posterior, Floats]:
-        guess, _, on_points = self._carry_on(field, data)
+        guess, data, on_points, local = self._carry_on(field, data, locally=data.affinity is None)
         assert isinstance(guess.model, Processes)
-        return Posterior(processes=guess.model, on_points=on_points), guess.state[data.y < 0]
+        state, rows = (
+            Posterior(processes=guess.model, on_points=on_points, local=local),
+            np.flatnonzero(data.y < 0),
+        )
+        values = guess.state.values[:, rows]
+        if local and len(rows):
+            values = local.corrected(values, data.features[rows], field.take(rows), data.backend)
+        return state, np.c_[guess.model.blended(values), guess.state.spreads[rows]]
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: Posterior) -> Floats:
-        return state.processes.predict(inputs(queries, state.on_points), queries.backend)
+        rows, processes, backend = (
+            inputs(queries, state.on_points),
+            state.processes,
+            queries.backend,
+        )
+        values = processes.values(rows, backend)
+        if state.local:
+            values = state.local.corrected(values, rows, queries.field(), backend)
+        return np.column_stack([processes.blended(values), processes.spreads.at(rows, backend)])
 
     def errors(self, state: Posterior) -> Floats:
         return state.processes.errors

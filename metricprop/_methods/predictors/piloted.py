@@ -1,12 +1,98 @@
-"""The base of the predictors that carry on from the default pilot."""
+"""How the default predictors answer from the field.
+
+A row's weights are factors on the rates of the pilot's kernels. Their mean over all rows goes to
+the pilot's two regressions. What differs from row to row goes to a third, whose cells each take the
+weights of their own rows.
+"""
 
 from abc import abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
 
 from metricprop._methods.pilot.part import KernelPilot
+from metricprop._methods.pilot.regression import Regression, regress
 from metricprop._methods.predictors.vote import Transductive
 from metricprop._runtime.errors import InputError
-from metricprop.interfaces import Data, Floats, Guess, MetricField, Queries
+from metricprop._runtime.progress import update
+from metricprop.interfaces import (
+    Backend,
+    Data,
+    Floats,
+    Guess,
+    Ints,
+    MetricField,
+    Projection,
+    Queries,
+    Record,
+)
+
+_SAME = 0.05  # weights so near to the pilot's own are not worth another regression
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Reading(Record):
+    """Reads a field's weights as factors on the features' rates.
+
+    Attributes:
+        coordinates: The one that is each feature's own.
+        variances: Theirs, as shares.
+    """
+
+    coordinates: Ints
+    variances: Floats
+
+    def __call__(self, field: MetricField) -> Floats:
+        """Return each row's factors."""
+        return self._shapes(self._weights(field))
+
+    def mean(self, field: MetricField) -> Floats:
+        """Return those of the mean metric, all above 0."""
+        means = self._shapes(self._weights(field).mean(axis=0, keepdims=True))[0]
+        return np.asarray(np.maximum(means, np.finfo(float).eps))
+
+    def _weights(self, field: MetricField) -> Floats:
+        own = sparse.eye_array(field.points.shape[1], format="csr")[self.coordinates]
+        return field.diagonals(Projection(matrix=own, offset=np.zeros(own.shape[1])))
+
+    def _shapes(self, weights: Floats) -> Floats:
+        """Leave out each row's scale, since a loss sets its own."""
+        sizes = weights @ self.variances[:, None]
+        return np.asarray(np.where(sizes > 0, weights, 1.0) / np.where(sizes > 0, sizes, 1.0))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Local(Record):
+    """The first regression again, under each neighbourhood's factors over their `means`.
+
+    Attributes:
+        rival: The shares of the pilot's two regressions in what it is meant to improve on.
+        share: How much of its difference from that counts.
+    """
+
+    regression: Regression
+    reading: Reading
+    means: Floats
+    rival: Floats
+    share: float
+
+    def corrected(
+        self, values: Floats, features: Floats, field: MetricField, backend: Backend
+    ) -> Floats:
+        """Return both regressions' values, moved by what the rows' own metrics change."""
+        own = self.regression.predict(features, backend, self.reading(field) / self.means)
+        return np.asarray(values + self.share * (own - np.tensordot(self.rival, values, 1)))
+
+
+class Start(NamedTuple):
+    """A guess of the default pilot, the rows as its model reads them, and whether as points."""
+
+    guess: Guess
+    data: Data
+    on_points: bool
+    local: Local | None
 
 
 class PilotedPredictor(Transductive):
@@ -26,16 +112,53 @@ class PilotedPredictor(Transductive):
     def _can_use(self, guess: Guess) -> bool:
         """Whether the guess is the default pilot's, with the ridge that this predictor asks for."""
 
-    def _carry_on(self, field: MetricField, data: Data) -> tuple[Guess, Data, bool]:
-        """Return such a guess, its data, and whether that has the points as features.
+    def _carry_on(self, field: MetricField, data: Data, *, locally: bool) -> Start:
+        """Fit what the field asks for. Only `locally` will new rows need metrics of their own.
 
         Another pilot or a basis of the user's own should count for the answers, and can do so only
         through the points.
         """
-        if data.guess and data.guess.suits_basis and self._can_use(data.guess):
-            return data.guess, data, False
-        data = replace(data, X=field.points, features=field.points, layout=None)
-        return self.guess(data), data, True
+        guess, pilot = data.guess, self._pilot()
+        coordinates = guess.coordinates if guess and self._can_use(guess) else None
+        on_points = coordinates is None
+        if guess is None or coordinates is None:
+            data = replace(data, X=field.points, features=field.points, layout=None)
+            guess, coordinates = pilot.refit(data), np.arange(data.X.shape[1])
+        variances = field.points.var(axis=0)[coordinates]
+        reading = Reading(coordinates=coordinates, variances=variances / (variances.sum() or 1.0))
+        factors, means, expected = reading(field), reading.mean(field), guess.sensitivities
+        if np.abs(means - 1).max() > _SAME:
+            guess = pilot.refit(replace(data, X=data.features), guess.state.tuning.stretched(means))
+        if not locally or np.ptp(factors, axis=0).max() < _SAME:
+            return Start(guess, data, on_points, None)
+        update("the regressions under each neighbourhood's metric")
+        evidence, labeled, factors = guess.state, data.labeled, factors / means
+        others = np.flatnonzero(data.y < 0)
+        targets, noises = evidence.lessons(data)
+        regression, left_out = regress(
+            evidence.tuning.kernels[0], data.features[labeled], targets, noises, data.backend,
+            factors[labeled], (data.features[others], factors[others]),
+        )  # fmt: skip
+        rival = np.array([evidence.roughness, 1 - evidence.roughness])
+        usual = np.tensordot(rival, evidence.values[:, labeled], 1)
+        earned = _share(left_out, usual, targets, noises)
+        # As far as the field is not the pilot's own, it knows something that the labels do not.
+        told = (np.abs(factors - expected) @ reading.variances).mean()
+        local = Local(
+            regression=regression, reading=reading, means=means, rival=rival,
+            share=min(1.0, float(earned + told**2)),
+        )  # fmt: skip
+        return Start(guess, data, on_points, local)
+
+
+def _share(local: Floats, usual: Floats, targets: Floats, noises: Floats) -> float:
+    """Weigh the local left-out values against the whole table's, by least squares.
+
+    The metrics have seen these labels, so the weight is squared.
+    """
+    change = (local - usual) / noises[:, None]
+    slope = (change * (targets - usual)).sum() / ((change * (local - usual)).sum() or 1.0)
+    return float(np.clip(slope, 0, 1) ** 2)
 
 
 def inputs(queries: Queries, on_points: bool) -> Floats:

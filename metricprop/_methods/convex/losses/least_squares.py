@@ -21,9 +21,9 @@ _NEAR = 0.5  # a squared distance within which a difference of targets is mostly
 class LeastSquaresLoss(Loss):
     """Makes the distance between neighbours follow the difference between their targets.
 
-    This is the default loss for regression. An unlabelled row takes part with its guessed value.
-    On average the distances keep their size, and no squared distance is asked to grow more than
-    about ninefold.
+    The regressor takes it once you set one of its parameters. An unlabelled row takes part with its
+    guessed value. On average the distances keep their size, and no squared distance is asked to
+    grow more than about ninefold.
 
     Formula:
         z = c * (y_i - y_j)^2 - D_i(x_j)  for the n_neighbors nearest j, with one constant c

@@ -4,15 +4,18 @@ from dataclasses import replace
 from typing import final
 
 import numpy as np
+from sklearn.tree import DecisionTreeRegressor
 
+from metricprop._methods.geometry.ties import even_sample
 from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 from metricprop._plugins.registry import create
 from metricprop._runtime.arrays import Floats
 from metricprop.interfaces import Capabilities, Coupling, Data, Graph, Guess, MetricField, Scheme
 
-_RIDGE = 1.0  # a row then heeds its own prior about as much as all its neighbours
-_FINENESS = 4.0  # a row in even doubt between two classes gets 7 times a sure one's weights
+_RIDGE = 3.0  # a row then heeds its own prior more than all its neighbours
+_SHARPNESS = 16  # what a change of the prior counts, against one of the coordinates
+_SAMPLE, _MAIN = 1_000, 64  # rows and coordinates
 
 
 @final
@@ -20,19 +23,18 @@ class GuidedGraph(Graph):
     """The graph `knn`, with a prior for each row that comes from the guess.
 
     This is the default graph. A row's prior is large on the coordinates that the guess depends on
-    at that row. An uncertain row gets larger weights, so that only very similar rows are near it.
-    Without labels, or with a scheme that is neither quadratic nor proximal, all rows share a prior.
+    at that row, and all rows see the table at the same mean distance. Without labels, or
+    with a scheme that is neither quadratic nor proximal, all rows share a prior.
 
     Formula:
-        G_ij     as in knn
-        u_i      = 1 - the highest class probability of row i
-        prior_if = prior * sensitivity_if * exp(4 * (u_i - mean(u)))
+        G_ij     as in knn, after lengthening the coordinates along which the prior changes
+        prior_if = prior * sensitivity_if / (its mean over f, weighted by the variances)
 
     Attributes:
         n_neighbors: How many rows each row is joined to.
         bandwidth: The lengths s, as in `knn`.
         scheme: What it costs metrics to differ along edges.
-        ridge: How strongly the weights are drawn to the prior. None is 1 where each row has its
+        ridge: How strongly the weights are drawn to the prior. None is 3 where each row has its
             own prior, and otherwise 0.02.
         prior: A factor on every row's prior, or an array of factors.
     """
@@ -48,15 +50,18 @@ class GuidedGraph(Graph):
         self._knn().validate()
 
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
-        coupling = self._knn().build(data, field)
-        cost = coupling.regularizer
-        if data.guess is None or not isinstance(cost, QuadraticRegularizer | ProximalRegularizer):
+        if data.guess is None:
+            return self._knn().build(data, field)
+        prior = _prior(data.guess, data)
+        stretch = _stretch(data.X, prior)
+        coupling = self._knn().build(data if field else replace(data, X=data.X * stretch), field)
+        if not field:
+            coupling = replace(coupling, extension=replace(coupling.extension, stretch=stretch))
+        if not isinstance(cost := coupling.regularizer, QuadraticRegularizer | ProximalRegularizer):
             return coupling
         ridge = _RIDGE if self.ridge is None else cost.ridge
-        prior = _prior(data.guess, data)
         prior[coupling.stranded] = 1.0  # the guess knows nothing of rows so far from any label
-        cost = replace(cost, ridge=ridge, prior=cost.prior * prior)
-        return replace(coupling, regularizer=cost)
+        return replace(coupling, regularizer=replace(cost, ridge=ridge, prior=cost.prior * prior))
 
     def _knn(self) -> Graph:
         given = self.get_params(deep=False)
@@ -67,12 +72,20 @@ class GuidedGraph(Graph):
 
 
 def _prior(guess: Guess, data: Data) -> Floats:
-    """Scale each row's sensitivities to keep distances as they are, and then by its doubt."""
+    """Scale each row's sensitivities so that all rows see the table at the same mean distance."""
     variances = data.X.var(axis=0) + np.finfo(float).eps
-    shapes = guess.sensitivities / (guess.sensitivities @ variances / variances.sum())[:, None]
-    if data.targets is not None:  # the borders between slices mean nothing
-        return np.asarray(shapes)
-    given = data.y[:, None] == np.arange(guess.probabilities.shape[1])
-    beliefs = (guess.probabilities + given) / (1 + given.any(axis=1, keepdims=True))
-    doubt = 1 - beliefs.max(axis=1)
-    return np.asarray(shapes * np.exp(_FINENESS * (doubt - doubt.mean()))[:, None])
+    sizes = (guess.sensitivities @ variances / variances.sum())[:, None]
+    return np.asarray(guess.sensitivities / sizes)
+
+
+def _stretch(points: Floats, prior: Floats) -> Floats:
+    """Lengthen the coordinates along which the prior changes, so that edges keep within regions."""
+    variances, stretch = points.var(axis=0), np.ones(points.shape[1])
+    rows, main = even_sample(points, _SAMPLE), np.argsort(-variances, kind="stable")[:_MAIN]
+    weights = prior[np.ix_(rows, main)] * np.sqrt(variances[main] / (variances.sum() or 1.0))
+    tree = DecisionTreeRegressor(min_samples_leaf=0.05, random_state=0)
+    changes = tree.fit(points[np.ix_(rows, main)], weights.round(4)).feature_importances_
+    added = _SHARPNESS * changes * weights.var(axis=0).sum() * variances.sum()
+    stretch[main] = np.sqrt(1 + added / np.maximum(variances[main], np.finfo(float).tiny))
+    # Rounded, or noise in the last digits would choose among equally near neighbours.
+    return stretch.round(3)
