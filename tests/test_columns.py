@@ -197,9 +197,14 @@ def test_text_beside_numbers_predicts_a_number_and_names_its_words():
 
 
 def test_a_text_s_scores_have_not_seen_its_own_label():
-    X = pd.DataFrame({"text": sentences(np.zeros(COUNT, int), 20)[0]})
+    X, told = (
+        pd.DataFrame({"text": sentences(np.zeros(COUNT, int), 20)[0]}),
+        np.arange(COUNT) % 4 < 2,
+    )
+    assert "text: score 0" not in mp.MetricPropagation().fit(X, TRUTH).features(X)
+    X.loc[told, "text"] += np.where(TRUTH[told] == 0, " naught", " other")
     scores = mp.MetricPropagation().fit(X, TRUTH).features(X)["text: score 0"]
-    assert abs(np.corrcoef(scores, TRUTH)[0, 1]) < 0.2
+    assert abs(np.corrcoef(scores[~told], TRUTH[~told])[0, 1]) < 0.2
 
 
 def test_text_is_searched_without_labels():
@@ -286,11 +291,11 @@ def test_a_region_s_rule_speaks_of_gaps_and_hours():
         24 * rng.integers(99, size=1_200) + 3 + 14 * side, "h"
     )
     for own, rule in (
-        (np.where(side, "x", None), "own (is missing|≠ x)"),
+        (np.where(side, "x", None), "own (?:is missing|= x)"),
         (when, "the hour of own ≤"),
     ):
         model = mp.MetricPropagation().fit(X.assign(own=own), y)
-        assert labelling.regions(model).rule.str.contains(rule.replace("(", "(?:")).any()
+        assert labelling.regions(model).rule.str.contains(rule).any()
 
 
 def test_masked_targets_and_long_whole_labels():

@@ -122,5 +122,5 @@ def test_a_search_hands_groups_to_its_splitter():
     search = MetricSearchCV(model, {}, cv=GroupKFold(4)).fit(X, Y, groups=groups)
     listed = MetricSearchCV(model, {}, cv=list(GroupKFold(4).split(X, Y, groups))).fit(X, Y)
     assert search.best_score_ == listed.best_score_
-    with pytest.raises(mp.InputError, match="GroupKFold"):
+    with pytest.raises(mp.InputError, match="5 folds need as many labelled groups"):
         MetricSearchCV(model, {}).fit(X, Y, groups=groups)

@@ -23,6 +23,7 @@ import peers
 import regression
 import retrieval
 import tables
+import trust
 from measures import figures, region_auc
 from scipy.spatial.distance import cdist
 
@@ -145,14 +146,9 @@ class Contender:
         return Answer(found=answer["labels"], seconds=seconds, figures=partial(figures, answer))
 
 
-def chosen(name, options):
-    kind = "held-out" if tables.is_held_out(name) else "tuning"
-    return not options.sets or name in options.sets or kind in options.sets
-
-
 def cells(part, methods, options):
     for dataset in part.load(options.folder):
-        if not chosen(dataset.name, options):
+        if not tables.chosen(dataset.name, options.sets):
             continue
         features = dataset.preprocessed(part.preprocess) if part.preprocess else dataset
         for name in filter(methods.__contains__, (*part.ours, *part.peers)):
@@ -179,7 +175,7 @@ def race(part, methods, options):
 def regions(methods, options):
     rows = []
     for name in filter(methods.__contains__, OURS | ABLATION):
-        for rule in filter(partial(chosen, options=options), tables.RULES):
+        for rule in filter(partial(tables.chosen, sets=options.sets), tables.RULES):
             for seed in range(options.repeats or 3):
                 X, truth, decides = tables.planted(rule, seed)
                 model = fit(X, y := Split(train=1 / 2).task(X, truth, seed).y, SETTINGS[name], seed)
@@ -196,6 +192,7 @@ OTHERS = {  # the parts that race no stored runs, each with its main figure
     "numeric-regions": (regression.regions, "AUC"),
     "retrieval": (retrieval.feedback, "precision"),
     **{name: (partial(labelling.run, f), main) for name, (f, main) in labelling.STUDIES.items()},
+    **{name: (partial(trust.run, f), main) for name, (f, main) in trust.STUDIES.items()},
 }
 
 

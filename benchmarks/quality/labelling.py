@@ -28,7 +28,7 @@ ROWS_PER_CODE, MOST_CODES = 8, 90
 def run(study, methods, options):
     """Run a study on the small and the large tables."""
     sets = tables.small(options.folder) + tables.large(options.folder)
-    chosen = [dataset for dataset in sets if not options.sets or dataset.name in options.sets]
+    chosen = [dataset for dataset in sets if tables.chosen(dataset.name, options.sets)]
     tasks = [(study, dataset, seed) for dataset in chosen for seed in range(options.repeats or 3)]
     found = Parallel(options.jobs)(delayed(_one)(*task) for task in tasks)
     return pd.DataFrame([row for rows in found for row in rows])

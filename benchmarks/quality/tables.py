@@ -106,8 +106,9 @@ def signals(folder: Path) -> list[Dataset]:
     return found
 
 
-def is_held_out(name: str) -> bool:
-    return re.split("[ ,]", name)[0] in HELD_OUT
+def chosen(name: str, sets: list[str]) -> bool:
+    kind = "held-out" if re.split("[ ,]", name)[0] in HELD_OUT else "tuning"
+    return not sets or name in sets or kind in sets
 
 
 def genes(folder: Path) -> list[Dataset]:

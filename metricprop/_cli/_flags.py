@@ -84,6 +84,7 @@ COLUMNS = (
         "--unlabeled TEXT", list[str], "What marks a row without a label, beside an empty cell."
     ),
     _column("--drop COLUMN", list[str], "A column not to learn from. Repeatable."),
+    _column("--groups COLUMN", str, "Such as the patient: rows to hold out together."),
 )
 METHOD = (
     _method(

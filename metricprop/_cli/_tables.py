@@ -58,7 +58,7 @@ def evaluate(
         model, data = mp.labelling.make_model(flags["task"], **method), mp.labelling.read(**flags)
         found = mp.labelling.evaluate(
             model, data.X, data.y, folds=folds, seed=method["seed"], min_confidence=min_confidence,
-            sample_weight=data.sample_weight,
+            **data.arguments,
         )  # fmt: skip
     if not quiet:
         say(f"Read {data}.")

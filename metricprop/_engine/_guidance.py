@@ -6,31 +6,39 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._runtime.blocks import product
-from metricprop.interfaces import Basis, Data, Floats, Projection
+from metricprop.interfaces import Basis, Data, Floats, Ints, Projection
 
 
 def in_basis(data: Data, projection: Projection, basis: Basis) -> Data:
     """Return the rows as points, and tell the guess whether it still says all that they do."""
-    guess = data.guess
-    if guess:
-        matrix = sparse.csc_array(projection.matrix != 0)
-        alone, own = np.flatnonzero(matrix.sum(axis=0) == 1), np.full(matrix.shape[0], -1)
-        own[matrix[:, alone].indices] = alone
-        (n_features, width), guided = matrix.shape, "guess" in basis.capabilities.uses
-        kept = own.min() >= 0 and (guided or width == n_features)
-        guess = replace(guess, coordinates=own if kept else None)
+    guess, (n_features, width) = data.guess, projection.matrix.shape
+    if guess and _own(projection).min() >= 0:
+        kept = "guess" in basis.capabilities.uses or width == n_features
+        guess = replace(guess, basis=projection.matrix if kept else None)
     return replace(data, X=projection(data.X), features=data.X, guess=guess)
 
 
 def by_coordinates(data: Data, features: Floats, projection: Projection) -> Data:
-    """Restate the guess: a coordinate's sensitivity is the harmonic mean of its features'.
+    """Restate the guess, so that each feature counts in all as many times as it is sensitive.
 
-    With more, a direction would bring back a feature that does not matter at that row.
+    A direction takes a soft minimum over its features, or it would bring back one that does not
+    matter at that row. The others make up for that in their own coordinates.
     """
     if not data.guess:
         return data
-    variances = features.var(axis=0) + np.finfo(float).eps
-    shares = sparse.diags_array(variances) @ sparse.csc_array(projection.matrix) ** 2
-    inverses = product(1 / np.maximum(data.guess.sensitivities, np.finfo(float).eps), shares)
-    means = shares.sum(axis=0) / np.maximum(inverses, 1e-300)
-    return replace(data, guess=replace(data.guess, sensitivities=means))
+    tiny, squares = np.finfo(float).eps, sparse.csc_array(projection.matrix) ** 2
+    wanted = np.maximum(data.guess.sensitivities, tiny)
+    shares = sparse.diags_array(features.var(axis=0) + tiny) @ squares
+    weights = np.sqrt(shares.sum(axis=0) / np.maximum(product(wanted**-2, shares), 1e-300))
+    if (own := _own(projection)).min() >= 0:
+        lacking = wanted * squares.sum(axis=1) - product(weights, squares.T)
+        weights[:, own] += np.maximum(lacking, 0) / squares[:, own].diagonal()
+    return replace(data, guess=replace(data.guess, sensitivities=weights))
+
+
+def _own(projection: Projection) -> Ints:
+    """Return the coordinate that is each feature's alone, or -1."""
+    matrix = sparse.csc_array(projection.matrix != 0)
+    alone, own = np.flatnonzero(matrix.sum(axis=0) == 1), np.full(matrix.shape[0], -1)
+    own[matrix[:, alone].indices] = alone
+    return own

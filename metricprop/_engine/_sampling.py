@@ -107,7 +107,7 @@ def take(data: Data, rows: Ints | None) -> Data:
 
     by_row = "probabilities", "sensitivities", "values"
     guess = data.guess and replace(data.guess, **cut(data.guess, *by_row))
-    own = cut(data, "X", "y", "targets", "sample_weight")
+    own = cut(data, "X", "y", "targets", "sample_weight", "groups")
     features = own["X"] if data.features is data.X else data.features[rows]
     return replace(data, guess=guess, features=features, **own)
 

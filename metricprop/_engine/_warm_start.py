@@ -12,7 +12,7 @@ from metricprop.interfaces import Coupling, Data, Guess, Ints, Problem, Projecti
 # A new basis moves every point, so that no neighbour holds. A fifth more labels would lower its
 # sampling error by under a tenth.
 _MOST_NEW_LABELS = 0.2
-_INPUTS = "X", "targets", "affinity", "pairs", "triplets", "sample_weight", "seed"
+_INPUTS = "X", "targets", "affinity", "pairs", "triplets", "sample_weight", "groups", "seed"
 
 
 class WarmFit(Fit):

@@ -21,6 +21,7 @@ from metricprop._engine import Assembly, FitOptions, FitResult
 from metricprop._estimator._explanation import column_weights, telling_words
 from metricprop._estimator._feedback import adjusted_distances, read_marks
 from metricprop._estimator._neighbor_graph import undirected_graph
+from metricprop._estimator._resampling import fitted_features, halves
 from metricprop._methods.geometry.bases.transformer import TransformerBasis
 from metricprop._model_file import SavedModel
 from metricprop._plugins import registry
@@ -58,6 +59,7 @@ from metricprop.interfaces import (
 Same = TypeVar("Same", bound="MetricEstimator")
 
 _OUTPUT_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
+_ROUNDING = 1e-20  # of a squared distance
 
 
 class MetricEstimator(TransformerMixin, HasSlots):
@@ -221,30 +223,46 @@ class MetricEstimator(TransformerMixin, HasSlots):
             basis = basis if isinstance(basis, np.ndarray) else basis.toarray()
             return np.asarray(basis @ queries.field().matrices() @ basis.T)
 
-    def explain(self, X: Any = None, *, words: int = 0, affinity: Any = None) -> pd.DataFrame:
-        """Return the share that each of your columns has in each row's metric.
+    def explain(
+        self, X: Any = None, *, words: int = 0, return_std: bool = False, affinity: Any = None
+    ) -> Any:
+        """Return a frame of the share that each of your columns has in each row's metric.
 
         A feature counts by the metric's diagonal times its variance, and a row's shares sum to 1.
-        `words` adds, for each column of text, a list of up to so many of the row's own words, those
-        that count most first. It needs X.
+
+        Parameters:
+            X: New rows; None asks about the fitted ones.
+            words: Adds, for each column of text, a list of up to so many of the row's own words,
+                those that count most first. It needs X.
+            return_std: Whether to return a second frame, of how much each share would vary with
+                other labels. That takes eight more fits, each on half of the labels.
+            affinity: As in `predict_proba`.
         """
         require_count("words", words, 0)
         with self._asking(X, affinity) as (result, queries):
             names, by_column = column_weights(self._encoder, result.projection, queries.field(), X)
-        found = pd.DataFrame(shares(by_column), columns=names, index=self._index_of(X))
-        return found.assign(**telling_words(self._encoder, X, words)) if words else found
+        found = own = pd.DataFrame(shares(by_column), columns=names, index=self._index_of(X))
+        found = found.assign(**telling_words(self._encoder, X, words)) if words else found
+        if not return_std:
+            return found
+        squares = [
+            np.square(one - other) / 4 for one, other in explained_by_halves(self, X, affinity)
+        ]
+        return found, pd.DataFrame(np.sqrt(np.mean(squares, axis=0)), own.index, own.columns)
 
     def transform(self, X: Any, *, affinity: Any = None) -> Floats:
-        """Return Euclidean coordinates, for tools that take no metric.
+        """Return Euclidean coordinates, for a model that takes no metric.
 
         The first are those of the basis under the mean of the fitted rows' metrics. One metric
         cannot bend as they do, so coordinates for the outputs follow: `class_<label>` for each
-        class's probability, or `value`.
+        class's probability, or `value`. A labelled row's are made without its own label.
         """
-        with self._asking(X, affinity) as (result, queries):
-            root, (known, new) = result.field.mean_root(), self._outputs(result, queries)
-            ratio = (result.field.points @ root).var(axis=0).sum() / (known.var(axis=0).sum() or 1)
-            return np.hstack([queries.points @ root, np.sqrt(_OUTPUT_VARIANCE * ratio) * new])
+        return self._coordinates(X, affinity, are_fitted=False)
+
+    def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> Floats:
+        """Fit, and return the rows' `transform`."""
+        self.fit(X, y, **arguments)
+        return self._coordinates(X, None, are_fitted=True)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Return the names of `transform`'s columns: `coordinate0`, ..., then the outputs'."""
@@ -281,6 +299,19 @@ class MetricEstimator(TransformerMixin, HasSlots):
         clone._is_new_clone = True
         return clone
 
+    def _coordinates(self, X: Any, affinity: Any, *, are_fitted: bool) -> Floats:
+        with self._asking(X, affinity) as (result, queries):
+            root, (known, new) = result.field.mean_root(), self._outputs(result, queries)
+            labeled, points = np.flatnonzero(result.y >= 0), result.field.points
+            if are_fitted and len(labeled):
+                new[labeled] = self._held_out(result)
+            elif len(labeled):
+                found, squares = result.backend.index(points[labeled]).nearest(queries.points, 1)
+                if (same := squares[:, 0] < _ROUNDING).any():
+                    new[same] = self._held_out(result)[found[same, 0]]
+            ratio = (points @ root).var(axis=0).sum() / (known.var(axis=0).sum() or 1)
+            return np.hstack([queries.points @ root, np.sqrt(_OUTPUT_VARIANCE * ratio) * new])
+
     def _assembly(self) -> Assembly:
         check_choice(self, "preprocess", "auto", "rank", "shared", "minmax", None)
         check_choice(self, "warm_start", False, True)
@@ -310,11 +341,7 @@ class MetricEstimator(TransformerMixin, HasSlots):
     ) -> tuple[Encoder, Data]:  # fmt: skip
         """Return all that a fit is given, but for the labels."""
         backend = self._backend(assembly.solver)
-        kinds = {
-            str(name): kind
-            for name, kind in self._kinds().items()
-            if name != "y" or name in getattr(table, "columns", ())
-        }
+        kinds = kinds_of(self, table)
         digest = joblib.hash((table, self.preprocess, kinds)) if self.warm_start else ""
         if (
             not (digest and self._encoded and digest == self._encoded[0])
@@ -350,18 +377,42 @@ class MetricEstimator(TransformerMixin, HasSlots):
 
     def _fit(self, X: Any, encoder: Encoder, data: Data, assembly: Assembly) -> FitResult:
         """Run the engine, and hold its result."""
-        options = FitOptions(
-            n_refinements=self.n_refinements,
-            subsample=self.subsample,
-            solving=SolveOptions(n_jobs=count_threads(self.n_jobs), report=self._report),
-            previous=getattr(self, "_result", None) if self.warm_start else None,
-        )
+        options = self._options(getattr(self, "_result", None) if self.warm_start else None)
         limited = replace(data, backend=self._limited(data.backend))
         with library_threads(self.n_jobs), listening(self):
             result = _engine.fit(limited, assembly, options)
         self._hold(encoder, replace(result, backend=data.backend, scores=None))
         self.problem_, self._index = result.problem, self._index_of(X)
         return result
+
+    def _options(self, previous: FitResult | None) -> FitOptions:
+        return FitOptions(
+            n_refinements=self.n_refinements,
+            subsample=self.subsample,
+            solving=SolveOptions(n_jobs=count_threads(self.n_jobs), report=self._report),
+            previous=previous,
+        )
+
+    def _explained_by_halves(self, X: Any, affinity: Any) -> Iterator[Floats]:
+        """Yield the shares of `explain` by fits on halves of the labels, in pairs."""
+        with self._asking(X, affinity) as (result, queries), listening(self):
+            encoder, before = self._encoder, result.checkpoint
+            data = before.data if before else self._restored_data(result)
+            rows = fitted_features(encoder, result) if X is None else queries.features
+            assert rows is not None
+            edges = (
+                data.affinity if X is None else check_affinity(affinity, (len(rows), len(data.X)))
+            )
+            for half in halves(
+                replace(data, backend=result.backend), self._assembly(), self._options(None)
+            ):
+                whole = X is None and len(half.y) == len(rows)
+                field = half.field if whole else half.queries(rows, edges).field()
+                yield shares(column_weights(encoder, half.projection, field, X)[1])
+
+    def _restored_data(self, result: FitResult) -> Data:
+        features, layout = fitted_features(self._encoder, result), self._encoder.layout
+        return Data(X=features, y=result.y, targets=self._targets(), layout=layout)
 
     def _report(self, iteration: int, objective: float, residual: float) -> None:
         if self.verbose:
@@ -381,6 +432,14 @@ class MetricEstimator(TransformerMixin, HasSlots):
     def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:
         """Return the task's answers as coordinates, for the fitted rows and for some queries."""
         raise NotImplementedError
+
+    def _held_out(self, result: FitResult) -> Floats:
+        """Return the same for the labelled rows, each without its label."""
+        raise NotImplementedError
+
+    def _targets(self) -> Floats | None:
+        """Return the numbers of a regression."""
+        return None
 
     def _output_names(self) -> list[str]:
         raise NotImplementedError
@@ -439,6 +498,20 @@ def fitted(model: MetricEstimator) -> tuple[Encoder, FitResult]:
     check_is_fitted(model)
     public = {name: getattr(model, f"{name}_") for name in ("field", "solution", "certificate")}
     return model._encoder, replace(model._result, **public)  # noqa: SLF001 (the one way in)
+
+
+def explained_by_halves(
+    model: MetricEstimator, X: Any, affinity: Any = None
+) -> Iterator[tuple[Floats, Floats]]:
+    """Yield pairs of `explain`'s shares, by fits on two halves of the labels."""
+    found = model._explained_by_halves(X, affinity)  # noqa: SLF001
+    return zip(found, found, strict=True)
+
+
+def kinds_of(model: MetricEstimator, table: Any) -> dict[str, str]:
+    """Return the kinds that a model sets for a table's columns, without that of the labels."""
+    kinds, names = model._kinds().items(), getattr(table, "columns", ())  # noqa: SLF001
+    return {str(name): kind for name, kind in kinds if name != "y" or name in names}
 
 
 def remember(model: MetricEstimator, reading: dict[str, Any]) -> None:

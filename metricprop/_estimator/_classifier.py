@@ -13,7 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from metricprop._engine import FitResult
 from metricprop._estimator._base import MetricEstimator, shares
 from metricprop._estimator._streaming import streamed
-from metricprop._estimator.review import class_chances, nearest_of_class, novelty, suggestions
+from metricprop._estimator.review import (
+    calibration_of,
+    class_chances,
+    nearest_of_class,
+    novelty,
+    suggestions,
+)
 from metricprop._model_file import SavedModel, require
 from metricprop._runtime.arrays import Floats, Ints, Mask
 from metricprop._runtime.checks import check_weights, require_count
@@ -127,6 +133,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         affinity: Any = None,
         pairs: Any = None,
         triplets: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Learn the metrics. If it fails, the model stays as it was.
 
@@ -138,6 +145,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
             pairs: Rows of (i, j, +1 for alike or -1 for unlike), by position. A fourth number
                 is the pair's weight.
             triplets: Rows of (anchor, near, far), by position, and perhaps a weight.
+            groups: Each row's patient, site or the like. A group's labels are held out together, so
+                that the confidence is that for other groups.
         """
         assembly, table = self._assembly(), encode.as_table(X)
         classes, codes = encode.encode_labels(y, table.shape[0], self.unlabeled, self._kinds())
@@ -149,6 +158,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         target = encode.Target.of_classes(y, codes)
         encoder, data = self._read(table, target, assembly, affinity, pairs, triplets)
         data = replace(data, y=codes, sample_weight=weights)
+        data = replace(data, groups=encode.read_groups(groups, X, codes))
         if y is not None or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
             encode.check_supervision(y, classes, data)
         scores = self._fit(X, encoder, data, assembly).scores
@@ -252,6 +262,10 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         known = len(self.classes_)
         new = shares(result.predict(queries)) if known else np.empty((len(queries.points), 0))
         return self.label_distributions_, new
+
+    def _held_out(self, result: FitResult) -> Floats:
+        calibration = calibration_of(result)
+        return shares(calibration.left_out * calibration.class_weights)
 
     def _output_names(self) -> list[str]:
         return [f"class_{label}" for label in self.classes_]

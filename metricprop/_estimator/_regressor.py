@@ -12,7 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from metricprop._engine import FitResult
 from metricprop._estimator._base import MetricEstimator
+from metricprop._estimator._intervals import UNBOUNDED, limits, margins
 from metricprop._estimator._streaming import streamed
+from metricprop._estimator.review import calibration_of
 from metricprop._model_file import SavedModel, require
 from metricprop._plugins.registry import describe
 from metricprop._runtime.arrays import Floats
@@ -56,6 +58,7 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         affinity: Any = None,
         pairs: Any = None,
         triplets: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Learn the metrics. NaN or None in y is unlabelled; the rest is as for the classifier."""
         assembly, table = self._assembly(), encode.as_table(X)
@@ -66,9 +69,11 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         target = encode.Target.of_numbers(y, targets)
         encoder, data = self._read(table, target, assembly, affinity, pairs, triplets)
         data = replace(data, y=encode.slices(targets), targets=targets, sample_weight=weights)
+        data = replace(data, groups=encode.read_groups(groups, X, data.y))
         scores = self._fit(X, encoder, data, assembly).scores
         self._estimates = np.column_stack([targets, np.zeros(len(targets))])
-        self._estimates[data.y < 0] = scores
+        self._estimates[data.y < 0], self._limits = scores, limits(data)
+        self._estimates[:, 0] = self._estimates[:, 0].clip(*self._limits)
         return self
 
     @property
@@ -80,7 +85,7 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
     def predict(self, X: Any, *, affinity: Any = None) -> Floats:
         """Return new rows' values."""
         with self._asking(X, affinity) as (result, queries):
-            return result.predict(queries)[:, 0]
+            return result.predict(queries)[:, 0].clip(*self._limits)
 
     @streamed(lambda model: ["low", "high"])
     def predict_interval(
@@ -90,7 +95,8 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
 
         Parameters:
             X: New rows. None asks about the fitted rows, where a given target is both ends.
-            coverage: The share. Labels that are too few to show it give the widest interval known.
+            coverage: The share. If the labels are too few to show it, the ends are infinite, or the
+                target's limits.
             affinity: As in the classifier's `predict_proba`.
         """
         if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
@@ -102,9 +108,14 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
                     "Use predictor='gaussian-process'."
                 )
             values, spreads = (self._estimates if X is None else result.predict(queries)).T
-        # A new row's error is as likely to take any rank among the left-out ones (Vovk, 2005).
-        rank = min(int(np.ceil(coverage * (len(errors) + 1))), len(errors))
-        return np.asarray(values[:, None] + np.outer(spreads, [-1, 1]) * np.sort(errors)[rank - 1])
+        given = (result.y >= 0) if X is None else np.zeros(len(values), bool)
+        factors = np.where(given[:, None], 0.0, margins(errors, coverage))
+        ends = factors * np.where(np.isinf(factors), 1.0, spreads[:, None])
+        values = values.clip(*self._limits)[:, None]
+        # An interval that stops just short of where the targets pile up would miss all of them.
+        piled = np.isin(self._limits, self.transduction_[result.y >= 0])
+        near = piled & (np.abs(self._limits - values) <= 2 * np.abs(ends))
+        return np.asarray(np.where(near, self._limits, values + ends).clip(*self._limits))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return R² on the labelled rows of X."""
@@ -120,13 +131,20 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         centre = np.median(self.transduction_)
         return self._estimates[:, :1] - centre, result.predict(queries)[:, :1] - centre
 
+    def _held_out(self, result: FitResult) -> Floats:
+        return calibration_of(result, self._targets()).left_out - np.median(self.transduction_)
+
+    def _targets(self) -> Floats:
+        return np.where(self._result.y < 0, np.nan, self.transduction_)
+
     def _output_names(self) -> list[str]:
         return ["value"]
 
     def _answers(self) -> dict[str, NDArray[Any]]:
-        return {"estimates": self._estimates}
+        return {"estimates": self._estimates, "limits": self._limits}
 
     def _restore(self, saved: SavedModel) -> Self:
         self._estimates = saved.answers["estimates"]
+        self._limits = saved.answers.get("limits", UNBOUNDED)
         require(self._estimates.shape == (len(saved.result.y), 2), "estimates")
         return super()._restore(saved)

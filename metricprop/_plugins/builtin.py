@@ -83,6 +83,7 @@ _PARTS = {
         "blend": "_methods.pilot.classes:Blend",
         "processes": "_methods.pilot.numbers:Processes",
         "spreads": "_methods.pilot.spreads:Spreads",
+        "reach": "_methods.pilot.reach:Reach",
         "calibration": "interfaces:Calibration",
         "ensemble": "_methods.predictors.ensemble:Ensemble",
         "local": "_methods.predictors.piloted:Local",

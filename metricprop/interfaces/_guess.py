@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop.interfaces._backend import Backend
 from metricprop.interfaces._state import Record
 
@@ -40,11 +40,12 @@ class Guess:
             matters at that row than elsewhere. 1 is usual. A predictor gets
             them back as they were made, by features.
         values: In a regression, each row's value, made as the probabilities are.
+        skill: From 0 to 1, how surely the features say anything of the labels.
         model: What answers for new rows, if the pilot can.
         state: What else a predictor that knows this pilot needs to carry on from it.
-        coordinates: After the basis, the coordinate that is each feature's own. It is None if the
-            basis leaves a feature out, or adds coordinates without asking the guess. A predictor
-            that should follow the basis then needs the points.
+        basis: After the basis, its matrix. It is None if that mixes or drops a feature, or adds
+            coordinates without asking the guess. A predictor that should follow the basis then
+            needs the points.
 
     Examples:
         >>> X = np.random.default_rng(0).random((80, 3))
@@ -57,9 +58,10 @@ class Guess:
     relevance: Floats
     sensitivities: Floats
     values: Floats | None = None
+    skill: float = 1.0
     model: PilotModel | None = None
     state: Any = None
-    coordinates: Ints | None = None
+    basis: Floats | Sparse | None = None
 
     def labels(self, y: Ints) -> Ints:
         """Return the given labels, and the likeliest for the rows that have none."""

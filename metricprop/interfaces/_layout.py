@@ -16,6 +16,7 @@ class Layout(Record):
     a category as equal or unequal, and a gap as unknown.
 
     Attributes:
+        columns: For each feature, the position of the user's column that it comes from.
         groups: For each feature, a number that those of one category, text or embedding share.
         categorical: Which features are a category's. Equal categories have equal features.
         blanks: What a gap holds: in a number almost its mean, and in a category all zeros.
@@ -27,6 +28,7 @@ class Layout(Record):
         [False, False, False, False, True]
     """
 
+    columns: Ints
     groups: Ints
     categorical: Mask
     blanks: Floats
@@ -38,3 +40,8 @@ class Layout(Record):
             _, starts, group = np.unique(self.groups[own], return_index=True, return_inverse=True)
             found[:, own] = np.logical_and.reduceat(found[:, own], starts, axis=1)[:, group]
         return found
+
+    def blank_columns(self, features: Floats) -> Mask:
+        """Say which features are of a column that has a gap in that row."""
+        _, starts, column = np.unique(self.columns, return_index=True, return_inverse=True)
+        return np.asarray(np.logical_or.reduceat(self.gaps(features), starts, axis=1)[:, column])

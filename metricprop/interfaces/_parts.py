@@ -196,6 +196,7 @@ class Predictor(Part):
     def errors(self, state: Any) -> Floats | None:
         """Return the labelled rows' left-out errors over their spreads, which make the intervals.
 
+        An error is the target less the value, or just its size if intervals are to be symmetric.
         Unless it is overridden, this is `state["errors"]` of a dict.
         """
         return state.get("errors") if isinstance(state, dict) else None

@@ -34,6 +34,7 @@ class Data:
         sample_weight: How much each row counts, above 0; None is 1 for all.
         pair_weight: The same for the pairs.
         triplet_weight: The same for the triplets.
+        groups: A number for each row, if the user has said which belong together.
         seed: The seed for any randomness.
         backend: Where to search and to measure distances.
         guess: A first model of the labels, if there are any and a part has asked for one.
@@ -54,6 +55,7 @@ class Data:
     sample_weight: Floats | None = None
     pair_weight: Floats | None = None
     triplet_weight: Floats | None = None
+    groups: Ints | None = None
     seed: int = 0
     backend: Backend = field(default_factory=lambda: registry.create("backend", "cpu"))
     guess: Guess | None = None

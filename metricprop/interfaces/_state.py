@@ -28,7 +28,7 @@ class Calibration(Record):
     """What makes a predictor's scores usable as probabilities, and its labels open to doubt.
 
     Attributes:
-        left_out: Each labelled row's probabilities, made without its label.
+        left_out: Each labelled row's probabilities, or its value, made without its label.
         class_weights: The factors that the scores have beside the probabilities.
 
     Examples:

@@ -23,6 +23,7 @@ class Columns:
     task: str = "classification"
     unlabeled: Sequence[str] | None = None
     drop: Sequence[str] = ()
+    groups: str | None = None
 
 
 def make_model(

@@ -12,6 +12,8 @@ Content = Element | str
 
 _SIDE, _MARGIN = 400, 8
 _BINS = 10
+# Okabe and Ito's, which most colour-blind people can tell apart too.
+_COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#888888"
 _GOLDEN_ANGLE = 137.5  # degrees of hue: each colour falls far from all the earlier ones
 
 
@@ -26,6 +28,8 @@ def tag(name: str, /, *content: Content, **attributes: object) -> Element:
 
 def colour(number: int) -> str:
     """Return the colour of a class or a region."""
+    if number < len(_COLOURS):
+        return _COLOURS[number]
     return f"hsl({(210 + number * _GOLDEN_ANGLE) % 360:.0f} 70% {(42, 58, 30)[number % 3]}%)"
 
 

@@ -8,23 +8,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
 
-from metricprop._estimator import MetricPropagation, Model, assemble, fitted, fresh_copy
+from metricprop._estimator import MetricPropagation, Model, assemble, fresh_copy, kinds_of
+from metricprop._methods.pilot.holding_out import HeldOut, hold_out
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import begin
 from metricprop._tables import encode
 from metricprop._tables.read import Column
-from metricprop.interfaces import Certificate
+from metricprop.interfaces import Certificate, Data
 from metricprop.labelling._arguments import least_confidence
 from metricprop.labelling._filling import answers
 from metricprop.labelling._report import Figures, report
-from metricprop.labelling._shift import find_shift
+from metricprop.labelling._shift import Shift, find_shift
+from metricprop.labelling._uncertainty import Sampling
 from metricprop.model_selection import LabeledKFold, Task, cross_validate
 
 _CONFUSIONS = 5
 _CONFIDENCES = 0.6, 0.8, 0.9, 0.99
+
+
+class TooFewLabelsError(InputError):
+    """No labels can be hidden."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -74,12 +79,13 @@ class Evaluation:
 
 def evaluate(
     model: Model, X: Any, y: Any, *, folds: int | Sequence[Ints] = 5, seed: int = 0,
-    min_confidence: float | None = None, sample_weight: Any = None,
+    min_confidence: float | None = None, sample_weight: Any = None, groups: Any = None,
 ) -> Evaluation:  # fmt: skip
     """Hide each fold's labels in turn, with its rows kept in the fit of a copy of the model.
 
-    `folds` is their number, or the positions of each one's labelled rows. `sample_weight` goes to
-    the fits, and every row counts once in the errors.
+    `folds` is their number, or the positions of each one's labelled rows. Labels that are much
+    nearer to each other than to the unlabelled rows are hidden together, and so are those of one of
+    the `groups`. `sample_weight` goes to the fits, and every row counts once in the errors.
 
     Examples:
         >>> X, y = np.r_[:10, 50:60][:, None], np.repeat(["ash", "oak"], 10)
@@ -87,33 +93,50 @@ def evaluate(
         0.0
     """
     encode.check_order(X, y)
-    X = encode.as_table(X)
-    least, count = least_confidence(min_confidence, model), X.shape[0]
+    table, least = encode.as_table(X), least_confidence(min_confidence, model)
     if isinstance(model, MetricPropagation):
-        classes, codes = encode.encode_labels(y, count, model.unlabeled, model.columns)
+        classes, codes = encode.encode_labels(y, table.shape[0], model.unlabeled, model.columns)
+        target = encode.Target.of_classes(y, codes)
         y = pd.Series(np.append(classes.astype(object), [None])[codes], dtype=object)
     else:
-        y = pd.Series(encode.read_targets(y, count, model.unlabeled))
-    hidden = folds if isinstance(folds, Sequence) else deal(y, folds, seed)
+        numbers = encode.read_targets(y, table.shape[0], model.unlabeled)
+        target, y, codes = (
+            encode.Target.of_numbers(y, numbers),
+            pd.Series(numbers),
+            encode.slices(numbers),
+        )
+    if not isinstance(folds, Sequence) and y.count() < folds:
+        raise TooFewLabelsError(f"`folds` is {folds}, but only {y.count()} rows have a label.")
+    with warnings.catch_warnings(action="ignore"):  # the fits give the same ones
+        encoder, features = encode.fit_encoder(
+            table, model.preprocess, kinds_of(model, table), target
+        )
+    data = Data(
+        X=features, y=codes, layout=encoder.layout, groups=encode.read_groups(groups, X, codes)
+    )
+    held = hold_out(data)
+    hidden = folds if isinstance(folds, Sequence) else _deal(y, data, held, folds, seed)
     model = fresh_copy(model, {"unlabeled": None})
-    given = {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)}
-    ours, baseline = (_hold_out(each, X, y, hidden, given) for each in (model, _euclidean(model)))
+    given = {"sample_weight": sample_weight, "groups": data.groups}
+    given = {name: np.asarray(value) for name, value in given.items() if value is not None}
+    ours, baseline = (_tested(each, table, y, hidden, given) for each in (model, _euclidean(model)))
     begin("Comparing the labelled rows with the others")
+    shift = find_shift(data, held, encoder, seed, model.n_jobs)
+    sampling = _sampling(data, held, shift, hidden)
     return Evaluation(
-        rows=count, labeled=int(y.count()), folds=len(hidden), model=ours.figures(),
-        euclidean=baseline.figures(), shift=ours.allowing_for_shift(X, y, seed, model.n_jobs),
-        held_out=ours.rows, certificates=ours.certificates,
-        **({} if ours.numeric else ours.details(*[least] * bool(least))),
+        rows=len(y), labeled=int(y.count()), folds=len(hidden), model=ours.figures(sampling),
+        euclidean=baseline.figures(sampling), held_out=ours.rows,
+        shift=ours.allowing_for(shift, sampling) if shift else None, certificates=ours.certificates,
+        **({} if ours.numeric else ours.details(sampling, *[least] * bool(least))),
     )  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _HeldOut:
+class _Tested:
     """The answers of several fits, as in an `Evaluation`."""
 
     rows: pd.DataFrame
     certificates: list[Certificate]
-    encoder: encode.Encoder
 
     @property
     def numeric(self) -> bool:
@@ -126,48 +149,43 @@ class _HeldOut:
         truth, answer = self.rows["truth"], self.rows["answer"]
         return np.asarray((answer - truth) ** 2 if self.numeric else answer != truth, float)
 
-    def figures(self) -> Figures:
+    def figures(self, sampling: Sampling) -> Figures:
         """Return the errors, and how many fits they come from."""
         count, mean = len(self.rows), self.losses.mean()
         certified = [certificate.ok for certificate in self.certificates]
         counts = {"tested": count, "certified": sum(certified), "fits": len(certified)}
         if not self.numeric:
-            return {**_mistakes(int(self.losses.sum()), count), **counts}
+            return {**_mistakes(self.losses, sampling), **counts}
         truth = self.rows["truth"].astype(float)
         return {
             "rmse": mean**0.5,
+            "interval": sampling.rmse_interval(self.losses),
             "mae": np.sqrt(self.losses).mean(),
             "r2": 1 - mean / truth.var(ddof=0) if truth.var(ddof=0) else None,
             "coverage": truth.between(self.rows["low"], self.rows["high"]).mean(),
             **counts,
         }
 
-    def details(self, *confidences: float) -> Figures:
+    def details(self, sampling: Sampling, *confidences: float) -> Figures:
         """Return a classifier's errors by class, by mistake and by confidence, and a baseline."""
-        classes, count = self._by_class(), len(self.rows)
+        classes = self._by_class()
         confusions = self.rows[self.losses > 0].value_counts(["truth", "answer"]).head(_CONFUSIONS)
         return {
-            "majority": _mistakes(count - classes[0]["tested"], count),
+            "majority": _mistakes(
+                np.asarray(self.rows["truth"] != classes[0]["label"], float), sampling
+            ),
             "classes": classes,
             "confusions": confusions.reset_index().to_dict("records"),
             "by_confidence": list(map(self._above, sorted({*_CONFIDENCES, *confidences}))),
         }
 
-    def allowing_for_shift(self, X: Any, y: Column, seed: int, jobs: int | None) -> Figures | None:
+    def allowing_for(self, shift: Shift, sampling: Sampling) -> Figures:
         """Say whether the labelled rows are typical and, if not, estimate the others' error."""
-        encoder, known = self.encoder, y.notna().to_numpy()
-        if not (shift := find_shift(encoder.transform(X), encoder, known, seed, jobs)):
-            return None
         estimate: Figures | None = None
         if shift.found and shift.correctable:
-            weights = pd.Series(shift.weights, np.flatnonzero(known))[self.rows.index]
-            mean, size = np.average(self.losses, weights=weights), round(shift.effective_size)
-            if self.numeric:
-                estimate = {"rmse": mean**0.5}
-            else:
-                low, high = np.multiply(_interval(round(mean * size), size), 1 - shift.uncovered)
-                # The rows that no label stands for may be all right or all wrong.
-                estimate = {"error": mean, "interval": [low, high + shift.uncovered]}
+            mean, interval = sampling.mean(self.losses), self.figures(sampling)["interval"]
+            estimate = {"rmse": mean**0.5} if self.numeric else {"error": mean}
+            estimate["interval"] = interval
         return {
             "found": shift.found,
             "auc": shift.auc,
@@ -196,37 +214,50 @@ class _HeldOut:
         return {"confidence": confidence, "share": len(losses) / len(self.rows), "error": error}
 
 
-def deal(y: Column, count: int, seed: int) -> list[Ints]:
+def _deal(y: Column, data: Data, held: HeldOut, count: int, seed: int) -> list[Ints]:
     """Return the positions of the rows to hide in turn."""
-    if y.count() < count:
-        raise InputError(f"`folds` is {count}, but only {y.count()} rows have a label.")
-    splitter = LabeledKFold(count, unlabeled=None, random_state=seed)
-    hidden = [test for _, test in splitter.split(y.to_frame(), y)]
+    groups = np.full(len(y), np.nan)
+    groups[data.labeled] = held.groups
+    splitter = LabeledKFold(min(count, held.groups.max() + 1), unlabeled=None, random_state=seed)
+    hidden = [test for _, test in splitter.split(y.to_frame(), y, groups)]
     if y.dtype == object and min(y.drop(y.index[rows]).nunique() for rows in hidden) < 2:
-        raise InputError("Hiding a fold would leave one class. Label more rows of the others.")
+        raise TooFewLabelsError(
+            "Hiding a fold would leave one class. Label more rows of the others."
+        )
     return hidden
 
 
-def _hold_out(
+def _sampling(data: Data, held: HeldOut, shift: Shift | None, hidden: Sequence[Ints]) -> Sampling:
+    tested = np.sort(np.concatenate(hidden))
+    places, shift = np.searchsorted(data.labeled, tested), shift if shift and shift.found else None
+    weights = shift.weights[places] if shift and shift.correctable else np.ones(len(tested))
+    return Sampling(
+        groups=held.groups[places], n_others=len(data.y) - len(data.labeled), shift=shift,
+        shown=1 - len(tested) / len(hidden) / len(data.labeled),
+        weights=weights if weights.any() else np.ones(len(tested)),
+    )  # fmt: skip
+
+
+def _tested(
     model: Model, X: Any, y: Any, hidden: Sequence[Ints], arguments: dict[str, Any] | None = None
-) -> _HeldOut:
+) -> _Tested:
     """Fit a model as each set of rows loses its labels in turn."""
     truth, rows = np.asarray(y, dtype=object), np.arange(len(y))
     codes = pd.factorize(truth)[0]
     whole = Task(X=X, y=codes, targets=truth, train=rows, test=rows[:0], arguments=arguments or {})
 
-    def read(model: Model, task: Task) -> tuple[pd.DataFrame, Certificate, encode.Encoder]:
+    def read(model: Model, task: Task) -> tuple[pd.DataFrame, Certificate]:
         found = answers(model).assign(truth=truth, answer=model.transduction_.astype(object))
         tested = found.drop(columns="prediction").iloc[task.test]
-        return tested, model.certificate_, fitted(model)[0]
+        return tested, model.certificate_
 
     with warnings.catch_warnings():
         # That is the doing of the folds, not a fact about the user's labels.
         warnings.filterwarnings("ignore", ".* of the classes have one labelled row")
         fits = cross_validate([[model]], list(map(whole.hiding, hidden)), read)
-    parts, certificates, encoders = zip(*fits, strict=True)
+    parts, certificates = zip(*fits, strict=True)
     found = pd.concat(parts).sort_index()
-    return _HeldOut(rows=found, certificates=list(certificates), encoder=encoders[-1])
+    return _Tested(rows=found, certificates=list(certificates))
 
 
 def _euclidean(model: Model) -> Model:
@@ -236,14 +267,9 @@ def _euclidean(model: Model) -> Model:
     return assemble(type(model)(), "euclidean", {**settings, "unlabeled": None})
 
 
-def _mistakes(wrong: int, count: int) -> Figures:
-    error = wrong / count
-    spread = (error * (1 - error) / count) ** 0.5
+def _mistakes(wrong: Floats, sampling: Sampling) -> Figures:
+    error, count = float(wrong.mean()), len(wrong)
     return {
-        "error": error, "standard_error": spread, "interval": _interval(wrong, count),
-        "wrong": wrong, "tested": count,
+        "error": error, "standard_error": (error * (1 - error) / count) ** 0.5,
+        "interval": sampling.error_interval(wrong), "wrong": int(wrong.sum()), "tested": count,
     }  # fmt: skip
-
-
-def _interval(wrong: int, count: int) -> list[float]:
-    return list(binomtest(wrong, count).proportion_ci(method="wilson"))

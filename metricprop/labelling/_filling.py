@@ -139,13 +139,15 @@ def _written(
         return found.assign(prediction=sure), int((found["confidence"] < (least or _DOUBT)).sum())
     if spread := np.ptp(np.quantile(model.transduction_, [0.25, 0.75])):
         found = found.map(round, ndigits=_DIGITS - int(np.ceil(np.log10(spread))))
-    return found.astype(float), 0
+    unbounded = np.isinf(found := found.astype(float))
+    return found.mask(unbounded), int(unbounded.any(axis=1).sum())
 
 
 def summary(model: Model, answered: int, unsure: int, least: float) -> str:
     """Say how many rows got an answer, and how sure."""
     if not isinstance(model, MetricPropagation):
-        return f"{answered:,} values, each with a 90% interval."
+        rest = "but the labels are too few to bound a" if unsure else "each with a"
+        return f"{answered:,} values, {rest} 90% interval."
     rest = f"{'and left ' * bool(least)}{unsure:,} with a confidence below {least or _DOUBT:g}"
     return f"{answered:,} labels, {rest}."
 

@@ -11,17 +11,16 @@ from metricprop._engine import FitResult
 from metricprop._estimator import MetricPropagation, fitted
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.atomic import atomic_write
-from metricprop._runtime.errors import InputError
 from metricprop._runtime.threads import library_threads
 from metricprop.labelling._charts import Content, bar, key, reliability, scatter, table, tag
-from metricprop.labelling._evaluation import deal, evaluate
+from metricprop.labelling._evaluation import TooFewLabelsError, evaluate
 from metricprop.labelling._output import Output
 from metricprop.labelling._regions import Region, find_regions
 from metricprop.labelling._report import DETAILS, laid_out, verdict
 from metricprop.labelling._training import Training
 from metricprop.labelling._worksheet import summary
 
-_MOST_DOTS, _MOST_TASKS, _FOLDS, _COLUMNS = 1_500, 100, 5, 4
+_MOST_DOTS, _MOST_TASKS, _COLUMNS = 1_500, 100, 4
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
@@ -63,10 +62,10 @@ def write_page(
         tag("h1", title),
         tag("p", f"{data}. {summary(sheet)}"),
         tag("p", "This page holds values and labels of single rows. Share it as the table."),
+        _tasks(sheet),
         _maps(model, data, sheet, shown, parts),
         _columns(parts, len(shown)),
         *_errors(model, data, seed),
-        _tasks(sheet),
     )
     text = tostring(tag("html", head, body, lang="en"), "unicode", method="html")
     with output.writing(), atomic_write(output.path) as stream:
@@ -126,13 +125,12 @@ def _columns(parts: list[Region], count: int) -> Element:
 
 def _errors(model: MetricPropagation, data: Training, seed: int) -> list[Element]:
     try:
-        hidden = deal(data.y, _FOLDS, seed)
-    except InputError:
+        found = evaluate(model, data.X, data.y, seed=seed, **data.arguments)
+    except TooFewLabelsError:
         return [_section("Errors", "There are too few labels to hide some and test on them.")]
-    found = evaluate(model, data.X, data.y, folds=hidden, seed=seed)
     results, figures, held = found.to_dict(), found.model, found.held_out
     text = (
-        f"Hidden a fifth at a time, {figures['wrong']:,} of {figures['tested']:,} labels were "
+        f"Hidden a part at a time, {figures['wrong']:,} of {figures['tested']:,} labels were "
         f"guessed wrongly. {verdict(results['shift']) if results['shift'] else ''}"
     )
     *tables, by_confidence = (table(*laid_out(DETAILS[name], results[name])) for name in DETAILS)

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.linalg import splu
 from sklearn.tree import DecisionTreeRegressor
 
-from metricprop._estimator import Model, fitted
+from metricprop._estimator import Model, explained_by_halves, fitted, fitted_features
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import InputError
 from metricprop._tables.encode import Column, Encoder
@@ -19,6 +17,19 @@ from metricprop._tables.read import text_of
 
 _MOST_REGIONS, _LEAST_SHARE, _MOST_ROWS, _NAMED = 6, 0.05, 5_000, 4
 _LEAST_GAIN = 0.04  # of the variance of the columns' shares
+_LEAST_DIFFERENCE, _ERRORS = 0.05, 3.0  # the share that moves between two regions, and in its noise
+
+Bounds = dict[int, tuple[str | None, str | None]]
+
+
+class _Cut(NamedTuple):
+    """Some rows' values in what a rule can speak of, and the name of a place between two."""
+
+    values: Floats
+    name: str
+    kind: Literal["gap", "category", "range"]
+    name_between: Callable[[float, float], str]
+    categories: tuple[object, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,8 +44,9 @@ class Region:
 def regions(model: Model, X: Any = None) -> pd.DataFrame:
     """Return a row for each region: its `rule`, its `size` as a share, and its main `columns`.
 
-    `shares` has those columns' mean shares in `explain`. X is the fitted table, and is needed
-    only if the basis keeps less than all of its columns.
+    `shares` has those columns' mean shares in `explain`. Regions differ by more than other labels
+    would make them, which takes eight fits to find. X is the fitted table, whose values the rules
+    then cut at exactly.
 
     Examples:
         >>> X = np.random.default_rng(0).random((100, 2))
@@ -43,7 +55,7 @@ def regions(model: Model, X: Any = None) -> pd.DataFrame:
     """
     encoder, result = fitted(model)
     rows = np.sort(np.random.default_rng(0).permutation(len(result.y))[:_MOST_ROWS])
-    raw = _fitted_values(model, rows) if X is None else encoder.read(X)
+    raw = encoder.unscale(fitted_features(encoder, result)[rows]) if X is None else encoder.read(X)
     if X is not None and len(raw) != len(result.y):
         raise InputError(f"X must be the fitted table, of {len(result.y):,} rows.")
     return pd.DataFrame(
@@ -58,9 +70,12 @@ def regions(model: Model, X: Any = None) -> pd.DataFrame:
 
 
 def find_regions(model: Model, rows: Ints, raw: Floats) -> list[Region]:
-    """Return the leaves of a small tree that predicts `explain` from some rows' raw features."""
+    """Return the leaves of a small tree that predicts `explain` from some rows' raw features.
+
+    A cut stays only if fits on separate halves of the labels bear it out.
+    """
     targets, cuts = model.explain().iloc[rows], list(_cuts(fitted(model)[0], raw))
-    raw = np.column_stack([np.zeros(len(rows))] * (not cuts) + [values for values, _ in cuts])
+    raw = np.column_stack([np.zeros(len(rows))] * (not cuts) + [cut.values for cut in cuts])
     # Ranks, since the tree's short floats would merge dates.
     ranks = pd.DataFrame(raw).rank(method="dense").to_numpy()
     learner = DecisionTreeRegressor(
@@ -71,71 +86,93 @@ def find_regions(model: Model, rows: Ints, raw: Floats) -> list[Region]:
     )
     tree = learner.fit(ranks, targets).tree_
 
-    def leaves(node: int, inside: Ints, conditions: dict[tuple[int, str], str]) -> list[Region]:
+    @cache
+    def halves() -> Floats:
+        return np.array([(a[rows], b[rows]) for a, b in explained_by_halves(model, None)])
+
+    def is_real(left: Ints, right: Ints) -> bool:
+        gap = targets.iloc[left].mean().to_numpy() - targets.iloc[right].mean().to_numpy()
+        large = bool(np.abs(gap).sum() / 2 >= _LEAST_DIFFERENCE)
+        if not large or fitted(model)[1].y.max() < 0:
+            return large
+        gaps = halves()[:, :, left].mean(axis=2) - halves()[:, :, right].mean(axis=2)
+        along = gaps @ np.where(gaps.mean(axis=(0, 1)) * gap > 0, gaps.mean(axis=(0, 1)), 0)
+        return bool(along.mean() > _ERRORS * np.sqrt(np.mean(np.diff(along) ** 2)) / 2)
+
+    def leaves(node: int, inside: Ints, bounds: Bounds) -> list[Region]:
+        means = targets.iloc[inside].mean().sort_values(ascending=False)
+        whole = [Region(rows=rows[inside], conditions=_in_words(bounds, cuts), shares=means)]
         if (feature := tree.feature[node]) < 0:
-            means = targets.iloc[inside].mean().sort_values(ascending=False)
-            return [Region(rows=rows[inside], conditions=list(conditions.values()), shares=means)]
-        past = ranks[inside, feature] - tree.threshold[node]
-        own = raw[inside, feature]
-        low, high = cuts[feature][1](own[past <= 0].max(), own[past > 0].min())
+            return whole
+        past, own = ranks[inside, feature] > tree.threshold[node], raw[inside, feature]
+        cut = cuts[feature].name_between(own[~past].max(), own[past].min())
         # A later bound on the same side is tighter, and replaces the earlier one.
-        left, right = conditions | {(feature, "low"): low}, conditions | {(feature, "high"): high}
-        return [
-            *leaves(tree.children_left[node], inside[past <= 0], left),
-            *leaves(tree.children_right[node], inside[past > 0], right),
+        low, high = bounds.get(feature, (None, None))
+        parts = [
+            *leaves(tree.children_left[node], inside[~past], bounds | {feature: (low, cut)}),
+            *leaves(tree.children_right[node], inside[past], bounds | {feature: (cut, high)}),
         ]
+        return parts if len(parts) > 2 or is_real(inside[~past], inside[past]) else whole
 
     return leaves(0, np.arange(len(rows)), {})
 
 
-def _fitted_values(model: Model, rows: Ints) -> Floats:
-    """Undo the basis and the scaling. A row of ones shows whether that can be done."""
-    encoder, result = fitted(model)
-    varying = encoder.variances > 0
-    basis = sparse.csr_array(result.projection.matrix)[varying]
-    points = np.vstack([result.field.points[rows] - result.projection.offset, basis.sum(axis=0)])
-    square = basis @ basis.T
-    square += sparse.diags_array(1e-13 * square.diagonal() + 1e-300)
-    features = np.zeros((len(points), len(varying)))
-    features[:, varying] = splu(square.tocsc()).solve(basis @ points.T).T
-    if not np.allclose(features[-1, varying], 1):
-        raise InputError(
-            "The model's basis has lost some of the columns. Pass the fitted table as X."
-        )
-    return encoder.unscale(features[:-1].round(9))
+def _in_words(bounds: Bounds, cuts: list[_Cut]) -> list[str]:
+    """Return one condition for each column, or each part of a date."""
+    found: dict[str, str] = {}
+    ruled_out: dict[str, list[str]] = {}
+    for feature, (low, high) in bounds.items():
+        name, kind, categories = cuts[feature].name, cuts[feature].kind, cuts[feature].categories
+        if kind == "gap":
+            found[f"{name} is"] = f"{name} is {'missing' if high is None else 'given'}"
+        elif kind == "category" and high is None:
+            found[name], ruled_out[name] = f"{name} = {low}", [*map(str, categories)]
+        elif kind == "category" and len(ruled_out.setdefault(name, [])) < len(categories):
+            ruled_out[name].append(str(high))
+            left = [str(each) for each in categories if str(each) not in ruled_out[name]]
+            fewer = len(left) <= len(ruled_out[name])
+            words = (
+                f"= {' or '.join(left)}" if fewer and left else f"≠ {', '.join(ruled_out[name])}"
+            )
+            found[name] = f"{name} {words}"
+        elif kind != "category":
+            start = "" if low is None else f"{low} < "
+            found[name] = f"{name} > {low}" if high is None else f"{start}{name} ≤ {high}"
+    return list(found.values())
 
 
-def _cuts(encoder: Encoder, raw: Floats) -> Iterator[tuple[Floats, Callable[..., list[str]]]]:
-    """Yield what a rule can speak of, each with the words for the two sides of a cut in it."""
+def _cuts(encoder: Encoder, raw: Floats) -> Iterator[_Cut]:
+    """Yield what a rule can speak of."""
 
-    def either(*sides: str) -> Callable[..., list[str]]:
-        return lambda *_: list(sides)
+    def always(text: object) -> Callable[[float, float], str]:
+        return lambda *_: str(text)
 
     raw = np.where(np.isnan(raw), encoder.fill, raw) if len(encoder.fill) else raw
     for source, column in enumerate(encoder.columns):
         own, name = raw[:, encoder.sources == source], column.name
         if column.marks_gaps:
-            yield own[:, -1], either(f"{name} is given", f"{name} is missing")
+            yield _Cut(own[:, -1], name, "gap", always(""))
             own = own[:, :-1]
         if column.kind == "category":
             points = column.points(np.arange(len(column.categories)))
+            known = (*column.categories, *["missing"] * column.marks_gaps)
             for category, point in zip(column.categories, points, strict=True):
-                if (
-                    members := np.isclose(own, point, atol=1e-6).all(axis=1)
-                ).mean() >= _LEAST_SHARE:
-                    yield 1.0 * members, either(f"{name} ≠ {category}", f"{name} = {category}")
+                members = np.isclose(own, point, atol=1e-6).all(axis=1)
+                if members.mean() >= _LEAST_SHARE:
+                    yield _Cut(1.0 * members, name, "category", always(category), known)
         elif column.kind in ("number", "date", "ordered"):
             for values, part in zip(own.T, (None, *column.clock), strict=True):
-                yield values, partial(_sides, column, part)
+                words = f"the {part} of {name}" if part else name
+                yield _Cut(values, words, "range", partial(_between, column, part))
 
 
-def _sides(column: Column, part: str | None, below: float, above: float) -> list[str]:
-    """Put a cut into words, by the shortest number or time that lies between its two sides."""
+def _between(column: Column, part: str | None, below: float, above: float) -> str:
+    """Return the shortest number or time that lies between the two sides of a cut."""
     if column.kind == "ordered":
-        return [f"{column.name} {sign} {column.categories[int(below + 1e-6)]}" for sign in "≤>"]
+        return str(column.categories[int(below + 1e-6)])
     below, above = np.add([below, above], -1e-3 * (above - below))  # allows for rounding
     cuts = (float(f"{(below + above) / 2:.{digits}g}") for digits in range(1, 18))
     cut = next((cut for cut in cuts if below <= cut < above), below)
-    value = pd.Timestamp(round(cut), unit="s") if column.kind == "date" and not part else cut
-    name = f"the {part} of {column.name}" if part else column.name
-    return [f"{name} {sign} {text_of(value)}" for sign in "≤>"]
+    return text_of(
+        pd.Timestamp(round(cut), unit="s") if column.kind == "date" and not part else cut
+    )

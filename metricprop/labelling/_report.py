@@ -7,16 +7,17 @@ from typing import Any
 Figures = dict[str, Any]
 
 _WIDTH = 100
-_WRONG, _RANGE = "{wrong:,} of {tested:,}", "{interval[0]:.3f} to {interval[1]:.3f}"
+_WRONG = "{wrong:,} of {tested:,}"
 # Each table's headings, and how a row's figures fill the cells below them.
 _MISTAKES = {
     "Error": "{error:.3f}",
     "Std. error": "{standard_error:.3f}",
-    "95% interval": _RANGE,
+    "95% interval": "{range}",
     "Wrong": _WRONG,
 }
 _MISSES = {
     "RMSE": "{rmse:.4g}",
+    "95% interval": "{range}",
     "MAE": "{mae:.4g}",
     "R2": "{r2:.3f}",
     "In 90% interval": "{coverage:.1%}",
@@ -43,8 +44,11 @@ def report(results: Figures) -> str:
     methods = [results["model"] | {"name": results["recipe"]}]
     for key in filter(results.__contains__, _BASELINES):
         methods.append(results[key] | {"name": _BASELINES[key], "certified": None})
+    methods = [each | {"range": _range(each)} for each in methods]
     errors = _MISSES if "rmse" in results["model"] else _MISTAKES
     lines = _aligned({"Method": "{name}", **errors, "Certified": "{certified} of {fits}"}, methods)
+    if results["rows"] > results["labeled"]:
+        lines += ["", "The interval is for the error on the rows without a label."]
     if results["shift"]:
         lines += ["", *textwrap.wrap(verdict(results["shift"]), _WIDTH, break_long_words=False)]
     for key in filter(results.get, DETAILS):
@@ -58,24 +62,27 @@ def verdict(shift: Figures) -> str:
         return f"The labelled rows look typical of the others (AUC {shift['auc']:.2f})."
     start = (
         f"The labelled rows are not typical of the others (AUC {shift['auc']:.2f}), most of all in "
-        f"{', '.join(map(repr, shift['columns']))}. These figures hold for the labelled rows only."
+        f"{', '.join(map(repr, shift['columns']))}. The measured error holds for the labelled "
+        "rows only."
     )
     if not (estimate := shift["estimate"]):
         return (
             f"{start} No estimate is possible for the others, since too few labelled rows are like "
             "them. Label some rows at random or, if a column only tells their order, drop it."
         )
-    if "rmse" in estimate:
-        return f"{start} Allowing for that, the RMSE on the others is about {estimate['rmse']:.4g}."
-    return (
-        f"{start} Allowing for that, the error on the others is about {estimate['error']:.3f} "
-        f"({_RANGE.format_map(estimate)})."
-    )
+    name, form = ("RMSE", "{rmse:.4g}") if "rmse" in estimate else ("error", "{error:.3f}")
+    about = f"{form.format_map(estimate)} ({_range(estimate)})"
+    return f"{start} Allowing for that, the {name} on the others is about {about}."
 
 
 def laid_out(columns: Mapping[str, str], rows: list[Figures]) -> list[list[str]]:
     """Return a table's head and its rows. A cell whose figure is None has a dash."""
     return [[*columns], *([_cell(form, row) for form in columns.values()] for row in rows)]
+
+
+def _range(figures: Figures) -> str:
+    (low, high), form = figures["interval"], ".4g" if "rmse" in figures else ".3f"
+    return "unknown" if high is None else f"{low:{form}} to {high:{form}}"
 
 
 def _cell(form: str, row: Figures) -> str:

@@ -12,8 +12,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import roc_auc_score
 
+from metricprop._methods.pilot.holding_out import HeldOut, hold_out
 from metricprop._runtime.arrays import Floats, Mask
 from metricprop._tables.encode import Encoder
+from metricprop.interfaces import Data
 
 _FEWEST, _MOST = 5, 5_000  # rows of each kind
 _PER_LABEL, _ENOUGH = 3, 300  # unlabelled rows: with more, most leaves would hold no label
@@ -53,12 +55,18 @@ class Shift:
 
 
 def find_shift(
-    features: Floats, encoder: Encoder, known: Mask, seed: int, n_jobs: int | None
+    data: Data, held: HeldOut, encoder: Encoder, seed: int, n_jobs: int | None
 ) -> Shift | None:
     """Compare the labelled rows with the others, unless there are too few of either."""
+    known, features = data.y >= 0, data.X
     order = np.random.default_rng(seed).permutation(len(known))
-    labeled = order[known[order]][:_MOST]
-    others = order[~known[order]][: np.clip(_PER_LABEL * len(labeled), _ENOUGH, _MOST)]
+    labeled, others = order[np.isin(order, data.labeled[held.originals])], order[~known[order]]
+    if len(labeled) < known.sum() and len(others):  # the forest would know a row by its copies
+        rows = np.r_[others[:_MOST], labeled]
+        swapped = Data(X=features[rows], y=-1 * known[rows], layout=data.layout)
+        others = others[hold_out(swapped).originals]
+    labeled = labeled[:_MOST]
+    others = others[: np.clip(_PER_LABEL * len(labeled), _ENOUGH, _MOST)]
     if min(len(labeled), len(others)) < _FEWEST:
         return None
     rows = np.r_[labeled, others]

@@ -77,8 +77,9 @@ def label(
 ) -> Outcome:  # fmt: skip
     """Fill in the missing labels or values of a file or a folder, and add how sure each one is.
 
-    The arguments are the command's [flags](cli.md#flags): here also `task`, `unlabeled` and `drop`,
-    and those of `make_model` and `read_table`. `output` may be a binary stream, which gets CSV.
+    The arguments are the command's [flags](cli.md#flags): here also `task`, `unlabeled`, `drop`,
+    `groups`, and those of `make_model` and `read_table`.
+    `output` may be a binary stream, which gets CSV.
 
     Examples:
         >>> _ = open("trees.csv", "w").write("height,kind\\n1,ash\\n2,ash\\n3,\\n8,oak\\n9,oak\\n")
@@ -185,7 +186,7 @@ def _fit(model: Model, source: File | Folder, columns: Columns) -> tuple[Trainin
     """Fit, and say on what and how well the problem was solved."""
     data = source.training(columns, model)
     begin(f"Fitting {data}")
-    model.fit(data.X, data.y, sample_weight=data.sample_weight)
+    model.fit(data.X, data.y, **data.arguments)
     remember(model, asdict(habits(data.table, data.X)))
     summary, sample = source.summary(data), fitted(model)[1].sample
     for kind, own in model.columns_.query("kind != 'number'").groupby("kind"):

@@ -1,6 +1,7 @@
 """A table as features and labels."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
@@ -23,6 +24,7 @@ class Training:
         y: The given labels, or None; in a regression the numbers, or NaN.
         target: The name of their column.
         sample_weight: The rows' weights, if the file gives any, as ARFF can.
+        groups: Each row's group, if a column was named for that. It is no feature.
         table: The file's cells.
 
     Examples:
@@ -35,7 +37,13 @@ class Training:
     y: Column
     target: str
     sample_weight: "Column | None"
+    groups: "Column | None"
     table: Table
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The `sample_weight` and the `groups`, as `fit` and `evaluate` take them."""
+        return {"sample_weight": self.sample_weight, "groups": self.groups}
 
     def __str__(self) -> str:
         classes = f" in {self.y.nunique():,} classes" * (self.y.dtype == object)
@@ -49,7 +57,8 @@ def as_training(table: Table, columns: Columns) -> Training:
     """Set a table's labels apart, and leave out the columns that no model may learn from."""
     target = table.find(columns.target)
     (y, markers), ours = checked_targets(table, columns), our_columns(table, target).values()
-    dropped = {target, *ours}
+    grouping = [table.find(columns.groups)] if columns.groups else []
+    dropped = {target, *ours, *grouping}
     for given in columns.drop:
         dropped.update(map(table.find, [given] if table.match(given) else given.split(",")))
     for name in sorted({*named_as(table, target, _RESULTS)} - dropped):
@@ -69,4 +78,5 @@ def as_training(table: Table, columns: Columns) -> Training:
         )
     table = replace(table, gaps={**dict.fromkeys(ours, ()), target: markers})
     weights = pd.Series(table.weights, table.rows)[X.index] if table.weights else None
-    return Training(X=X, y=y, target=target, sample_weight=weights, table=table)
+    groups = values(table, grouping).iloc[:, 0] if grouping else None
+    return Training(X=X, y=y, target=target, sample_weight=weights, groups=groups, table=table)

@@ -48,19 +48,25 @@ class LabeledKFold(BaseCrossValidator):
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
-        """Yield the positions of each fold's training rows and test rows."""
-        if groups is not None:
-            raise InputError("LabeledKFold would split groups. Use a splitter such as GroupKFold.")
+        """Yield the positions of each fold's training rows and test rows.
+
+        The labelled rows of one of the `groups` are tested together.
+        """
         count = X.shape[0] if hasattr(X, "shape") else len(X)
         codes = encode.strata(y, count, self.unlabeled)
         labeled = check_random_state(self.random_state).permutation(np.flatnonzero(codes >= 0))
-        if len(labeled) < self.n_splits:
+        numbers = np.arange(count) if groups is None else encode.read_groups(groups, X, codes)
+        assert numbers is not None
+        firsts = labeled[np.sort(np.unique(numbers[labeled], return_index=True)[1])]
+        if len(firsts) < self.n_splits:
+            units = "rows" if groups is None else "groups"
             raise InputError(
-                f"{self.n_splits} folds need as many labelled rows, and y has {len(labeled)}. "
+                f"{self.n_splits} folds need as many labelled {units}, and y has {len(firsts)}. "
                 "Lower n_splits, or label more rows."
             )
         # Classes go in order of appearance, so that renaming them changes no fold.
-        for test in _deal(labeled, pd.factorize(codes[labeled])[0], self.n_splits):
+        for dealt in _deal(firsts, pd.factorize(codes[firsts])[0], self.n_splits):
+            test = np.flatnonzero(np.isin(numbers, numbers[dealt]) & (codes >= 0))
             yield np.setdiff1d(np.arange(count), test), test
 
 

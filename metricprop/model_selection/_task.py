@@ -80,7 +80,7 @@ class Task:
         return model.fit(self.features(rows), y[rows], **arguments)
 
     def _cut(self, name: str, value: Any) -> Any:
-        if name == "sample_weight":
+        if name in ("sample_weight", "groups"):
             return value[self.train]
         if name == "affinity":
             return value[self.train][:, self.train]

@@ -126,11 +126,12 @@ def test_regions_give_the_planted_rule_in_the_user_s_units(basis, side):
         assert early["columns"].index("rain") < early["columns"].index("sun")
 
 
-def test_regions_ask_for_the_table_if_the_basis_has_lost_some_of_it():
-    model = mp.recipe("default", basis="pca", basis__n_components=1)
-    with pytest.raises(mp.InputError, match="fitted table as X"):
-        labelling.regions(model.fit(X, Y))
-    assert labelling.regions(model, X)["size"].sum() == pytest.approx(1)
+def test_regions_of_a_loaded_model_need_a_basis_that_has_kept_the_columns(tmp_path):
+    model = mp.recipe("default", basis="pca", basis__n_components=1).fit(X, Y)
+    assert labelling.regions(model)["size"].sum() == pytest.approx(1)
+    model.save(tmp_path / "m")
+    with pytest.raises(mp.InputError, match="lost some of the columns"):
+        labelling.regions(mp.load(tmp_path / "m"))
 
 
 def test_the_weights_of_an_arff_file_reach_the_fit(run):

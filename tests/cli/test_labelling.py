@@ -65,13 +65,15 @@ def test_a_reason_quotes_the_cells_that_matter_by_their_rows_in_the_output(run):
     Path("trees.csv").write_text("Our trees\n\n" + trees().to_csv(index=False), encoding="utf-8")
     run("review trees.csv -t kind -o todo.csv")
     sheet = pd.read_csv("todo.csv", dtype=str, keep_default_na=False, skiprows=2)
-    assert f"Here height = {sheet['height'][WRONG]}" in sheet["kind_reason"][WRONG]
-    quoted = re.findall(r"nearest '(\w+)', row (\d+), has ([\d.]+\d)", sheet["kind_reason"][WRONG])
+    reason = sheet["kind_reason"][WRONG]
+    assert f"Here height = {round(float(sheet['height'][WRONG]), 2)}" in reason
+    quoted = re.findall(r"nearest '(\w+)', row (\d+), has height = ([\d.]+\d)", reason)
     assert [label for label, *_ in quoted] == ["oak", "élm"]
     for label, number, height in quoted:
-        assert sheet.loc[int(number) - 4, ["kind", "height"]].tolist() == [label, height]
+        other = sheet.loc[int(number) - 4]
+        assert (other["kind"], round(float(other["height"]), 2)) == (label, float(height))
     for _, row in sheet[sheet["kind_review"] == "unlike any label"].iterrows():
-        assert f"Here girth = {row['girth']}" in row["kind_reason"]
+        assert f"girth = {round(float(row['girth']), 2):g}" in row["kind_reason"]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
@@ -210,7 +212,8 @@ def test_evaluate_details_what_scikit_learn_does(run):
     expected = {"confidence": 0.7, "share": sure.mean(), "error": np.mean((answers != truth)[sure])}
     assert result["by_confidence"][1] == pytest.approx(expected)
     assert result["majority"]["error"] == 0.5
-    assert result["majority"]["interval"] == pytest.approx([0.4038, 0.5962], abs=1e-4)  # Wilson's
+    low, high = result["majority"]["interval"]
+    assert 0.3 < low < 0.4038 < 0.5962 < high < 0.7  # Wilson's takes the rows for independent
     assert result["shift"] is None
 
 
@@ -235,9 +238,10 @@ def test_evaluate_allows_for_labels_that_lean_to_easy_rows(run):
     error = np.mean((mp.MetricPropagation().fit(X, y).transduction_ != truth)[y.isna()])
     result = json.loads(run("evaluate t.csv -t y --json").out)
     assert result["shift"]["columns"] == ["age"]
-    assert result["model"]["interval"][1] < error
-    low, high = result["shift"]["estimate"]["interval"]
-    assert result["model"]["error"] < low < error < high
+    low, high = result["model"]["interval"]
+    assert low < error < high
+    plain, allowing = result["model"]["error"], result["shift"]["estimate"]["error"]
+    assert abs(allowing - error) < abs(plain - error) / 2
 
 
 def test_evaluate_allows_for_that_in_a_regression(run):

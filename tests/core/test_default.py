@@ -93,12 +93,11 @@ def test_diffusion_solves_its_system(n_steps):
 def test_left_out_scores_know_nothing_of_labels_that_are_noise():
     rng = np.random.default_rng(0)
     points, y = rng.random((400, 60)), np.where(np.arange(400) < 200, rng.integers(0, 2, 400), -1)
-    shares = spread_left_out(
-        steps_to(*CPU.index(points).nearest(points, 11), 400), mp.interfaces.Data(X=points, y=y), 4
-    )
+    steps = steps_to(*CPU.index(points).nearest(points, 11), 400)
+    shares = spread_left_out(steps, mp.interfaces.Data(X=points, y=y), np.arange(200) % 4, 4)
     assert 0.38 < (shares.argmax(axis=1) == y)[:200].mean() < 0.62
     model = mp.MetricPropagation(unlabeled=-1).fit(points, y)
-    assert model.label_distributions_[200:].max(axis=1).mean() < 0.7
+    assert model.label_distributions_[200:].max(axis=1).mean() < 0.6
 
 
 @pytest.mark.parametrize(
@@ -260,8 +259,11 @@ def test_transform_measures_by_the_mean_metric_and_names_its_columns(recipe):
     gaps, plain = X - X[0], found.filter(like="coordinate").to_numpy()
     expected = np.einsum("ia,ab,ib->i", gaps, model.metrics().mean(axis=0), gaps)
     np.testing.assert_allclose(np.square(plain - plain[0]).sum(axis=1), expected, atol=1e-12)
-    classes = found.filter(like="class").to_numpy()
-    np.testing.assert_allclose(classes / classes.sum(axis=1)[:, None], model.predict_proba(frame))
+    classes, expected = (
+        found.filter(like="class").to_numpy()[Y < 0],
+        model.predict_proba(frame[Y < 0]),
+    )
+    np.testing.assert_allclose(classes / classes.sum(axis=1)[:, None], expected)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 import metricprop as mp
 from metricprop._engine import _sampling
 from metricprop._methods.geometry import walks
-from metricprop._methods.pilot import cells, experts, label_noise, regions, relevance, stacking
+from metricprop._methods.pilot import cells, experts, regions, relevance, stacking
 from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import regress
 from metricprop._methods.predictors import kernel, knn
@@ -81,7 +81,6 @@ def test_a_few_more_labels_do_no_harm(task, size, predictor):
     [
         (experts, "_MOST_CROSS_FITTED", 400),
         (stacking, "_MOST_SCORES", 3 * 400),
-        (label_noise, "_MOST_SCORES", 3 * 400),
         (walks, "_MOST_STOPS", HIDDEN + 400),
     ],
 )

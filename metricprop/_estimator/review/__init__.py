@@ -3,8 +3,8 @@
 A function that takes `new` answers for those rows or, if it is None, for the fitted ones.
 """
 
-from metricprop._estimator.review._chances import class_chances
+from metricprop._estimator.review._chances import calibration_of, class_chances
 from metricprop._estimator.review._likeness import nearest_of_class, novelty
 from metricprop._estimator.review._suggestions import suggestions
 
-__all__ = ["class_chances", "nearest_of_class", "novelty", "suggestions"]
+__all__ = ["calibration_of", "class_chances", "nearest_of_class", "novelty", "suggestions"]

@@ -1,5 +1,6 @@
 """Each row's calibrated chance of being of each class."""
 
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,22 +9,27 @@ from metricprop._engine import FitResult
 from metricprop._methods.pilot.label_noise import doubts
 from metricprop._plugins.registry import create
 from metricprop._runtime.arrays import Floats
-from metricprop.interfaces import Data, MetricField, Queries
+from metricprop.interfaces import Calibration, Data, MetricField, Predictor, Queries
 
 # The fit of a judge is kept for as long as the field that it judges.
-_judged: WeakKeyDictionary[MetricField, tuple[object, Floats]] = WeakKeyDictionary()
+_judged: WeakKeyDictionary[MetricField, tuple[Predictor, Any, Floats]] = WeakKeyDictionary()
+
+
+def calibration_of(result: FitResult, targets: Floats | None = None) -> Calibration:
+    """Return the predictor's, or else that of a default predictor in the same basis."""
+    if own := result.predictor.calibration(result.state):
+        return own
+    judge, state, _ = _judge(result, targets)
+    found = judge.calibration(state)
+    assert found is not None
+    return found
 
 
 def class_chances(result: FitResult, new: Queries | None, scores: Floats) -> Floats:
     """Return the chances, given the model's own scores. A given label counts as evidence."""
-    y, calibration = result.y, result.predictor.calibration(result.state)
-    if calibration is None:  # its scores may be mere votes
-        judge = create("predictor", "ensemble", direction="reference")
-        if result.field not in _judged:
-            data = Data(X=result.field.points, y=y, backend=result.backend)
-            _judged[result.field] = judge.transduce(result.field, data)
-        state, unlabeled = _judged[result.field]
-        calibration, scores = judge.calibration(state), scores.copy()
+    y, calibration = result.y, calibration_of(result)
+    if result.predictor.calibration(result.state) is None:  # its scores may be mere votes
+        (judge, state, unlabeled), scores = _judge(result, None), scores.copy()
         if new is None:
             scores[y < 0] = unlabeled
         else:
@@ -35,3 +41,18 @@ def class_chances(result: FitResult, new: Queries | None, scores: Floats) -> Flo
         doubt, others = doubts(left_out, y[y >= 0])[:, None], (left_out + 1e-300) * ~given
         chances[y >= 0] = np.where(given, 1 - doubt, doubt * others / others.sum(axis=1)[:, None])
     return chances
+
+
+def _judge(result: FitResult, targets: Floats | None) -> tuple[Predictor, Any, Floats]:
+    if result.field not in _judged:
+        judge = create("predictor", "ensemble", direction="reference")
+        judge = judge if targets is None else create("predictor", "gaussian-process")
+        groups = (
+            result.checkpoint.data.groups if result.checkpoint and result.seen is None else None
+        )
+        data = Data(
+            X=result.field.points, y=result.y, targets=targets, groups=groups,
+            backend=result.backend,
+        )  # fmt: skip
+        _judged[result.field] = judge, *judge.transduce(result.field, data)
+    return _judged[result.field]

@@ -7,17 +7,15 @@ very columns in which it may differ.
 """
 
 import numpy as np
-from scipy import sparse
 
 from metricprop._engine import FitResult
 from metricprop._methods.geometry.scales import plain_scales
 from metricprop._methods.geometry.ties import line_up, neighbors
-from metricprop._methods.geometry.walks import diffuse, steps_to
-from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
+from metricprop._methods.geometry.walks import label_density, mean_step, steps_to
+from metricprop._runtime.arrays import Floats, Ints, Mask
 from metricprop.interfaces import Backend, Queries
 
 _NEIGHBORS = 10
-_LABELS_PASSED, _MOST_STEPS = 10, 300  # by a mean walk; 3 or 30 find a class nearly as well
 _LEAST_DENSITY = 0.01  # about the accuracy of a walk
 _NEAREST_LABELS = 3
 _EVEN_VARIANCE = 0.5  # against the basis's 1: with more, useless columns hide a class
@@ -35,7 +33,7 @@ def novelty(result: FitResult, new: Queries | None) -> Floats:
     """Add the logs of how scarce labels are and how far, each counting once it is above usual."""
     scales, backend, known = stretch(result.field.points), result.backend, result.y >= 0
     points = result.field.points * scales
-    density = label_density(points, known, backend)
+    density = labels_around(points, known, backend)
     index = backend.index(points[known])
     k = min(_NEAREST_LABELS, known.sum() - 1)
     squares = index.nearest(points, k, exclude=np.where(known, known.cumsum() - 1, -1))[1]
@@ -44,19 +42,16 @@ def novelty(result: FitResult, new: Queries | None) -> Floats:
     if new is not None:
         rows, asked = line_up(points, _NEIGHBORS), new.points * scales
         found, squares = backend.index(points[rows]).nearest(asked, min(_NEIGHBORS, len(rows)))
-        density = _mean(steps_to(rows[found], squares, len(points))) @ density
+        density = mean_step(steps_to(rows[found], squares, len(points))) @ density
         distances = np.sqrt(index.nearest(asked, k)[1]).mean(axis=1)
     scarcity = 1 / (density + _LEAST_DENSITY)
     return np.asarray(np.log(np.hypot(1, scarcity) * np.hypot(1, distances / usual)))
 
 
-def label_density(points: Floats, known: Mask, backend: Backend) -> Floats:
-    """Return the share of labelled rows on the walks from each row, over that in the table."""
+def labels_around(points: Floats, known: Mask, backend: Backend) -> Floats:
+    """Return the density of labels on the walks from each row."""
     steps = steps_to(*neighbors(points, _NEIGHBORS, backend), len(points))
-    walk, length = _mean(steps + steps.T), min(round(_LABELS_PASSED / known.mean()), _MOST_STEPS)
-    visits = diffuse(walk, known[:, None] / known.mean(), length)[:, 0]
-    # The first step leaves the row, so that its own label does not vouch for it.
-    return np.asarray(walk @ visits / (length + 1))
+    return label_density(steps, known[:, None])[:, 0]
 
 
 def nearest_of_class(result: FitResult, new: Queries | None, classes: Ints) -> Ints:
@@ -73,7 +68,3 @@ def nearest_of_class(result: FitResult, new: Queries | None, classes: Ints) -> I
         )
         nearest[rows] = np.where(np.isfinite(squares[:, 0]), members[found[:, 0]], -1)
     return nearest
-
-
-def _mean(edges: Sparse) -> Sparse:
-    return sparse.csr_array(sparse.diags_array(1 / edges.sum(axis=1)) @ edges)

@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from metricprop._engine import FitResult
-from metricprop._estimator.review._likeness import label_density, stretch
+from metricprop._estimator.review._likeness import labels_around, stretch
 from metricprop._methods.geometry.ties import equal_rows
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.threads import library_threads
@@ -26,7 +26,7 @@ def suggestions(result: FitResult, chances: Floats, n: int) -> Ints:
     if not (n and len(rows)):
         return rows[:0]
     points = result.field.points * stretch(result.field.points)
-    points, density = points[rows], label_density(points, result.y >= 0, result.backend)[rows]
+    points, density = points[rows], labels_around(points, result.y >= 0, result.backend)[rows]
     second, first = np.sort(chances[rows], axis=1)[:, -2:].T
     # A row needs a label if two classes are close, or if its part of the table has none.
     need = np.maximum(1 - (first - second), 1 - density) ** _POWER + 1e-12

@@ -5,11 +5,12 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from metricprop._methods.geometry.ties import line_up
-from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
 from metricprop.interfaces import Backend
 
 _SHARPNESS = 4.0  # a row's last neighbour counts exp(-4), as in Calder et al. (2020)
 _MOST_STOPS = 80_000  # so that the time of the searches grows only as the rows do
+_LABELS_PASSED, _MOST_STEPS = 10, 300  # by a mean walk; 3 or 30 find a class nearly as well
 _MANY_ROWS, _DIRECTIONS = 5_000, 96  # on pixels and embeddings, 64 already give the same labels
 
 
@@ -39,6 +40,22 @@ def plain_steps(points: Floats, k: int, y: Ints | None, backend: Backend) -> Spa
         points = points @ randomized_svd(sample, _DIRECTIONS, n_iter=2, random_state=0)[2].T
     found, squares = backend.index(points[order]).nearest(points, k)
     return steps_to(order[found], squares, len(points))
+
+
+def mean_step(edges: Sparse) -> Sparse:
+    """Return the chances of stepping along each edge."""
+    return sparse.csr_array(sparse.diags_array(1 / edges.sum(axis=1)) @ edges)
+
+
+def label_density(steps: Sparse, known: Mask) -> Floats:
+    """Return the share of labelled rows on the walks from each row, over that in the table.
+
+    Each column of `known` is one labelling.
+    """
+    walk, share = mean_step(steps + steps.T), known.mean()
+    length = min(round(_LABELS_PASSED / share), _MOST_STEPS)
+    # The first step leaves the row, so that its own label does not vouch for it.
+    return np.asarray(walk @ diffuse(walk, known / share, length) / (length + 1))
 
 
 def diffuse(E: Sparse, sources: Floats, n_steps: int, n_jobs: int | None = 1) -> Floats:

@@ -7,15 +7,17 @@ import numpy as np
 from scipy.special import softmax
 
 from metricprop._methods.geometry.walks import plain_steps
-from metricprop._methods.pilot.experts import Experts, Tuning
+from metricprop._methods.pilot.experts import Experts, centred, fit_experts
 from metricprop._methods.pilot.label_noise import doubts, exceptions
+from metricprop._methods.pilot.reach import neglect
+from metricprop._methods.pilot.relevance import believed
 from metricprop._methods.pilot.spreading import class_sizes, spread_left_out, walk_length
 from metricprop._methods.pilot.stacking import shrinkage, stack
+from metricprop._methods.pilot.tuning import Tuning, skill
 from metricprop._methods.pilot.weights import discounted, trust
 from metricprop._runtime.progress import update
 from metricprop.interfaces import Data, Floats, Guess, Ints, Record, Sparse
 
-_OPTIMISM = 60  # labels' worth by which learned rates flatter their own left-out scores
 _ROWS_PER_LABEL = 40  # with more, most rows are far from any label, and the spreading leads
 _SHARPNESS, _LONG_WALKS, _SIZES = 2.1, 1.5, 0.1  # in the prior of the stacking weights
 _IF_LINEAR = np.array([0.25, 2.0, 0.25, 1.0])  # factors on that prior: a linear regression leads
@@ -53,6 +55,7 @@ class Evidence:
         y: The labels that the guess had.
         values: Both regressions' values at every row, a labelled one's without its label.
         discounts: The factor on each label's weight, which is lower where it is doubted.
+        neglect: Each row's chance of being where the labelling did not go.
     """
 
     y: Ints
@@ -61,13 +64,17 @@ class Evidence:
     blend: Blend
     values: Floats
     discounts: Floats
+    neglect: Floats
     roughness: ClassVar[float] = 1.0  # the second is no model of the same kind as the first
 
-    def lessons(self, data: Data) -> tuple[Floats, Floats]:
-        """Return the first regression's targets and their noises, for these or more labels."""
+    def lessons(self, data: Data) -> tuple[Floats, Floats, Ints]:
+        """Return the first regression's targets, noises and groups, for these or more labels."""
         shares, trusted = self.experts.shares, trust(discounted(data, self.discounts))
         hot = np.eye(len(shares))[data.y[data.labeled]]
-        return hot - shares, self.tuning.ridges[0] / trusted[data.labeled]
+        held, old = self.tuning.held, self.y[data.labeled] >= 0
+        noises, groups = self.tuning.ridges[0] / trusted[data.labeled], np.cumsum(~old)
+        noises[old], groups[old] = noises[old] / held.weights, held.groups + groups[-1] + 1
+        return hot - shares, noises, groups - 1
 
 
 def guess_classes(data: Data, tuning: Tuning, n_neighbors: int, n_steps: int | None) -> Guess:
@@ -90,15 +97,30 @@ def guess_classes(data: Data, tuning: Tuning, n_neighbors: int, n_steps: int | N
         left_out = blend.probabilities(values[:, labeled], spreading[labeled], y)
         answers = replace(blend, exceptions=exceptions(left_out, y[labeled], trusted))
 
+    sure = skill(
+        blend.probabilities(values[:, labeled], spreading[labeled], y),
+        centred(y[labeled]),
+        tuning.held,
+    )
+    answers = replace(answers, shrinkage=1 - (1 - answers.shrinkage) * (1 + sure) / 2)
     update("the unlabelled rows")
     values[:, y < 0] = experts.values(data.features[y < 0], data.backend)
+    # Whole sets of copies are without a label in any case, which holding them out allows for.
+    lonely = neglect(steps, data) if tuning.held.weights.mean() > 3 / 4 else np.zeros(len(X))
     return Guess(
         probabilities=blend.probabilities(values, spreading, y),
-        relevance=tuning.relevance,
+        relevance=believed(data, tuning.relevance, sure),
+        skill=sure,
         sensitivities=np.broadcast_to(1.0, X.shape),
         model=experts,
         state=Evidence(
-            y=y, tuning=tuning, experts=experts, blend=answers, values=values, discounts=discounts
+            y=y,
+            tuning=tuning,
+            experts=experts,
+            blend=answers,
+            values=values,
+            discounts=discounts,
+            neglect=lonely,
         ),
     )
 
@@ -108,15 +130,17 @@ def _fit(
 ) -> tuple[Experts, Floats, Floats, Blend]:
     """Return the regressions, their left-out values, the spread labels, and how to blend them."""
     update("the regressions")
-    y, labeled, (experts, values) = data.y, data.labeled, tuning.fit(data)
+    y, labeled, (experts, values) = data.y, data.labeled, fit_experts(data, tuning)
     update("spreading the labels")
-    spreading = spread_left_out(steps, data, n_steps or walk_length(y))
+    spreading = spread_left_out(steps, data, tuning.held.folds, n_steps or walk_length(y))
     spreading *= 1 - experts.unknown(data.features)  # its neighbours are those of a gap's mean
     scores = _lined_up(values, spreading[labeled], y)
-    prior = _prior(y) * (_IF_LINEAR if tuning.linear else 1.0)
-    weights = stack(scores, y[labeled], trust(data)[labeled], prior)
-    weights[0] *= len(labeled) / (len(labeled) + _OPTIMISM)
-    share = shrinkage(np.tensordot(weights, scores, 1), y[labeled])
+    prior = _prior(y) * (_IF_LINEAR if tuning.kernels[1].form == "linear" else 1.0)
+    # A row whose class has no other label was left with nothing to be told from.
+    counts = trust(data)[labeled] * tuning.held.weights * tuning.held.comparable
+    weights, given = stack(scores, y[labeled], counts, prior), (np.arange(len(labeled)), y[labeled])
+    lifts = softmax(np.tensordot(weights, scores, 1), axis=1)[given] / np.exp(scores[-1][given])
+    share = shrinkage(lifts, counts, len(tuning.held.originals))
     blend = Blend(weights=weights, shrinkage=share, exceptions=np.zeros(y.max() + 1))
     return experts, values, spreading, blend
 

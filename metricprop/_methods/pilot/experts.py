@@ -5,8 +5,7 @@ The second takes the coordinates of the basis `discriminant`, which need fewer l
 more features than rows, all rows are about equally far apart, and the second is linear instead.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,17 +15,28 @@ from metricprop._methods.geometry.fisher import (
     feature_scales,
 )
 from metricprop._methods.pilot.gower import Gower
+from metricprop._methods.pilot.holding_out import hold_out
 from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import Regression, regress
-from metricprop._methods.pilot.relevance import damping, determine_relevance, mean_gaps, relevance
-from metricprop._methods.pilot.stacking import folds
+from metricprop._methods.pilot.relevance import (
+    BATCH,
+    damping,
+    determine_relevance,
+    mean_gaps,
+    relevance,
+)
+from metricprop._methods.pilot.tuning import (
+    Tuning,
+    originals,
+    without_each_fold,
+)
 from metricprop._methods.pilot.weights import trust
 from metricprop.interfaces import Backend, Data, Floats, Ints, PilotModel
 
 # The second regression borrows the noise that the first learned, which few labels understate.
 _FIRST_RIDGE, _HALVING_LABELS, _MOST_RIDGE = 0.3, 400, 0.5
 _MEAN_DISTANCE = 0.5  # half of where the first starts, so that one is smooth and one is sharp
-# With fewer labels than this, directions that were fitted to a row's label give it away.
+# With fewer labels than this, a kernel that was tuned to a row's label gives it away.
 _LABELS_PER_FEATURE, _MOST_CROSS_FITTED = 10, 2_000
 _WIDE = 10  # features for each row; with fewer, a linear regression errs more than the kernel
 _LINEAR_RIDGE = 0.03  # lets it all but interpolate
@@ -66,105 +76,72 @@ class Experts(PilotModel):
         return np.asarray(np.maximum(scores, LEAST_SCORE))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Tuning:
-    """The regressions' kernels and ridges, and the features' relevance for a basis.
+def fit_experts(data: Data, tuning: Tuning) -> tuple[Experts, Floats]:
+    """Return the regressions, and their held-out values."""
+    y, anchors = data.y[data.labeled], data.features[data.labeled]
+    regressions, values = tuning.fit(data, centred(y), trust(data)[data.labeled])
+    experts = _experts(data, regressions, np.bincount(y) / len(y))
+    return experts, experts.without_stand_ins(values, anchors)
 
-    Attributes:
-        factors: Those by which they have been `stretched`.
+
+def corrections(data: Data, tuning: Tuning, before: Floats, known: Ints) -> Experts:
+    """Return regressions of what the values `before` miss at the labels that are not `known`.
+
+    That is one block of a Gauss-Seidel solve of the enlarged system, from the old solution.
     """
-
-    kernels: tuple[Kernel, Kernel]
-    ridges: tuple[float, float]
-    relevance: Floats
-    factors: Floats | float = 1.0
-
-    @property
-    def linear(self) -> bool:
-        """Whether the second regression is linear."""
-        return self.kernels[1].form == "linear"
-
-    def stretched(self, factors: Floats) -> Self:
-        """Return the tuning that counts each feature so many times."""
-        first, second = (kernel.stretched(factors) for kernel in self.kernels)
-        return replace(
-            self,
-            kernels=(first, second),
-            relevance=self.relevance * np.sqrt(factors),
-            factors=self.factors * factors,
-        )
-
-    def fit(self, data: Data) -> tuple[Experts, Floats]:
-        """Return the regressions, and their left-out values."""
-        y, width = data.y[data.labeled], data.X.shape[1]
-        experts, left_out = self._regress(data, data.labeled, np.array([centred(y)] * 2))
-        if self.linear or len(y) < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED):
-            left_out[1] = self._cross_fitted(data)
-        left_out = experts.without_stand_ins(left_out, data.features[data.labeled])
-        return replace(experts, shares=np.bincount(y) / len(y)), left_out
-
-    def correct(self, data: Data, before: Floats, known: Ints) -> Experts:
-        """Return regressions of what the values `before` miss at the labels that are not `known`.
-
-        That is one block of a Gauss-Seidel solve of the enlarged system, from the old solution.
-        """
-        old, new = np.flatnonzero(known >= 0), np.flatnonzero(known != data.y)
-        points = data.features * self.relevance
-        near, _ = data.backend.index(points[old]).nearest(points[new], min(_SCREEN, len(old)))
-        rows, shares = np.r_[new, old[np.unique(near)]], np.bincount(known[old]) / len(old)
-        misses = np.zeros((2, len(rows), len(shares)))
-        misses[:, : len(new)] = np.eye(len(shares))[data.y[new]] - shares - before[:, new]
-        return self._regress(data, rows, misses)[0]
-
-    def _regress(self, data: Data, rows: Ints, targets: Floats) -> tuple[Experts, Floats]:
-        anchors, trusted = data.features[rows], trust(data)[rows]
-        fits = [
-            regress(kernel, anchors, own, ridge / trusted, data.backend)
-            for kernel, own, ridge in zip(self.kernels, targets, self.ridges, strict=True)
-        ]
-        experts = Experts(
-            regressions=[fit for fit, _ in fits], shares=np.zeros(targets.shape[2]),
-            importance=self.kernels[0].rates ** 2 * data.features.var(axis=0),
-        )  # fmt: skip
-        return experts, np.array([left_out for _, left_out in fits])
-
-    def _cross_fitted(self, data: Data) -> Floats:
-        """Return the second regression's values at each fold of the labels, from the others."""
-        X, rows, y = data.X[data.labeled], data.features[data.labeled], data.y[data.labeled]
-        targets, fold, trusted = centred(y), folds(y), trust(data)[data.labeled]
-        left_out, factors = np.zeros(targets.shape), damping(data)
-        for hidden in (fold == number for number in np.unique(fold) if fold.any()):
-            shown = replace(data, X=X, y=np.where(hidden, -1, y), sample_weight=trusted)
-            kernel = _discriminant(shown, factors, self.kernels[1].gower)
-            noises = self.ridges[1] / trusted[~hidden]
-            kernel = _linear(data.X, kernel.rates) if self.linear else kernel
-            kernel = kernel.stretched(self.factors * np.ones(len(factors)))
-            regression, _ = regress(kernel, rows[~hidden], targets[~hidden], noises, data.backend)
-            left_out[hidden] = regression.predict(rows[hidden], data.backend)
-        return left_out
+    old, new = np.flatnonzero(known >= 0), np.flatnonzero(known != data.y)
+    points = data.features * tuning.relevance
+    near, _ = data.backend.index(points[old]).nearest(points[new], min(_SCREEN, len(old)))
+    rows, shares = np.r_[new, old[np.unique(near)]], np.bincount(known[old]) / len(old)
+    misses = np.zeros((2, len(rows), len(shares)))
+    misses[:, : len(new)] = np.eye(len(shares))[data.y[new]] - shares - before[:, new]
+    regressions = [
+        regress(kernel, data.features[rows], own, ridge / trust(data)[rows], data.backend)[0]
+        for kernel, own, ridge in zip(tuning.kernels, misses, tuning.ridges, strict=True)
+    ]
+    return _experts(data, regressions, 0 * shares)
 
 
 def tune(data: Data, ridge: float | None) -> Tuning:
     """Choose both kernels and, unless it is given, the ridge."""
-    gower, targets = Gower.of(data), centred(data.y[data.labeled])
-    count, width = len(targets), data.X.shape[1]
-    second, trusted = _discriminant(data, damping(data), gower), trust(data)[data.labeled]
-    start = second.rates
-    rates, noise = determine_relevance(data, gower, targets, trusted, start)
+    held, gower, factors, trusted = hold_out(data), Gower.of(data), damping(data), trust(data)
+    count, width = len(held.originals), data.X.shape[1]
+    linear = width >= _WIDE * len(data.X)
+
+    def first(shown: Data, start: Floats) -> tuple[Kernel, float]:
+        targets = centred(shown.y[shown.labeled])
+        rates, noise = determine_relevance(shown, gower, targets, trusted[shown.labeled], start)
+        return Kernel(rates=rates, gower=gower), noise
+
+    def both(shown: Data) -> list[Kernel]:
+        second = _discriminant(shown, factors, gower)
+        # With more labels than a batch, the rates have seen little of any one.
+        kernels = [first(shown, second.rates)[0]] if count <= BATCH else []
+        return [*kernels, _linear(data.X, second.rates) if linear else second]
+
+    second = _discriminant(shown := originals(data, held), factors, gower)
+    kernel, noise = first(shown, start := second.rates)
     second_ridge = float(np.clip(noise, _FIRST_RIDGE / (1 + count / _HALVING_LABELS), _MOST_RIDGE))
-    if width >= _WIDE * len(data.X):
+    if linear:
         second, second_ridge = _linear(data.X, start), _LINEAR_RIDGE
+    few = linear or count < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED)
+    folds = without_each_fold(data, held, both) if few else []
     return Tuning(
-        kernels=(Kernel(rates=rates, gower=gower), second),
-        ridges=(ridge or noise, ridge or second_ridge),
-        relevance=relevance(data, rates, start),
-    )
+        kernels=(kernel, second), ridges=(ridge or noise, ridge or second_ridge), held=held,
+        by_fold=([own[0] for own in folds if own[1:]], [own[-1] for own in folds]),
+        relevance=relevance(shown, kernel.rates, start),
+    )  # fmt: skip
 
 
 def centred(y: Ints) -> Floats:
     """Return one-hot targets whose mean is 0."""
     hot = (y[:, None] == np.arange(y.max() + 1)) * 1.0
     return np.asarray(hot - hot.mean(axis=0))
+
+
+def _experts(data: Data, regressions: list[Regression], shares: Floats) -> Experts:
+    importance = regressions[0].kernel.rates ** 2 * data.features.var(axis=0)
+    return Experts(regressions=regressions, shares=shares, importance=importance)
 
 
 def _discriminant(data: Data, factors: Floats, gower: Gower | None) -> Kernel:

@@ -32,8 +32,9 @@ class Gower(Record):
     def of(cls, data: Data) -> Self:
         """Return the distance for the features of a fit."""
         count = data.features.shape[1]
+        own = np.arange(count)
         plain = Layout(
-            groups=np.arange(count), categorical=np.zeros(count, bool), blanks=np.full(count, _FAR)
+            columns=own, groups=own, categorical=np.zeros(count, bool), blanks=np.full(count, _FAR)
         )
         return cls(layout=data.layout or plain, spans=np.ptp(data.features, axis=0))
 

@@ -5,42 +5,55 @@ A share e of the labels is taken to be replaced by another class at random (Lawr
 
     wrong : right  =  e (1 - p) / (classes - 1)  :  (1 - e) p.
 
-Wrong labels have flattened the probabilities, so a power that sharpens them is fitted along with e.
+Wrong labels have flattened the probabilities, so a power sharpens them. Where classes overlap, the
+labels cannot tell e from that power, so the doubt is a mean over both, with a prior under which
+e may well be tiny.
 """
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, softmax
+from scipy.special import softmax
+from scipy.stats import rankdata
 
 from metricprop._runtime.arrays import Floats, Ints
 
-_WRONG, _RIGHT = 1, 20  # the prior on e, as labels that were seen
-_POWER_SPREAD = 0.5  # of its log
-_MOST_SCORES = 60_000  # rows by classes: far more than two numbers need
+_SHARES, _TILT = np.geomspace(0.001, 0.25, 14)[:, None, None], 0.2
+_LOG_POWERS, _POWER_SPREAD = np.linspace(-0.4, 1.2, 9)[:, None], 0.5
+_USUAL, _FEW = 0.05, 10  # of a class's labels may be wrong in any case, if it has so many
 _FIRST_SHARE, _EM_STEPS = 0.1, 30  # the share of exceptions is then far within its sampling error
 
 
 def doubts(left_out: Floats, y: Ints) -> Floats:
     """Return each label's chance of being wrong, given its row's probabilities without it."""
-    count, n_classes = left_out.shape
-    if n_classes < 2:
-        return np.zeros(count)
-    logits, given = np.log(np.maximum(left_out, 1e-300)), y[:, None] == np.arange(n_classes)
-    # No other label says where the class of a lone label lies, so only its rarity counts.
-    alone = np.bincount(y)[y] == 1
+    sizes, own = np.bincount(y), (np.arange(len(y)), y)
+    if (n_classes := int(np.count_nonzero(sizes))) < 2:
+        return np.zeros(len(y))
+    logits = np.log(np.maximum(left_out, 1e-300))
+    p = np.array([softmax(logits * power, axis=1)[own] for power in np.exp(_LOG_POWERS)])
+    likelihoods = np.array(
+        [np.log(np.add(*_odds(e, p, n_classes))) @ (sizes[y] > 1) for e in _SHARES]
+    )
+    prior = _TILT * np.log(_SHARES[:, 0]) - (_LOG_POWERS.T / _POWER_SPREAD) ** 2 / 2
+    # A class that cannot be told from the others is no sign that many labels are wrong.
+    most = (_USUAL + _gini(left_out, y) ** 2) * sizes * (n_classes - 1) / len(y)
+    prior -= (_SHARES[:, 0] / most[sizes >= _FEW].min(initial=1.0)) ** 2
+    posterior = softmax(likelihoods + prior)
+    found = np.zeros(len(y))
+    for share, weights in zip(_SHARES, posterior, strict=True):
+        wrong, right = _odds(share, p, n_classes)
+        found += weights @ (wrong / (wrong + right))
+    return np.asarray(found * (sizes[y] - 3 / 4) / (sizes[y] + 1))  # few may not span their class
 
-    def odds(parameters: Floats, rows: slice) -> tuple[Floats, Floats]:
-        chances = softmax(logits[rows] * np.exp(parameters[0]), axis=1)
-        p = np.where(alone[rows], 1 / count, chances[given[rows]])
-        return expit(parameters[1]) * (1 - p) / (n_classes - 1), expit(-parameters[1]) * p
 
-    def loss(parameters: Floats) -> float:
-        wrong, right = odds(parameters, slice(None, None, 1 + left_out.size // _MOST_SCORES))
-        prior = _WRONG * np.log(expit(parameters[1])) + _RIGHT * np.log(expit(-parameters[1]))
-        return float((parameters[0] / _POWER_SPREAD) ** 2 / 2 - prior - np.log(wrong + right).sum())
+def _odds(share: Floats, p: Floats, n_classes: int) -> tuple[Floats, Floats]:
+    return share * (1 - p) / (n_classes - 1), (1 - share) * p
 
-    wrong, right = odds(minimize(loss, [0, -3], bounds=[(-2, 2), (-12, -1)]).x, slice(None))
-    return np.asarray(wrong / (wrong + right))
+
+def _gini(left_out: Floats, y: Ints) -> Floats:
+    """Say from 0 to 1 how well each class's probability picks out its labels."""
+    sizes = np.bincount(y)
+    ranks = np.bincount(y, rankdata(left_out, axis=0)[np.arange(len(y)), y])
+    areas = (ranks - sizes * (sizes + 1) / 2) / np.maximum(sizes * (len(y) - sizes), 1)
+    return np.asarray(np.maximum(2 * areas - 1, 0))
 
 
 def exceptions(left_out: Floats, y: Ints, trust: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The pilot's guess of numbers: a blend of a rough and a smooth Gaussian process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -8,12 +8,18 @@ from scipy.special import softmax
 
 from metricprop._methods.geometry.fisher import feature_scales
 from metricprop._methods.geometry.ties import even_sample
-from metricprop._methods.pilot.experts import Tuning
 from metricprop._methods.pilot.gower import Gower
+from metricprop._methods.pilot.holding_out import HeldOut, hold_out
 from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import Regression, regress
-from metricprop._methods.pilot.relevance import BATCH, determine_relevance, relevance
-from metricprop._methods.pilot.spreads import Spreads, standard_errors, winsorized
+from metricprop._methods.pilot.relevance import BATCH, believed, determine_relevance, relevance
+from metricprop._methods.pilot.spreads import Spreads, fit_spreads, standard_errors, winsorized
+from metricprop._methods.pilot.tuning import (
+    Tuning,
+    originals,
+    skill,
+    without_each_fold,
+)
 from metricprop.interfaces import Backend, Data, Floats, Guess, Ints, PilotModel
 
 _MEAN_DISTANCES, _NOISE_FACTORS = (0.5, 1.5), (0.1, 1.0)  # what the smooth process chooses among
@@ -26,7 +32,7 @@ class Processes(PilotModel):
     """Both processes, of the targets less their `centre` and in their `unit`.
 
     Attributes:
-        errors: The labelled rows' left-out errors, in units of their spreads.
+        errors: The labelled rows' held-out errors, in units of their spreads.
         roughness: The rough process's share in a value.
     """
 
@@ -49,7 +55,7 @@ class Processes(PilotModel):
 
     def predict(self, features: Floats, backend: Backend) -> Floats:
         values = self.blended(self.values(features, backend))
-        return np.column_stack([values, self.spreads.at(features, backend)])
+        return np.column_stack([values, self.spreads.at(features, values, backend)])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,48 +67,41 @@ class NumericTuning(Tuning):
     targets: Floats
     trust: Floats
 
-    def regressions(self, data: Data) -> tuple[list[Regression], Floats]:
-        """Return both processes, and their left-out values."""
-        anchors, pairs = data.features[data.labeled], zip(self.kernels, self.ridges, strict=True)
-        fits = [
-            regress(k, anchors, self.targets, noise / self.trust, data.backend)
-            for k, noise in pairs
-        ]
-        return [fit for fit, _ in fits], np.array([left_out for _, left_out in fits])
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NumericEvidence:
     """What the predictor carries on from: each row's `values` by process, and its `spreads`."""
 
+    y: Ints
     tuning: NumericTuning
     values: Floats
     spreads: Floats
     roughness: float
 
-    def lessons(self, data: Data) -> tuple[Floats, Floats]:
-        """Return the rough process's targets and their noises."""
-        return self.tuning.targets, self.tuning.ridges[0] / self.tuning.trust
+    def lessons(self, data: Data) -> tuple[Floats, Floats, Ints]:
+        """Return the rough process's targets, noises and groups."""
+        tuning = self.tuning
+        return tuning.targets, tuning.noises(tuning.trust)[0], tuning.held.groups
 
 
 def tune_numbers(data: Data, ridge: float | None) -> NumericTuning:
     """Choose both kernels, and whether to draw in the outliers."""
     assert data.targets is not None
-    labeled, start = data.labeled, feature_scales(data.X, data.y)
+    labeled, start, held = data.labeled, feature_scales(data.X, data.y), hold_out(data)
     given = data.targets[labeled]
     clipped = winsorized(given, data.X[labeled] * start, data.backend)
     trust = np.ones(len(given)) if data.sample_weight is None else data.sample_weight[labeled]
-    plain = _tune(data, given, trust, start, ridge)
+    plain = _tune(data, given, trust, held, ridge)
     if np.square(given - clipped).mean() <= _NEGLIGIBLE * clipped.var():
         return plain
 
     def miss(tuning: NumericTuning) -> float:
-        left_out = tuning.regressions(data)[1].mean(axis=0)[:, 0]
+        left_out = tuning.fit(data, tuning.targets, tuning.trust)[1].mean(axis=0)[:, 0]
         return float(np.abs(tuning.centre + tuning.unit * left_out - given).mean())
 
     # Outliers may be faults, or a rare kind of row. The left-out misses tell which.
     trust = trust * np.where(clipped == given, 1, _OUTLIER)
-    return min(plain, _tune(data, clipped, trust, start, ridge), key=miss)
+    return min(plain, _tune(data, clipped, trust, held, ridge), key=miss)
 
 
 def guess_numbers(data: Data, tuning: NumericTuning) -> Guess:
@@ -110,25 +109,30 @@ def guess_numbers(data: Data, tuning: NumericTuning) -> Guess:
     assert data.targets is not None
     labeled, others, backend = data.labeled, data.features[data.y < 0], data.backend
     values, spreads = np.empty((2, len(data.X), 1)), np.empty(len(data.X))
-    regressions, values[:, labeled] = tuning.regressions(data)
+    regressions, values[:, labeled] = tuning.fit(data, tuning.targets, tuning.trust)
     roughness = _roughness(values[:, labeled, 0], tuning.targets[:, 0], tuning.trust)
-    left_out = np.array([roughness, 1 - roughness]) @ values[:, labeled, 0]
-    misses = np.abs(data.targets[labeled] - tuning.centre - tuning.unit * left_out)
-    local = Spreads.fit(regressions[0].anchors, misses, tuning.kernels[0].rates, tuning.ridges[0])
-    spreads[labeled], spreads[data.y < 0] = local.at(None, backend), local.at(others, backend)
+    held_out = np.array([roughness, 1 - roughness]) @ values[:, labeled, 0]
+    sure = skill(held_out[:, None], tuning.targets, tuning.held)
+    scales, held_out = (
+        believed(data, tuning.relevance, sure),
+        tuning.centre + tuning.unit * held_out,
+    )
+    local, spreads[labeled] = fit_spreads(data, held_out, tuning, scales)
     model = Processes(
         regressions=regressions, centre=tuning.centre, unit=tuning.unit, spreads=local,
-        errors=standard_errors(misses, spreads[labeled], data.X.shape[1]), roughness=roughness,
+        errors=standard_errors(data.targets[labeled] - held_out, spreads[labeled], tuning.held),
+        roughness=roughness,
     )  # fmt: skip
     values[:, data.y < 0] = model.values(others, backend)
-    scores, given = (
-        np.c_[model.blended(values), spreads],
-        tuning.centre + tuning.unit * tuning.targets[:, 0],
-    )
+    blended, given = model.blended(values), tuning.centre + tuning.unit * tuning.targets[:, 0]
+    spreads[data.y < 0] = local.at(others, blended[data.y < 0], backend)
     return Guess(
-        probabilities=_slice_chances(scores, given, data.y[labeled]), values=scores[:, 0],
-        relevance=tuning.relevance, sensitivities=np.broadcast_to(1.0, data.X.shape), model=model,
-        state=NumericEvidence(tuning=tuning, values=values, spreads=spreads, roughness=roughness),
+        probabilities=_slice_chances(np.c_[blended, spreads], given, data.y[labeled]),
+        values=blended, relevance=scales, skill=sure, model=model,
+        sensitivities=np.broadcast_to(1.0, data.X.shape),
+        state=NumericEvidence(
+            y=data.y, tuning=tuning, values=values, spreads=spreads, roughness=roughness
+        ),
     )  # fmt: skip
 
 
@@ -140,22 +144,37 @@ def _roughness(left_out: Floats, targets: Floats, trust: Floats) -> float:
 
 
 def _tune(
-    data: Data, given: Floats, trust: Floats, start: Floats, ridge: float | None
+    data: Data, given: Floats, trust: Floats, held: HeldOut, ridge: float | None
 ) -> NumericTuning:
     trust, gower = trust / trust.mean(), Gower.of(data)
     centre = float(np.average(given - given[0], weights=trust) + given[0])  # exact if all are equal
     unit = float(np.abs(given - centre).mean())
     targets = (given - centre)[:, None] / (unit or 1.0)
-    rates, noise = determine_relevance(data, gower, targets, trust, start)
-    noise, anchors = ridge or noise, data.features[data.labeled]
+
+    def learned(shown: Data) -> tuple[Floats, float, Floats]:
+        rows, start = np.searchsorted(data.labeled, shown.labeled), feature_scales(data.X, shown.y)
+        rates, noise = determine_relevance(shown, gower, targets[rows], trust[rows], start)
+        return rates, noise, start
+
+    def both(shown: Data) -> list[Kernel]:
+        own = learned(shown)[0]
+        smooth_rates = smooth.rates * np.sqrt(own / rates)
+        return [Kernel(rates=own, gower=gower), replace(smooth, rates=smooth_rates)]
+
+    rates, noise, start = learned(shown := originals(data, held))
     # Squared differences then add up as the absolute ones do.
     spreads = np.where(gower.layout.categorical, 1 / 2, data.X.std(axis=0))
     scales = np.sqrt(rates * gower.factors / np.maximum(spreads, np.finfo(float).eps))
-    noises = [noise] if ridge else [noise * factor for factor in _NOISE_FACTORS]
-    smooth, own_noise = _smooth_kernel(anchors, targets, scales, noises, gower, data.backend)
+    noises = [ridge] if ridge else [noise * factor for factor in _NOISE_FACTORS]
+    smooth, own_noise = _smooth_kernel(
+        data.features[shown.labeled], targets[held.originals], scales, noises, gower,
+        data.backend,
+    )  # fmt: skip
+    folds = without_each_fold(data, held, both) if len(held.originals) <= BATCH else []
     return NumericTuning(
-        kernels=(Kernel(rates=rates, gower=gower), smooth), ridges=(noise, own_noise),
-        relevance=relevance(data, rates, start), centre=centre, unit=unit, targets=targets,
+        kernels=(Kernel(rates=rates, gower=gower), smooth), ridges=(ridge or noise, own_noise),
+        by_fold=([own[0] for own in folds], [own[1] for own in folds]), held=held,
+        relevance=relevance(shown, rates, start), centre=centre, unit=unit, targets=targets,
         trust=trust,
     )  # fmt: skip
 

@@ -7,8 +7,17 @@ from metricprop._methods.pilot.classes import guess_classes
 from metricprop._methods.pilot.experts import tune
 from metricprop._methods.pilot.numbers import guess_numbers, tune_numbers
 from metricprop._methods.pilot.regions import local_factors
+from metricprop._methods.pilot.tuning import originals
 from metricprop._runtime.progress import update
-from metricprop.interfaces import Capabilities, Data, Guess, Pilot, check_count, check_number
+from metricprop.interfaces import (
+    Capabilities,
+    Data,
+    Floats,
+    Guess,
+    Pilot,
+    check_count,
+    check_number,
+)
 
 
 @final
@@ -43,19 +52,24 @@ class KernelPilot(Pilot):
 
     def guess(self, data: Data) -> Guess:
         guess = self.refit(data)
+        if not guess.skill:
+            return guess
         update("each neighbourhood's relevance")
-        data, evidence = replace(data, features=data.X), guess.state
+        data, tuning = replace(data, features=data.X), guess.state.tuning
+        (targets, noises, _), kept = guess.state.lessons(data), tuning.held.originals
         factors = local_factors(
-            data, evidence.tuning.kernels[0], guess.relevance, *evidence.lessons(data)
-        )
+            originals(data, tuning.held), tuning.kernels[0], guess.relevance, targets[kept],
+            (noises * tuning.held.weights)[kept], guess.skill,
+        )  # fmt: skip
         return replace(guess, sensitivities=factors)
 
-    def refit(self, data: Data, tuning: Any = None) -> Guess:
-        """Guess with the same rates in every row, which are those of a `tuning` if one is given."""
+    def refit(self, data: Data, tuning: Any = None, factors: Floats | None = None) -> Guess:
+        """Guess with the same rates in every row: perhaps those of a `tuning`, times `factors`."""
         # An offset would cost digits.
         data = replace(data, X=data.X - data.X.mean(axis=0), features=data.X)
         update("the columns' relevance")
+        tuning = tuning or (tune if data.targets is None else tune_numbers)(data, self.ridge)
+        tuning = tuning if factors is None else tuning.stretched(factors)
         if data.targets is None:
-            tuning = tuning or tune(data, self.ridge)
             return guess_classes(data, tuning, self.n_neighbors, self.n_steps)
-        return guess_numbers(data, tuning or tune_numbers(data, self.ridge))
+        return guess_numbers(data, tuning)

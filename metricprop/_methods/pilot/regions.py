@@ -69,7 +69,7 @@ class _Labels:
 
 
 def local_factors(
-    data: Data, kernel: Kernel, relevance: Floats, targets: Floats, noises: Floats
+    data: Data, kernel: Kernel, relevance: Floats, targets: Floats, noises: Floats, skill: float
 ) -> Floats:
     """Return the factors by row and feature, for a kernel of the labelled rows' targets."""
     gower, rng, count = kernel.gower, np.random.default_rng(data.seed), len(targets)
@@ -97,7 +97,7 @@ def local_factors(
         leaves, home = np.unique(tree.apply(X), return_inverse=True)
         members = [np.flatnonzero(home[rows] == own)[:BATCH] for own in range(len(leaves))]
         logs[:, free] += np.array(parallel_map(tune, members, n_jobs))[home] / _TREES
-    return _balanced(np.exp(logs), variances / variances.sum())[:, gower.owners]
+    return _balanced(np.exp(skill * logs), variances / variances.sum())[:, gower.owners]
 
 
 def _balanced(factors: Floats, shares: Floats) -> Floats:

@@ -88,15 +88,17 @@ class Regression(Record):
 
 def regress(
     kernel: Kernel, anchors: Floats, targets: Floats, noises: Floats, backend: Backend,
-    factors: Floats | None = None, others: tuple[Floats, Floats] | None = None,
+    groups: Ints | None = None, factors: Floats | None = None,
+    others: tuple[Floats, Floats] | None = None,
 ) -> tuple[Regression, Floats]:  # fmt: skip
-    """Fit centred targets, each with its noise, and predict each anchor's from the others'.
+    """Fit centred targets, each with its noise, and predict each anchor's from other groups'.
 
     With each anchor's own `factors` on the rates, the cells are small. Each takes the mean factors
     of those it answers for: its core, and some `others`, which are features and their factors.
     """
     points = _places(kernel, anchors - anchors[0], factors)  # an offset would cost digits
-    _, first, point = np.unique(equal_rows(points), return_index=True, return_inverse=True)
+    groups = None if groups is None or groups.max() + 1 == len(groups) else groups
+    _, first, point = np.unique(equal_rows(points, groups), return_index=True, return_inverse=True)
     merged = 1 / np.bincount(point, 1 / noises)
     shares = merged[point] / noises
     means = sparse.csr_array((shares, (point, np.arange(len(point))))) @ targets
@@ -121,6 +123,9 @@ def regress(
         system[np.diag_indices(len(own))] += merged[own]
         root = _cholesky(system, len(members) > 1)
         coefficients[cell] = linalg.cho_solve((root, True), means[own], check_finite=False)
+        if groups is not None:
+            misses[core] = _without_groups(root, coefficients[cell], groups[first[own]])[start:]
+            return
         # The core is last, so its block of the inverse needs only that corner of the factor.
         corner, _ = linalg.lapack.dtrtri(root[start:, start:], lower=True, overwrite_c=True)
         room[core] = merged[core] * np.einsum("ij,ij->j", corner, corner)
@@ -128,12 +133,24 @@ def regress(
 
     parallel_map(solve, range(len(members)), backend.n_jobs)
     # A row that is left out takes only its share of the point's leverage with it.
-    rest = 1 - shares + shares * room[point]
+    rest = np.ones(len(point)) if groups is not None else 1 - shares + shares * room[point]
     regression = Regression(
         kernel=kernel, anchors=anchors, members=first[members], coefficients=coefficients,
         sites=sites, stretches=stretches,
     )  # fmt: skip
     return regression, targets - (targets - means[point] + misses[point]) / rest[:, None]
+
+
+def _without_groups(root: Floats, coefficients: Floats, groups: Ints) -> Floats:
+    """Return the misses at a cell's anchors, each without its whole group."""
+    half, _ = linalg.lapack.dtrtri(root, lower=True)
+    sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
+    misses = np.empty(coefficients.shape)
+    for size in np.unique(sizes[groups]):
+        rows = order[sizes[groups[order]] == size].reshape(-1, size)
+        columns = half.T[rows]
+        misses[rows] = np.linalg.solve(columns @ columns.mT, coefficients[rows])
+    return misses
 
 
 def _places(kernel: Kernel, features: Floats, factors: Floats | None) -> Floats:

@@ -116,6 +116,18 @@ def relevance(data: Data, rates: Floats, start: Floats) -> Floats:
     return np.asarray(scales.astype(np.float32), np.float64)
 
 
+def believed(data: Data, relevance: Floats, skill: float) -> Floats:
+    """Return the scales. Without skill, they are such that no column counts more than most."""
+    if skill == 1:
+        return relevance
+    columns = data.layout.columns if data.layout else np.arange(len(relevance))
+    plain = plain_scales(data.X) * damping(data)
+    variances = np.bincount(columns, data.X.var(axis=0) * plain**2)
+    usual = np.median(variances[variances > 0]) if variances.any() else 1.0
+    even = plain * np.sqrt(usual / np.maximum(variances, usual))[columns]
+    return np.asarray((even * (relevance / even) ** skill).astype(np.float32), np.float64)
+
+
 def likelihood_slopes(distances: Floats, targets: Floats, noises: Floats) -> tuple[Floats, float]:
     """Return the gradient in each distance, which it overwrites, and in the log of the noise."""
     K, targets = decayed(distances), targets - targets.mean(axis=0)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._methods.geometry.walks import diffuse
-from metricprop._methods.pilot.stacking import N_FOLDS, folds
+from metricprop._methods.pilot.holding_out import N_FOLDS
 from metricprop._methods.pilot.weights import trust
 from metricprop.interfaces import Data, Floats, Ints, Sparse
 
@@ -20,11 +20,12 @@ def spread(steps: Sparse, data: Data, n_steps: int) -> Floats:
     return np.asarray(masses * class_sizes(data.y) / np.maximum(masses.sum(axis=0), 1e-300))
 
 
-def spread_left_out(steps: Sparse, data: Data, n_steps: int) -> Floats:
+def spread_left_out(steps: Sparse, data: Data, folds: Ints, n_steps: int) -> Floats:
     """Return what `log_shares` gives each fitted row, a labelled one's without its own fold."""
-    E, hot, y, fold = _normalized(steps), _sources(data), data.y, folds(data.y)
+    E, hot, y, fold = _normalized(steps), _sources(data), data.y, np.full(len(data.y), -1)
+    fold[data.labeled] = folds
     own, n_jobs = np.zeros(hot.shape), data.backend.n_jobs
-    hidden = [(fold == number) & (y >= 0) for number in range(N_FOLDS)]
+    hidden = [fold == number for number in range(N_FOLDS)]
     sources = np.hstack([hot * rows[:, None] for rows in hidden])
     parts = np.hsplit(diffuse(E, sources, n_steps, n_jobs), N_FOLDS)
     for rows, part in zip(hidden, parts, strict=True):

@@ -6,35 +6,24 @@ that were made without the row's own label, and drawn to a prior while labels ar
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from metricprop.interfaces import Floats, Ints
 
-N_FOLDS = 4  # each costs a refit, and with fewer the left-out scores are too pessimistic
 _MOST_SCORES = 60_000  # rows by classes: far more than a few weights need
 _SHARED, _OWN = 0.5, 0.6  # the prior's spread in the log of the temperature, and of each weight
-# The labels at which the shrinkage halves, and the prior on the rate of misses: its worth and mean.
-_HANDFUL, _PRIOR_LABELS, _PRIOR_RATE = 10, 5, 0.7
+_HANDFUL = 3  # labels, of which only half is believed until they bear each other out
 
 
-def folds(y: Ints) -> Ints:
-    """Deal each class's rows to the folds in turn."""
-    fold = np.empty_like(y)
-    for label in np.unique(y):
-        fold[y == label] = np.arange(np.count_nonzero(y == label)) % N_FOLDS
-    return fold
-
-
-def stack(experts: Floats, y: Ints, trust: Floats, prior: Floats) -> Floats:
-    """Return the weights, given scores by expert, labelled row and class."""
-    # A row that is alone in its class was left with nothing to be told from.
-    usable = np.flatnonzero(np.bincount(y)[y] > 1)
+def stack(experts: Floats, y: Ints, counts: Floats, prior: Floats) -> Floats:
+    """Return the weights, given scores by expert, held-out row and class, and what rows count."""
+    usable = np.flatnonzero(counts)
     usable = usable[:: 1 + len(usable) * experts.shape[2] // _MOST_SCORES]
     scores, hot = experts[:, usable], y[usable, None] == np.arange(experts.shape[2])
+    counts = counts[usable, None]
     # Platt's softened targets keep the weights finite where no row is wrong.
-    doubt = 1 / (len(usable) + 2)
+    doubt = 1 / (counts.sum() + 2)
     targets = (1 - doubt) * hot + doubt / experts.shape[2]
-    counts = trust[usable, None]
     precision = np.linalg.inv(_SHARED**2 + _OWN**2 * np.eye(len(prior)))
 
     def loss(logs: Floats) -> tuple[float, Floats]:
@@ -48,14 +37,13 @@ def stack(experts: Floats, y: Ints, trust: Floats, prior: Floats) -> Floats:
     return np.asarray(prior * np.exp(minimize(loss, 0 * prior, jac=True, bounds=bounds).x))
 
 
-def shrinkage(left_out: Floats, y: Ints) -> float:
-    """Return the share of a probability to leave to the classes' sizes, for lack of labels.
+def shrinkage(lifts: Floats, counts: Floats, n_labels: float) -> float:
+    """Return the share of a probability to leave to the classes' sizes, as its posterior mean.
 
-    A handful of labels can be unlike their classes in ways that leaving one out does not show.
-    The share falls as labels are added, and as they predict each other better than chance does.
+    `lifts` has each held-out label's probability over its class's size. The prior is a beta
+    distribution, since a handful of labels can be unlike their classes in ways that do not show.
     """
-    usable = np.bincount(y)[y] > 1
-    misses = np.count_nonzero((left_out.argmax(axis=1) != y) & usable)
-    chance = 1 - 1 / max(left_out.shape[1], 2)
-    rate = (misses / chance + _PRIOR_LABELS * _PRIOR_RATE) / (usable.sum() + _PRIOR_LABELS)
-    return float(min(rate, 1) * _HANDFUL / (_HANDFUL + len(y)))
+    edges = np.linspace(0, 1, 33) ** 2
+    shares, prior = (edges[:-1] + edges[1:]) / 2, np.diff(edges ** (_HANDFUL / n_labels))
+    likelihoods = counts @ np.log(lifts[:, None] * (1 - shares) + shares)
+    return float(softmax(likelihoods + np.log(prior)) @ shares)

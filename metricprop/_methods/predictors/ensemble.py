@@ -6,9 +6,10 @@ from typing import final, get_args
 import numpy as np
 
 from metricprop._methods.geometry.ties import nearest
-from metricprop._methods.geometry.walks import steps_to, stops
+from metricprop._methods.geometry.walks import mean_step, steps_to, stops
 from metricprop._methods.pilot.classes import Blend, Evidence
-from metricprop._methods.pilot.experts import Experts
+from metricprop._methods.pilot.experts import Experts, corrections
+from metricprop._methods.pilot.reach import Reach
 from metricprop._methods.pilot.spreading import log_shares, spread, walk_length
 from metricprop._methods.pilot.weights import class_weights, discounted
 from metricprop._methods.predictors.piloted import Local, PilotedPredictor, inputs
@@ -28,6 +29,8 @@ from metricprop.interfaces import (
     check_choice,
 )
 
+_NEGLECTED = 0.5  # the odds that the labels say nothing of a part of the table that has none
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Ensemble(Record):
@@ -39,6 +42,8 @@ class Ensemble(Record):
         order: The rows at which a walk can stop, in the order that settles ties.
         masses: The labels' mass at each fitted row, by class.
         local: What the metrics' differences from row to row add, if they differ.
+        reach: How far the labels' features go.
+        neglect: Each fitted row's chance of being where the labelling did not go.
     """
 
     experts: list[Experts]
@@ -49,11 +54,16 @@ class Ensemble(Record):
     order: Ints
     masses: Floats
     local: Local | None = None
+    reach: Reach | None = None
+    neglect: Floats | None = None
 
     def scores(self, rows: Floats, values: Floats, steps: Sparse, y: Ints) -> Floats:
         """Return the scores of rows with these values and first steps."""
         spreading = log_shares(steps @ self.masses) * (1 - self.experts[0].unknown(rows))
         chances = self.blend.probabilities(values, spreading, y)
+        if self.reach and self.neglect is not None:
+            odds = _NEGLECTED * (mean_step(steps) @ self.neglect) + self.reach.beyond(rows)
+            chances = (chances + odds[:, None] / chances.shape[1]) / (1 + odds[:, None])
         chances *= self.calibration.class_weights
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
@@ -101,13 +111,14 @@ class EnsemblePredictor(PilotedPredictor):
         data = discounted(data, evidence.discounts)
         experts, values = [evidence.experts], evidence.values
         if (evidence.y != y).any():  # a warm start has more labels than its guess had
-            experts.append(evidence.tuning.correct(data, values, evidence.y))
+            experts.append(corrections(data, evidence.tuning, values, evidence.y))
             values = values + experts[1].values(data.features, backend)
         order = stops(field.points, self._degree(field), y)
         steps = self._steps(field, order, field.as_queries(backend), direction)
         state = Ensemble(
             experts=experts, on_points=on_points, blend=evidence.blend, calibration=calibration,
-            direction=direction, order=order, local=local,
+            direction=direction, order=order, local=local, reach=Reach.of(data, guess.relevance),
+            neglect=evidence.neglect,
             masses=spread(steps, data, self.n_steps or walk_length(y)),
         )  # fmt: skip
         rows = np.flatnonzero(y < 0)

@@ -1,6 +1,8 @@
 """The default predictor of numeric targets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import final
 
 import numpy as np
@@ -8,6 +10,8 @@ import numpy as np
 from metricprop._methods.pilot.numbers import Processes
 from metricprop._methods.predictors.piloted import Local, PilotedPredictor, inputs
 from metricprop.interfaces import (
+    Backend,
+    Calibration,
     Capabilities,
     Data,
     Floats,
@@ -21,11 +25,24 @@ from metricprop.interfaces import (
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Posterior(Record):
-    """The processes, whether they read points, and what the metrics' differences add."""
+    """The processes, whether they read points, what the metrics add, and the held-out values."""
 
     processes: Processes
     on_points: bool
     local: Local | None = None
+    calibration: Calibration | None = None
+
+    def scores(
+        self, values: Floats, spreads: Floats, rows: Floats, field: Callable[[], MetricField],
+        backend: Backend,
+    ) -> Floats:  # fmt: skip
+        """Return the values under the rows' own metrics, given the processes', and the spreads."""
+        usual = self.processes.blended(values)
+        if not self.local:
+            return np.column_stack([usual, spreads])
+        own = self.processes.blended(self.local.corrected(values, rows, field(), backend))
+        # The held-out errors are those of the usual values.
+        return np.column_stack([own, np.hypot(spreads, own - usual)])
 
 
 @final
@@ -54,28 +71,29 @@ class GaussianProcess(PilotedPredictor):
     def transduce(self, field: MetricField, data: Data) -> tuple[Posterior, Floats]:
         guess, data, on_points, local = self._carry_on(field, data, locally=data.affinity is None)
         assert isinstance(guess.model, Processes)
-        state, rows = (
-            Posterior(processes=guess.model, on_points=on_points, local=local),
-            np.flatnonzero(data.y < 0),
+        assert guess.values is not None
+        held_out = Calibration(left_out=guess.values[data.labeled, None], class_weights=np.ones(1))
+        state = Posterior(
+            processes=guess.model, on_points=on_points, local=local, calibration=held_out
         )
-        values = guess.state.values[:, rows]
-        if local and len(rows):
-            values = local.corrected(values, data.features[rows], field.take(rows), data.backend)
-        return state, np.c_[guess.model.blended(values), guess.state.spreads[rows]]
+        rows = np.flatnonzero(data.y < 0)
+        if not len(rows):
+            return state, np.empty((0, 2))
+        values, spreads = guess.state.values[:, rows], guess.state.spreads[rows]
+        own = partial(field.take, rows)
+        return state, state.scores(values, spreads, data.features[rows], own, data.backend)
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: Posterior) -> Floats:
-        rows, processes, backend = (
-            inputs(queries, state.on_points),
-            state.processes,
-            queries.backend,
-        )
-        values = processes.values(rows, backend)
-        if state.local:
-            values = state.local.corrected(values, rows, queries.field(), backend)
-        return np.column_stack([processes.blended(values), processes.spreads.at(rows, backend)])
+        rows, backend = inputs(queries, state.on_points), queries.backend
+        values = state.processes.values(rows, backend)
+        spreads = state.processes.spreads.at(rows, state.processes.blended(values), backend)
+        return state.scores(values, spreads, rows, queries.field, backend)
 
     def errors(self, state: Posterior) -> Floats:
         return state.processes.errors
+
+    def calibration(self, state: Posterior) -> Calibration | None:
+        return state.calibration
 
     def _can_use(self, guess: Guess) -> bool:
         model = guess.model

@@ -5,7 +5,8 @@ from typing import Literal, final, get_args
 
 import numpy as np
 
-from metricprop._methods.geometry.ties import even_sample, line_up, nearest, neighbors
+from metricprop._methods.geometry.ties import even_sample, line_up, nearest
+from metricprop._methods.pilot.holding_out import hold_out
 from metricprop._methods.pilot.spreads import standard_errors
 from metricprop._methods.predictors.vote import tally
 from metricprop._runtime.arrays import Floats, Ints
@@ -79,10 +80,11 @@ class KnnPredictor(Predictor):
             return voters
         voters = replace(voters, targets=np.nan_to_num(data.targets))
         # By plain distance, since the learned metrics have seen the target that is left out.
-        found, squares = neighbors(points, size, data.backend)
+        held = hold_out(data)
+        found, squares = held.neighbors(points, size, data.backend)
         values, spreads = voters.mean(data.labeled[found], self._votes(squares)).T
-        misses = np.abs(data.targets[data.labeled] - values)
-        return replace(voters, errors=standard_errors(misses, spreads))
+        misses = data.targets[data.labeled] - values
+        return replace(voters, errors=standard_errors(misses, spreads, held))
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: Voters) -> Floats:
         found, distances = nearest(field, state.rows, queries, state.size, self.direction)

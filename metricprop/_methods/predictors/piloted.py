@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from metricprop._methods.pilot.part import KernelPilot
 from metricprop._methods.pilot.regression import Regression, regress
@@ -22,11 +23,11 @@ from metricprop.interfaces import (
     Data,
     Floats,
     Guess,
-    Ints,
     MetricField,
     Projection,
     Queries,
     Record,
+    Sparse,
 )
 
 _SAME = 0.05  # weights so near to the pilot's own are not worth another regression
@@ -37,11 +38,11 @@ class Reading(Record):
     """Reads a field's weights as factors on the features' rates.
 
     Attributes:
-        coordinates: The one that is each feature's own.
-        variances: Theirs, as shares.
+        basis: Features by coordinates, in rows of length 1, so that even weights give factors of 1.
+        variances: Each feature's share in the variance that matters.
     """
 
-    coordinates: Ints
+    basis: Sparse
     variances: Floats
 
     def __call__(self, field: MetricField) -> Floats:
@@ -54,8 +55,7 @@ class Reading(Record):
         return np.asarray(np.maximum(means, np.finfo(float).eps))
 
     def _weights(self, field: MetricField) -> Floats:
-        own = sparse.eye_array(field.points.shape[1], format="csr")[self.coordinates]
-        return field.diagonals(Projection(matrix=own, offset=np.zeros(own.shape[1])))
+        return field.diagonals(Projection(matrix=self.basis, offset=np.zeros(self.basis.shape[1])))
 
     def _shapes(self, weights: Floats) -> Floats:
         """Leave out each row's scale, since a loss sets its own."""
@@ -119,25 +119,27 @@ class PilotedPredictor(Transductive):
         through the points.
         """
         guess, pilot = data.guess, self._pilot()
-        coordinates = guess.coordinates if guess and self._can_use(guess) else None
-        on_points = coordinates is None
-        if guess is None or coordinates is None:
+        basis = guess.basis if guess and self._can_use(guess) else None
+        on_points = basis is None
+        if guess is None or basis is None:
             data = replace(data, X=field.points, features=field.points, layout=None)
-            guess, coordinates = pilot.refit(data), np.arange(data.X.shape[1])
-        variances = field.points.var(axis=0)[coordinates]
-        reading = Reading(coordinates=coordinates, variances=variances / (variances.sum() or 1.0))
+            guess, basis = pilot.refit(data), sparse.eye_array(data.X.shape[1])
+        variances = data.features.var(axis=0) * guess.relevance**2
+        reading = Reading(
+            basis=sparse.csr_array(normalize(basis)), variances=variances / (variances.sum() or 1.0)
+        )
         factors, means, expected = reading(field), reading.mean(field), guess.sensitivities
         if np.abs(means - 1).max() > _SAME:
-            guess = pilot.refit(replace(data, X=data.features), guess.state.tuning.stretched(means))
+            tuning = guess.state.tuning if np.array_equal(guess.state.y, data.y) else None
+            guess = pilot.refit(replace(data, X=data.features), tuning, means)
         if not locally or np.ptp(factors, axis=0).max() < _SAME:
             return Start(guess, data, on_points, None)
         update("the regressions under each neighbourhood's metric")
         evidence, labeled, factors = guess.state, data.labeled, factors / means
-        others = np.flatnonzero(data.y < 0)
-        targets, noises = evidence.lessons(data)
+        others, (targets, noises, groups) = np.flatnonzero(data.y < 0), evidence.lessons(data)
         regression, left_out = regress(
             evidence.tuning.kernels[0], data.features[labeled], targets, noises, data.backend,
-            factors[labeled], (data.features[others], factors[others]),
+            groups, factors[labeled], (data.features[others], factors[others]),
         )  # fmt: skip
         rival = np.array([evidence.roughness, 1 - evidence.roughness])
         usual = np.tensordot(rival, evidence.values[:, labeled], 1)

@@ -2,6 +2,7 @@
 
 from metricprop._tables.encode._columns import Column
 from metricprop._tables.encode._encoder import Encoder, fit_encoder
+from metricprop._tables.encode._groups import read_groups
 from metricprop._tables.encode._labels import as_labels, encode_labels, labeled_mask, spelled_as
 from metricprop._tables.encode._misleading import Target
 from metricprop._tables.encode._side import check_pairs, check_triplets
@@ -29,6 +30,7 @@ __all__ = [
     "fit_encoder",
     "is_dask_frame",
     "labeled_mask",
+    "read_groups",
     "read_targets",
     "slices",
     "spelled_as",

@@ -100,7 +100,7 @@ class Encoder:
         aside = _ASIDE * ((self.factor > 0) & ~categorical)
         blanks = self._scaled(self.fill[None])[0] + aside
         groups = np.repeat(np.arange(len(sizes)), sizes)
-        return Layout(groups=groups, categorical=categorical, blanks=blanks)
+        return Layout(columns=self.sources, groups=groups, categorical=categorical, blanks=blanks)
 
     def transform(self, X: object) -> Floats:
         """Return the features of new rows."""

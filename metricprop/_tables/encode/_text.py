@@ -24,7 +24,7 @@ from metricprop._runtime.blocks import spans
 _HASHES = 1 << 20  # for words, and as many for characters
 _MOST_TERMS, _TOPIC_TERMS, _TOPICS = 100_000, 20_000, 32  # the commonest terms are kept
 _MOST_TEXTS = 20_000  # a sample of so many finds them
-_FOLDS, _RIDGE = 10, 1.0
+_FOLDS, _RIDGE, _CHANCE = 10, 1.0, 2.5
 _MARKS = ".,;:!?\"'()"
 _AT_ONCE = 5_000  # texts, whose terms take about 50 MB
 
@@ -113,10 +113,13 @@ def fit_text(texts: list[str], codes: Ints, targets: Floats) -> tuple[Text, floa
     rows = sparse.vstack([text.weighted(_counts([texts[i] for i in part])) for part in parts])
     slopes, left_out = _cross_fitted(sparse.csr_array(rows), goals)
     agreement = ((left_out - left_out.mean(axis=0)) * goals).sum(axis=1)
-    text = replace(
-        text, slopes=slopes.astype(np.float32), labelled=hashes[labelled], left_out=left_out
-    )
-    return text, float(agreement.sum() / (np.linalg.norm(agreement) or 1.0))
+    errors = float(agreement.sum() / (np.linalg.norm(agreement) or 1.0))
+    # Scores that fit by chance still hold the other rows' labels, which a later step would find.
+    if errors >= min(_CHANCE, np.sqrt(len(labelled)) / 4):
+        text = replace(
+            text, slopes=slopes.astype(np.float32), labelled=hashes[labelled], left_out=left_out
+        )
+    return text, errors
 
 
 def _cross_fitted(rows: Sparse, goals: Floats) -> tuple[Floats, Floats]:

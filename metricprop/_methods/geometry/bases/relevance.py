@@ -7,6 +7,7 @@ from metricprop._methods.geometry.bases.discriminant import FisherBasis
 from metricprop.interfaces import Capabilities, Data, Projection
 
 _DIRECTIONS_VARIANCE = 1.0  # as much as the features: half as much gives worse neighbours
+_FAINT = 1e-3  # of that is left if the labels say nothing
 
 
 @final
@@ -30,4 +31,5 @@ class RelevanceBasis(FisherBasis):
         if data.guess is None:
             return super().project(data)
         guessed = replace(data, y=data.guess.labels(data.y))
-        return self._beside_directions(guessed, data.guess.relevance, _DIRECTIONS_VARIANCE)
+        variance = _DIRECTIONS_VARIANCE * max(data.guess.skill, _FAINT)
+        return self._beside_directions(guessed, data.guess.relevance, variance)
