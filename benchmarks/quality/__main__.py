@@ -22,6 +22,7 @@ import pandas as pd
 import peers
 import regression
 import retrieval
+import searching
 import tables
 import trust
 from measures import figures, region_auc
@@ -190,6 +191,7 @@ def regions(methods, options):
 OTHERS = {  # the parts that race no stored runs, each with its main figure
     "regions": (regions, "AUC"),
     "numeric-regions": (regression.regions, "AUC"),
+    "search": (searching.run, "precision"),
     "retrieval": (retrieval.feedback, "precision"),
     **{name: (partial(labelling.run, f), main) for name, (f, main) in labelling.STUDIES.items()},
     **{name: (partial(trust.run, f), main) for name, (f, main) in trust.STUDIES.items()},

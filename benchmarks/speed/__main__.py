@@ -19,6 +19,7 @@ import large
 import refit
 import reviewing
 import scaling
+import service
 import shapes
 import startup
 import variants
@@ -38,6 +39,9 @@ PARTS = {
     "large-variants": variants.at_20000_rows,
     "scan": kernels.scan,
     "predict": kernels.predict,
+    "query": service.one_query,
+    "index": service.approximate_index,
+    "categories": scaling.categories,
     "warm-start": refit.warm_start,
     "review": reviewing.against_a_fit,
     "million": large.against_a_forest,

@@ -4,6 +4,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from common import error, fit_alone, hide, timed
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import RandomForestClassifier
@@ -81,3 +82,20 @@ def equal_rows(bench):
             fits.append(fit_alone(X, hide(truth), truth, recipe, repeats=3))
         (few, *_), (many, peak, _, ok) = fits
         yield 4**width, recipe, f"{few:.2f}", f"{many:.2f}", f"{many / few:.1f}", f"{peak:.0f}", ok
+
+
+def categories(bench):
+    yield "5,000 rows of 30 columns", "fit, s", "peak MB", "time over numbers", "memory"
+    codes = np.random.default_rng(0).integers(500, size=(5_000, 30))
+    y, truth, fits = hide(codes[:, 0] % 3), codes[:, 0] % 3, {}
+    for name, X in {
+        "numbers": 1.0 * codes,
+        "500 categories": pd.DataFrame(codes).astype("category"),
+    }.items():
+        seconds, peak = fits[name] = fit_alone(X, y, truth)[:2]
+        yield (
+            name,
+            f"{seconds:.1f}",
+            f"{peak:.0f}",
+            *np.divide(fits[name], fits["numbers"]).round(2),
+        )

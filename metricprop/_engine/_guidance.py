@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._runtime.blocks import product
-from metricprop.interfaces import Basis, Data, Floats, Ints, Projection
+from metricprop.interfaces import Basis, Data, Floats, Ints, Projection, unit_length
 
 
 def in_basis(data: Data, projection: Projection, basis: Basis) -> Data:
@@ -27,12 +27,20 @@ def by_coordinates(data: Data, features: Floats, projection: Projection) -> Data
     if not data.guess:
         return data
     tiny, squares = np.finfo(float).eps, sparse.csc_array(projection.matrix) ** 2
-    wanted = np.maximum(data.guess.sensitivities, tiny)
+    wanted, own = np.maximum(data.guess.sensitivities, tiny), _own(projection)
     shares = sparse.diags_array(features.var(axis=0) + tiny) @ squares
     weights = np.sqrt(shares.sum(axis=0) / np.maximum(product(wanted**-2, shares), 1e-300))
-    if (own := _own(projection)).min() >= 0:
+    if own.min() >= 0:
         lacking = wanted * squares.sum(axis=1) - product(weights, squares.T)
         weights[:, own] += np.maximum(lacking, 0) / squares[:, own].diagonal()
+    # A row with small weights would be near everything, so all see the table at one mean distance.
+    variances, neglect = data.X.var(axis=0) + tiny, data.guess.neglect
+    weights /= np.maximum(weights @ variances / variances.sum(), tiny)[:, None]
+    if own.min() >= 0 and neglect is not None and neglect.any():
+        # Where the labels say nothing, as in a class that has none, the features count as they are.
+        unit = unit_length(data.features - data.features.mean(axis=0), data.backend)
+        weights *= 1 - neglect[:, None]
+        weights[:, own] += np.outer(neglect, 1 / unit**2 / squares[:, own].diagonal())
     return replace(data, guess=replace(data.guess, sensitivities=weights))
 
 

@@ -4,7 +4,10 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.memo import remembered
 from metricprop.interfaces import (
     Backend,
     Basis,
@@ -25,6 +28,8 @@ from metricprop.interfaces import (
     SolveOptions,
     Solver,
 )
+
+_NO_ROWS = field(default_factory=lambda: np.empty(0, np.intp))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -75,7 +80,8 @@ class FitResult:
         predictor: A copy of the predictor, which later changes to the model do not reach.
         state: What that predictor prepared.
         seen: The rows that the state speaks of, or None for all. They include the labelled ones.
-        sample: If the problem was posed for a sample, its metrics, which all others come from.
+        sample: If the problem was not posed for all rows, the metrics that the others come from.
+        removed: The rows that searches leave out, in order.
         scores: Its scores for the unlabelled rows, or None if no row has a label.
     """
 
@@ -89,15 +95,20 @@ class FitResult:
     state: Any
     seen: Ints | None = None
     sample: MetricField | None = None
+    removed: Ints = _NO_ROWS
     scores: Floats | None = None
     problem: Problem | None = None
     checkpoint: Checkpoint | None = None
 
+    @property
+    def source(self) -> MetricField:
+        """The metrics that were solved for."""
+        return self.field if self.sample is None else self.sample
+
     def queries(self, features: Floats, affinity: Sparse | None) -> Queries:
         """Return new rows as queries, whose own metrics are worked out only if they are needed."""
         points = self.projection(features)
-        source = self.field if self.sample is None else self.sample
-        extend = partial(source.extend, points, self.backend, affinity=affinity)
+        extend = partial(self.source.extend, points, self.backend, affinity=affinity)
         return Queries(points=points, features=features, field=cache(extend), backend=self.backend)
 
     def predict(self, queries: Queries) -> Floats:
@@ -109,7 +120,9 @@ class FitResult:
         """Return the result without the rows that no prediction depends on."""
         if (seen := self.seen) is None:
             return self
-        return replace(self, y=self.y[seen], field=self.field.take(seen), seen=None, scores=None)
+        own = remembered(self.field, "seen", lambda: self.field.take(seen))
+        removed = np.flatnonzero(np.isin(seen, self.removed)) if len(self.removed) else self.removed
+        return replace(self, y=self.y[seen], field=own, seen=None, removed=removed, scores=None)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

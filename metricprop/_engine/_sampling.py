@@ -105,7 +105,7 @@ def take(data: Data, rows: Ints | None) -> Data:
     def cut(record: object, *names: str) -> dict[str, Any]:
         return {n: value[rows] for n in names if (value := getattr(record, n)) is not None}
 
-    by_row = "probabilities", "sensitivities", "values"
+    by_row = "probabilities", "sensitivities", "values", "neglect"
     guess = data.guess and replace(data.guess, **cut(data.guess, *by_row))
     own = cut(data, "X", "y", "targets", "sample_weight", "groups")
     features = own["X"] if data.features is data.X else data.features[rows]

@@ -1,40 +1,32 @@
-"""What an estimator does whatever its task: run the engine, and read the metrics."""
+"""What an estimator does whatever its task: run the engine, and hold its result."""
 
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from dataclasses import replace
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, Self, TypeVar
 
 import joblib
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop import _engine, _model_file
 from metricprop._engine import Assembly, FitOptions, FitResult
-from metricprop._estimator._explanation import column_weights, telling_words
-from metricprop._estimator._feedback import adjusted_distances, read_marks
-from metricprop._estimator._neighbor_graph import undirected_graph
-from metricprop._estimator._resampling import fitted_features, halves
 from metricprop._methods.geometry.bases.transformer import TransformerBasis
 from metricprop._model_file import SavedModel
 from metricprop._plugins import registry
 from metricprop._plugins.slots import HasSlots
 from metricprop._runtime import progress
-from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.arrays import Floats
 from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.checks import (
     check_affinity,
     check_choice,
     check_count,
-    require_choice,
-    require_count,
 )
 from metricprop._runtime.errors import IncompatibleError, InputError, warn
 from metricprop._runtime.threads import count_threads, library_threads
@@ -44,9 +36,9 @@ from metricprop.interfaces import (
     Backend,
     Basis,
     Data,
-    Direction,
     Graph,
     Loss,
+    MetricField,
     Part,
     Pilot,
     Predictor,
@@ -56,15 +48,13 @@ from metricprop.interfaces import (
     Solver,
 )
 
-Same = TypeVar("Same", bound="MetricEstimator")
-
-_OUTPUT_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
-_ROUNDING = 1e-20  # of a squared distance
+Same = TypeVar("Same", bound="Estimator")
 
 
-class MetricEstimator(TransformerMixin, HasSlots):
-    """The parameters and the methods that do not depend on the kind of target."""
+class Estimator(HasSlots):
+    """The parameters, and a fit's result."""
 
+    _result: FitResult
     _is_new_clone = False
     _index: "pd.Index[Any] | None" = None  # of the fitted rows, if they came in a frame
     _encoded: tuple[str, Encoder, Floats] | None = None  # the last table, by its hash
@@ -119,6 +109,14 @@ class MetricEstimator(TransformerMixin, HasSlots):
         return np.array([column.name for column in self._encoder.columns], dtype=object)
 
     @property
+    def field_(self) -> MetricField:
+        return self._result.field
+
+    @field_.setter
+    def field_(self, field: MetricField) -> None:
+        self._result = replace(self._result, field=field)
+
+    @property
     def scaling_(self) -> str | None:
         return self._encoder.scaling
 
@@ -140,145 +138,6 @@ class MetricEstimator(TransformerMixin, HasSlots):
         encoder = fitted(self)[0]
         return pd.DataFrame(encoder.transform(X), self._index_of(X), encoder.names)
 
-    def kneighbors(
-        self,
-        X: Any = None,
-        n_neighbors: int = 5,
-        *,
-        return_distance: bool = True,
-        direction: Direction = "symmetric",
-        affinity: Any = None,
-        feedback: Mapping[int, bool] | None = None,
-    ) -> tuple[Floats, Ints] | Ints:
-        """Return the distances to, and positions of, each row's nearest fitted rows.
-
-        Parameters:
-            X: New rows; None asks about the fitted rows, which then skip themselves.
-            n_neighbors: How many to find.
-            return_distance: Whether to return the distances too.
-            direction: Whose metric measures: the `"query"`'s, the fitted `"reference"` row's, or
-                the `"symmetric"` mean of the two squared distances.
-            affinity: As in `predict_proba`.
-            feedback: For one new row, fitted rows that are like it (True) or unlike it (False), by
-                position. They adjust that row's own metric, which then measures, and are left out.
-        """
-        count = len(fitted(self)[1].y)
-        marked, liked = read_marks({} if feedback is None else feedback, count)
-        most = count - (X is None) - len(marked)
-        if not isinstance(n_neighbors, int | np.integer) or not 1 <= n_neighbors <= most:
-            raise InputError(f"n_neighbors must be from 1 to {most}, not {n_neighbors!r}.")
-        own = np.arange(count) if X is None else None
-        with self._asking(X, affinity, direction) as (result, queries):
-            if not len(marked):
-                k = int(n_neighbors)
-                found, distances = result.field.nearest(queries, k, direction, exclude=own)
-            elif X is None or len(queries.points) != 1 or direction == "reference":
-                raise InputError("feedback needs one row as X, and measures by that row's metric.")
-            else:
-                squares = adjusted_distances(result.field, queries, marked, liked)
-                squares[marked] = np.inf
-                found = np.argsort(squares, kind="stable")[None, :n_neighbors]
-                distances = squares[found]
-        return (np.sqrt(distances), found) if return_distance else found
-
-    def kneighbors_graph(
-        self,
-        X: Any = None,
-        n_neighbors: int = 5,
-        *,
-        mode: str = "connectivity",
-        undirected: bool = False,
-        direction: Direction = "symmetric",
-        affinity: Any = None,
-    ) -> Sparse:
-        """Return `kneighbors` as a sparse matrix of ones or, with `mode="distance"`, distances.
-
-        `undirected=True` gives the fitted rows' graph as HDBSCAN and spectral methods need it:
-        symmetric, and joined into one component by the shortest edges that do so.
-        """
-        require_choice("mode", mode, "connectivity", "distance")
-        if undirected and (X is not None or direction != "symmetric"):
-            raise InputError("undirected=True needs X=None and direction='symmetric'.")
-        distances, found = self.kneighbors(X, n_neighbors, direction=direction, affinity=affinity)
-        if undirected:
-            with self._asking(None, None) as (result, _):
-                graph = undirected_graph(result.field, result.backend, found, distances)
-            return graph if mode == "distance" else graph.sign()
-        entries = distances.ravel() if mode == "distance" else np.ones(found.size)
-        starts = np.arange(0, found.size + 1, n_neighbors)
-        shape = len(found), len(self.field_.points)
-        return sparse.csr_matrix((entries, found.ravel(), starts), shape)
-
-    def pairwise_distances(
-        self, X: Any = None, *, direction: Direction = "symmetric", affinity: Any = None
-    ) -> Floats:
-        """Return the distances from the rows of X, or the fitted rows, to all fitted rows."""
-        with self._asking(X, affinity, direction) as (result, queries):
-            return np.sqrt(result.field.pairwise(queries, direction))
-
-    def metrics(self, X: Any = None, *, affinity: Any = None) -> Floats:
-        """Return each row's matrix M: its squared distance is `d' M d` in preprocessed features."""
-        with self._asking(X, affinity) as (result, queries):
-            basis = result.projection.matrix
-            basis = basis if isinstance(basis, np.ndarray) else basis.toarray()
-            return np.asarray(basis @ queries.field().matrices() @ basis.T)
-
-    def explain(
-        self, X: Any = None, *, words: int = 0, return_std: bool = False, affinity: Any = None
-    ) -> Any:
-        """Return a frame of the share that each of your columns has in each row's metric.
-
-        A feature counts by the metric's diagonal times its variance, and a row's shares sum to 1.
-
-        Parameters:
-            X: New rows; None asks about the fitted ones.
-            words: Adds, for each column of text, a list of up to so many of the row's own words,
-                those that count most first. It needs X.
-            return_std: Whether to return a second frame, of how much each share would vary with
-                other labels. That takes eight more fits, each on half of the labels.
-            affinity: As in `predict_proba`.
-        """
-        require_count("words", words, 0)
-        with self._asking(X, affinity) as (result, queries):
-            names, by_column = column_weights(self._encoder, result.projection, queries.field(), X)
-        found = own = pd.DataFrame(shares(by_column), columns=names, index=self._index_of(X))
-        found = found.assign(**telling_words(self._encoder, X, words)) if words else found
-        if not return_std:
-            return found
-        squares = [
-            np.square(one - other) / 4 for one, other in explained_by_halves(self, X, affinity)
-        ]
-        return found, pd.DataFrame(np.sqrt(np.mean(squares, axis=0)), own.index, own.columns)
-
-    def transform(self, X: Any, *, affinity: Any = None) -> Floats:
-        """Return Euclidean coordinates, for a model that takes no metric.
-
-        The first are those of the basis under the mean of the fitted rows' metrics. One metric
-        cannot bend as they do, so coordinates for the outputs follow: `class_<label>` for each
-        class's probability, or `value`. A labelled row's are made without its own label.
-        """
-        return self._coordinates(X, affinity, are_fitted=False)
-
-    def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> Floats:
-        """Fit, and return the rows' `transform`."""
-        self.fit(X, y, **arguments)
-        return self._coordinates(X, None, are_fitted=True)
-
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
-        """Return the names of `transform`'s columns: `coordinate0`, ..., then the outputs'."""
-        check_is_fitted(self)
-        if input_features is not None:
-            if len(input_features) != self.n_features_in_:
-                raise InputError(
-                    f"input_features should have length equal to {self.n_features_in_}."
-                )
-            if not np.array_equal(
-                getattr(self, "feature_names_in_", input_features), input_features
-            ):
-                raise InputError("input_features is not equal to feature_names_in_.")
-        names = [f"coordinate{f}" for f in range(self.field_.points.shape[1])]
-        return np.array(names + self._output_names(), dtype=object)
-
     def save(self, path: PathLike, *, index: bool = False) -> None:
         """Write the model as arrays and JSON, for `metricprop.load`.
 
@@ -298,19 +157,6 @@ class MetricEstimator(TransformerMixin, HasSlots):
         clone: Self = super().__sklearn_clone__()
         clone._is_new_clone = True
         return clone
-
-    def _coordinates(self, X: Any, affinity: Any, *, are_fitted: bool) -> Floats:
-        with self._asking(X, affinity) as (result, queries):
-            root, (known, new) = result.field.mean_root(), self._outputs(result, queries)
-            labeled, points = np.flatnonzero(result.y >= 0), result.field.points
-            if are_fitted and len(labeled):
-                new[labeled] = self._held_out(result)
-            elif len(labeled):
-                found, squares = result.backend.index(points[labeled]).nearest(queries.points, 1)
-                if (same := squares[:, 0] < _ROUNDING).any():
-                    new[same] = self._held_out(result)[found[same, 0]]
-            ratio = (points @ root).var(axis=0).sum() / (known.var(axis=0).sum() or 1)
-            return np.hstack([queries.points @ root, np.sqrt(_OUTPUT_VARIANCE * ratio) * new])
 
     def _assembly(self) -> Assembly:
         check_choice(self, "preprocess", "auto", "rank", "shared", "minmax", None)
@@ -393,27 +239,6 @@ class MetricEstimator(TransformerMixin, HasSlots):
             previous=previous,
         )
 
-    def _explained_by_halves(self, X: Any, affinity: Any) -> Iterator[Floats]:
-        """Yield the shares of `explain` by fits on halves of the labels, in pairs."""
-        with self._asking(X, affinity) as (result, queries), listening(self):
-            encoder, before = self._encoder, result.checkpoint
-            data = before.data if before else self._restored_data(result)
-            rows = fitted_features(encoder, result) if X is None else queries.features
-            assert rows is not None
-            edges = (
-                data.affinity if X is None else check_affinity(affinity, (len(rows), len(data.X)))
-            )
-            for half in halves(
-                replace(data, backend=result.backend), self._assembly(), self._options(None)
-            ):
-                whole = X is None and len(half.y) == len(rows)
-                field = half.field if whole else half.queries(rows, edges).field()
-                yield shares(column_weights(encoder, half.projection, field, X)[1])
-
-    def _restored_data(self, result: FitResult) -> Data:
-        features, layout = fitted_features(self._encoder, result), self._encoder.layout
-        return Data(X=features, y=result.y, targets=self._targets(), layout=layout)
-
     def _report(self, iteration: int, objective: float, residual: float) -> None:
         if self.verbose:
             print_progress(iteration, objective, residual)
@@ -426,23 +251,8 @@ class MetricEstimator(TransformerMixin, HasSlots):
 
     def _hold(self, encoder: Encoder, result: FitResult) -> None:
         self._encoder, self._result = encoder, result
-        self.field_, self.solution_ = result.field, result.solution
+        self.solution_ = result.solution
         self.certificate_, self.solver_ = result.certificate, result.solution.solver
-
-    def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:
-        """Return the task's answers as coordinates, for the fitted rows and for some queries."""
-        raise NotImplementedError
-
-    def _held_out(self, result: FitResult) -> Floats:
-        """Return the same for the labelled rows, each without its label."""
-        raise NotImplementedError
-
-    def _targets(self) -> Floats | None:
-        """Return the numbers of a regression."""
-        return None
-
-    def _output_names(self) -> list[str]:
-        raise NotImplementedError
 
     def _answers(self) -> dict[str, NDArray[Any]]:
         """Return what the task adds to a model file."""
@@ -471,11 +281,8 @@ class MetricEstimator(TransformerMixin, HasSlots):
         return limited
 
     @contextmanager
-    def _asking(
-        self, X: Any, affinity: Any, direction: Direction = "symmetric"
-    ) -> Iterator[tuple[FitResult, Queries]]:
+    def _asking(self, X: Any, affinity: Any) -> Iterator[tuple[FitResult, Queries]]:
         """Yield the result, and new rows or else the fitted ones as queries, within `n_jobs`."""
-        require_choice("direction", direction, *get_args(Direction))
         encoder, result = fitted(self)
         result = replace(result, backend=self._limited(result.backend))
         checkpoint = result.checkpoint
@@ -489,32 +296,24 @@ class MetricEstimator(TransformerMixin, HasSlots):
                 yield result, result.field.as_queries(result.backend)
             else:
                 features = encoder.transform(X)
-                edges = check_affinity(affinity, (len(features), len(result.y)))
+                edges = check_affinity(affinity, (len(features), len(result.source.points)))
                 yield result, result.queries(features, edges)
 
 
-def fitted(model: MetricEstimator) -> tuple[Encoder, FitResult]:
+def fitted(model: Estimator) -> tuple[Encoder, FitResult]:
     """Return a model's preprocessing and its fit, with any changes to its public attributes."""
     check_is_fitted(model)
-    public = {name: getattr(model, f"{name}_") for name in ("field", "solution", "certificate")}
+    public = {name: getattr(model, f"{name}_") for name in ("solution", "certificate")}
     return model._encoder, replace(model._result, **public)  # noqa: SLF001 (the one way in)
 
 
-def explained_by_halves(
-    model: MetricEstimator, X: Any, affinity: Any = None
-) -> Iterator[tuple[Floats, Floats]]:
-    """Yield pairs of `explain`'s shares, by fits on two halves of the labels."""
-    found = model._explained_by_halves(X, affinity)  # noqa: SLF001
-    return zip(found, found, strict=True)
-
-
-def kinds_of(model: MetricEstimator, table: Any) -> dict[str, str]:
+def kinds_of(model: Estimator, table: Any) -> dict[str, str]:
     """Return the kinds that a model sets for a table's columns, without that of the labels."""
     kinds, names = model._kinds().items(), getattr(table, "columns", ())  # noqa: SLF001
     return {str(name): kind for name, kind in kinds if name != "y" or name in names}
 
 
-def remember(model: MetricEstimator, reading: dict[str, Any]) -> None:
+def remember(model: Estimator, reading: dict[str, Any]) -> None:
     """Have a fitted model keep how its file was read."""
     model._encoder = replace(fitted(model)[0], reading=reading)  # noqa: SLF001
 
@@ -529,7 +328,7 @@ def portable(model: Same) -> Same:
     return light
 
 
-def listening(model: MetricEstimator) -> AbstractContextManager[None]:
+def listening(model: Estimator) -> AbstractContextManager[None]:
     """Show the work's progress, if the model is verbose."""
     return progress.listening(progress.lines(_say) if model.verbose else None)
 

@@ -11,7 +11,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop._engine import FitResult
-from metricprop._estimator._base import MetricEstimator, shares
+from metricprop._estimator._base import shares
+from metricprop._estimator._metrics import MetricEstimator
 from metricprop._estimator._streaming import streamed
 from metricprop._estimator.review import (
     calibration_of,
@@ -266,6 +267,10 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
     def _held_out(self, result: FitResult) -> Floats:
         calibration = calibration_of(result)
         return shares(calibration.left_out * calibration.class_weights)
+
+    def _append_answers(self, scores: Floats | None, count: int) -> None:
+        new = np.empty((count, 0)) if scores is None else shares(scores)
+        self.label_distributions_ = np.vstack([self.label_distributions_, new])
 
     def _output_names(self) -> list[str]:
         return [f"class_{label}" for label in self.classes_]

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import clone
 
 from metricprop import _model_file
-from metricprop._estimator._base import MetricEstimator, Same
+from metricprop._estimator._base import Same
 from metricprop._estimator._classifier import MetricPropagation
+from metricprop._estimator._metrics import MetricEstimator
 from metricprop._estimator._regressor import MetricPropagationRegressor
 from metricprop._model_file import SavedModel
 from metricprop._plugins import registry

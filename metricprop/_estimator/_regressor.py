@@ -11,8 +11,8 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop._engine import FitResult
-from metricprop._estimator._base import MetricEstimator
 from metricprop._estimator._intervals import UNBOUNDED, limits, margins
+from metricprop._estimator._metrics import MetricEstimator
 from metricprop._estimator._streaming import streamed
 from metricprop._estimator.review import calibration_of
 from metricprop._model_file import SavedModel, require
@@ -136,6 +136,11 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
 
     def _targets(self) -> Floats:
         return np.where(self._result.y < 0, np.nan, self.transduction_)
+
+    def _append_answers(self, scores: Floats | None, count: int) -> None:
+        assert scores is not None
+        new = np.column_stack([scores[:, 0].clip(*self._limits), scores[:, 1]])
+        self._estimates = np.vstack([self._estimates, new])
 
     def _output_names(self) -> list[str]:
         return ["value"]

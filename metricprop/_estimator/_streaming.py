@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from metricprop._estimator._base import MetricEstimator, fitted, listening, portable
+from metricprop._estimator._base import fitted, listening, portable
+from metricprop._estimator._metrics import MetricEstimator
 from metricprop._runtime.blocks import batches
 from metricprop._runtime.checks import check_affinity
 from metricprop._runtime.errors import InputError, RowError
@@ -51,7 +52,7 @@ def _in_batches(
     parts: list[slice],
 ) -> NDArray[Any]:  # fmt: skip
     count, X = X.shape[0], X.tocsr() if sparse.issparse(X) else getattr(X, "iloc", X)
-    edges = check_affinity(given.get("affinity"), (count, len(model.field_.points)))
+    edges = check_affinity(given.get("affinity"), (count, len(fitted(model)[1].source.points)))
     for rows in counted(parts, "block"):
         try:
             found = answer(X[rows], **given | {"affinity": None if edges is None else edges[rows]})

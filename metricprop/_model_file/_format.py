@@ -63,6 +63,8 @@ def write(path: PathLike, model: SavedModel) -> None:
     )  # fmt: skip
     if result.sample is not None:
         fitted |= each(seen=result.seen, sample=result.sample)
+    if len(result.removed):
+        fitted |= each(removed=result.removed)
     fitted["backend"] = _encode_setting("backend", result.backend, store)
     # The solver's variables belong to the problem, which is not saved.
     solution = Solution(**{f.name: getattr(result.solution, f.name) for f in fields(Solution)})
@@ -143,7 +145,7 @@ def _read(stream: IO[bytes]) -> SavedModel:
     backend = _decode_backend(nodes.pop("backend"), fetch)
     values = {name: decode(node, fetch) for name, node in nodes.items()}
     names = "y", "projection", "solution", "certificate", "field", "predictor", "state"
-    sampled = {name: values.pop(name, None) for name in ("seen", "sample")}
+    sampled = {name: values.pop(name) for name in ("seen", "sample", "removed") if name in values}
     result = FitResult(backend=backend, **sampled, **{name: values.pop(name) for name in names})
     check_shapes(encoder := values.pop("encoder"), result)
     index = _decode_index(values.pop("index", None), len(result.y))

@@ -27,10 +27,13 @@ def check_shapes(encoder: Encoder, result: FitResult) -> None:
     require(projection.matrix.shape == (n_features, width), "basis")
     require(projection.offset.shape == (width,), "basis")
     require(encoder.variances.shape == (n_features,), "variances")
+    require(
+        np.array_equal(np.intersect1d(result.removed, np.arange(count)), result.removed), "rows"
+    )
     result.predictor.validate()
     _check_field(field, width)
     if result.sample is not None:
-        require(type(result.sample) is type(field) and _is_finite(result.sample), "sample")
+        require(isinstance(result.sample, MetricField) and _is_finite(result.sample), "sample")
         _check_field(result.sample, width)
 
 
@@ -54,7 +57,9 @@ def try_out(encoder: Encoder, result: FitResult) -> None:
         row.columns = pd.Index([c.name for c in encoder.columns]) if encoder.named else row.columns
     with np.errstate(all="ignore"):
         features = encoder.transform(row)
-        queries = result.queries(features, sparse.csr_array(np.ones((1, len(result.y)))))
+        queries = result.queries(
+            features, sparse.csr_array(np.ones((1, len(result.source.points))))
+        )
         distances = result.field.nearest(queries, 1, "symmetric")[1]
         answers = [np.sqrt(distances), queries.field().diagonals(result.projection)]
         if result.y.max() >= 0:

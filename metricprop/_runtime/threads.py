@@ -26,6 +26,21 @@ _blas_lock = Lock()
 _thread = local()
 
 
+def _after_fork_in_child() -> None:
+    """Only the thread that forked lives on, so the others' calls have ended."""
+    while len(_blas_limits) > getattr(_thread, "calls", 0):
+        _blas_limits.pop().restore_original_limits()
+    _blas_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_blas_lock.acquire,
+        after_in_parent=_blas_lock.release,
+        after_in_child=_after_fork_in_child,
+    )
+
+
 def count_threads(n_jobs: int | None) -> int:
     """Read `n_jobs` as scikit-learn does, except that None means all the cores that we may use."""
     if n_jobs is None:
@@ -48,12 +63,14 @@ def library_threads(n_jobs: int | None) -> Iterator[None]:
     with _blas_lock:
         openmp = _pools("openmp").limit(limits=n_threads).__enter__()
         _blas_limits.append(_pools("blas").limit(limits=1))
+        _thread.calls = getattr(_thread, "calls", 0) + 1
     try:
         yield
     finally:
         # threadpoolctl lets one thread own BLAS's limit, until that thread leaves its own context.
         with _blas_lock, ExitStack() as leaving:
             leaving.push(openmp)
+            _thread.calls -= 1
             _blas_limits.pop().restore_original_limits()
 
 

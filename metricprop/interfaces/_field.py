@@ -101,6 +101,18 @@ class MetricField(ABC):
         values, vectors = np.linalg.eigh(np.sum(sums, axis=0) / count)
         return vectors * np.sqrt(np.maximum(values, 0.0)) @ vectors.T
 
+    def embed(self, centre: Floats) -> Floats:
+        """Return each point's offset from a centre, times the symmetric root of its own matrix.
+
+        Their Euclidean distances are a true metric, which for points with one matrix is that one's.
+        """
+        found = np.empty(self.points.shape)
+        for rows in blocks(len(found), self.points.shape[1] ** 2):
+            values, vectors = np.linalg.eigh(self.take(rows).matrices())
+            along = np.einsum("if,ifg->ig", self.points[rows] - centre, vectors)
+            found[rows] = np.einsum("ifg,ig->if", vectors, along * np.sqrt(np.maximum(values, 0.0)))
+        return found
+
     def pairwise(self, queries: Queries, direction: Direction) -> Floats:
         """Return squared distances, queries by points, under the metric that `direction` names."""
         if direction == "query":

@@ -41,6 +41,7 @@ class Guess:
             them back as they were made, by features.
         values: In a regression, each row's value, made as the probabilities are.
         skill: From 0 to 1, how surely the features say anything of the labels.
+        neglect: For each row, from 0 to 1, how far it is from all that the labels speak for.
         model: What answers for new rows, if the pilot can.
         state: What else a predictor that knows this pilot needs to carry on from it.
         basis: After the basis, its matrix. It is None if that mixes or drops a feature, or adds
@@ -59,6 +60,7 @@ class Guess:
     sensitivities: Floats
     values: Floats | None = None
     skill: float = 1.0
+    neglect: Floats | None = None
     model: PilotModel | None = None
     state: Any = None
     basis: Floats | Sparse | None = None

@@ -1,7 +1,6 @@
 """Each row's calibrated chance of being of each class."""
 
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,10 +8,8 @@ from metricprop._engine import FitResult
 from metricprop._methods.pilot.label_noise import doubts
 from metricprop._plugins.registry import create
 from metricprop._runtime.arrays import Floats
-from metricprop.interfaces import Calibration, Data, MetricField, Predictor, Queries
-
-# The fit of a judge is kept for as long as the field that it judges.
-_judged: WeakKeyDictionary[MetricField, tuple[Predictor, Any, Floats]] = WeakKeyDictionary()
+from metricprop._runtime.memo import remembered
+from metricprop.interfaces import Calibration, Data, Predictor, Queries
 
 
 def calibration_of(result: FitResult, targets: Floats | None = None) -> Calibration:
@@ -44,15 +41,16 @@ def class_chances(result: FitResult, new: Queries | None, scores: Floats) -> Flo
 
 
 def _judge(result: FitResult, targets: Floats | None) -> tuple[Predictor, Any, Floats]:
-    if result.field not in _judged:
+    """Fit it once for a field."""
+
+    def fit() -> tuple[Predictor, Any, Floats]:
         judge = create("predictor", "ensemble", direction="reference")
         judge = judge if targets is None else create("predictor", "gaussian-process")
-        groups = (
-            result.checkpoint.data.groups if result.checkpoint and result.seen is None else None
-        )
+        before = result.checkpoint if result.seen is None else None
         data = Data(
-            X=result.field.points, y=result.y, targets=targets, groups=groups,
-            backend=result.backend,
+            X=result.field.points, y=result.y, targets=targets, backend=result.backend,
+            groups=before.data.groups if before else None,
         )  # fmt: skip
-        _judged[result.field] = judge, *judge.transduce(result.field, data)
-    return _judged[result.field]
+        return judge, *judge.transduce(result.field, data)
+
+    return remembered(result.field, "judge", fit)

@@ -59,10 +59,13 @@ def nearest_of_class(result: FitResult, new: Queries | None, classes: Ints) -> I
     queries = new or result.field.as_queries(result.backend)
     nearest = np.full(len(classes), -1)
     for label in np.unique(classes[classes >= 0]):
-        members, rows = np.flatnonzero(result.y == label), np.flatnonzero(classes == label)
+        members = np.setdiff1d(np.flatnonzero(result.y == label), result.removed)
+        if not len(members):
+            continue
+        rows = np.flatnonzero(classes == label)
         own = np.full(len(rows), -1)
         if new is None:
-            own = np.where(result.y[rows] == label, np.searchsorted(members, rows), -1)
+            own = np.where(np.isin(rows, members), np.searchsorted(members, rows), -1)
         found, squares = result.field.take(members).nearest(
             queries.take(rows), 1, "symmetric", exclude=own
         )

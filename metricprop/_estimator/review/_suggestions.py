@@ -20,9 +20,11 @@ _LLOYD_STEPS = 20
 
 def suggestions(result: FitResult, chances: Floats, n: int) -> Ints:
     """Return up to `n` unlabelled rows, those that stand for the most need first."""
-    if (seen := result.seen) is not None and n <= np.count_nonzero(result.y[seen] < 0):
+    if (seen := result.seen) is not None and n <= np.count_nonzero(
+        result.y[np.setdiff1d(seen, result.removed)] < 0
+    ):
         return seen[suggestions(result.of_seen_rows(), chances[seen], n)]
-    rows = np.flatnonzero(result.y < 0)
+    rows = np.setdiff1d(np.flatnonzero(result.y < 0), result.removed)
     if not (n and len(rows)):
         return rows[:0]
     points = result.field.points * stretch(result.field.points)

@@ -13,12 +13,14 @@ from metricprop._methods.cpu._search import (
     Singles,
     Tiles,
     nearest,
+    scan,
 )
 from metricprop._runtime.blocks import spans
 from metricprop._runtime.simd import DOUBLES, SINGLES, padded
 from metricprop._runtime.threads import count_threads, thread_pool
 from metricprop.interfaces import Floats, Index, Ints
 
+_FEW_QUERIES = 16  # so many scans cost about as much as the tiles
 _QUERIES_AT_ONCE = 32  # they share each tile while it is in the cache
 _TERMS_IN_A_TASK, _QUERIES_IN_A_TASK = 1 << 25, (256, 2_048)  # a millisecond or more
 _SIDES = 16  # a box is narrow only along the widest coordinates, where the points were halved
@@ -27,15 +29,18 @@ _NO_GROUP, _MIXED = np.iinfo(np.intp).min, np.iinfo(np.intp).max  # no caller's 
 
 
 class TiledIndex(Index):
-    """Points in tiles of one vector's length, each with its bounding box."""
+    """Points in tiles of one vector's length, each with its bounding box.
+
+    The tiles are laid out only once there are so many queries that it pays.
+    """
 
     def __init__(
         self, points: Floats, weights: Floats | None, groups: Ints | None, n_jobs: int | None
     ) -> None:
         (self._count, self._width), self._n_jobs = points.shape, n_jobs
         self._weighted = weights is not None
-        if len(points):
-            self._tiles = _lay_out(np.asarray(points, np.float64), weights, groups)
+        self._given = points, weights, groups
+        self._tiles: Tiles | None = None
 
     def nearest(
         self,
@@ -54,11 +59,19 @@ class TiledIndex(Index):
         found, distances = np.full((count, k), -1, np.intp), np.full((count, k), np.inf)
         if not (k and self._count):
             return found, distances
+        skipped = np.full(count, _NO_GROUP if exclude is None else exclude, np.intp)
+        radii = np.full(count, np.inf if radius is None else radius, np.float64)
+        if count <= _FEW_QUERIES and self._tiles is None:
+            weights = np.broadcast_to(weights, queries.shape)
+            search = Search(
+                padded(queries, width), padded(weights, width), skipped, radii, found, distances
+            )
+            scan(search, *self._unordered())
+            return found, np.where(found < 0, np.inf, distances)
+        tiles = self._tiles = self._tiles or _lay_out(*self._given)
         # Past the cache's size, it pays for queries that need the same tiles to go together.
         large = min(count, self._count) * width > _NUMBERS_IN_CACHE
         order = _spatial_order(queries, None) if large else np.arange(count)
-        skipped = np.full(count, _NO_GROUP if exclude is None else exclude, np.intp)
-        radii = np.full(count, np.inf if radius is None else radius, np.float64)
 
         def search_range(start: int, stop: int) -> None:
             rows = order[start:stop]
@@ -72,10 +85,10 @@ class TiledIndex(Index):
             )
             batch = Batch(
                 scaled=np.empty((_QUERIES_AT_ONCE, 2, width), np.float32),
-                bounds=np.empty((_QUERIES_AT_ONCE, self._tiles.boxes.shape[2]), np.float32),
+                bounds=np.empty((_QUERIES_AT_ONCE, tiles.boxes.shape[2]), np.float32),
                 limits=np.empty((_QUERIES_AT_ONCE, 2)),
             )
-            nearest(search, self._tiles, batch)
+            nearest(search, tiles, batch)
             found[rows] = search.found
             distances[rows] = np.where(search.found < 0, np.inf, search.distances)
 
@@ -84,9 +97,16 @@ class TiledIndex(Index):
             parallel_for(search_range, 0, count, grain)
         return found, distances
 
+    def _unordered(self) -> tuple[Floats, Floats, Ints]:
+        points, weights, groups = self._given
+        weights = np.empty((0, self._width)) if weights is None else weights
+        groups = np.arange(self._count) if groups is None else groups
+        arrays = (np.require(own, float, ["C", "W"]) for own in (points, weights))
+        return next(arrays), next(arrays), np.require(groups, np.intp, ["C", "W"])
+
 
 def _lay_out(points: Floats, weights: Floats | None, groups: Ints | None) -> Tiles:
-    count, width = points.shape
+    (count, width), points = points.shape, np.asarray(points, np.float64)
     low, high = points.min(axis=0) / 2, points.max(axis=0) / 2
     centre, half_range = high + low, np.where(high - low > 1e-150, high - low, 1.0)
     axes = np.argsort(-points[:: 1 + count // 256].std(axis=0), kind="stable")

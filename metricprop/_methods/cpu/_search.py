@@ -113,6 +113,15 @@ def _sift(found: Ints, distances: Floats, q: int, size: int, j: int, distance: f
     found[q, parent], distances[q, parent] = j, distance
 
 
+@helper
+def _sort(found: Ints, distances: Floats, q: int) -> None:
+    """Turn such a heap into a list, nearest first."""
+    for last in range(found.shape[1] - 1, 0, -1):
+        j, distance = found[q, last], distances[q, last]
+        found[q, last], distances[q, last] = found[q, 0], distances[q, 0]
+        _sift(found, distances, q, last, j, distance)
+
+
 @kernel
 def nearest(search: Search, tiles: Tiles, batch: Batch) -> None:
     """Fill in the results of a search."""
@@ -205,10 +214,40 @@ def nearest(search: Search, tiles: Tiles, batch: Batch) -> None:
                             limit = _screening_limit(distances[q, 0], limits[slot, 0], width)
                             limits[slot, 1], bits = limit, bits & below(sums, limit)
 
-        # Heapsort each query's results.
         for slot in range(size):
-            q = first + slot
-            for last in range(k - 1, 0, -1):
-                j, distance = found[q, last], distances[q, last]
-                found[q, last], distances[q, last] = found[q, 0], distances[q, 0]
-                _sift(found, distances, q, last, j, distance)
+            _sort(found, distances, first + slot)
+
+
+@kernel
+def scan(search: Search, points: Floats, weights: Floats, groups: Ints) -> None:
+    """Fill in the same results, to the bit, from points that are neither ordered nor padded."""
+    query_points, query_weights, exclude, radius, found, distances = search
+    (count, width), k, weighted = points.shape, found.shape[1], len(weights) > 0
+    whole, last = width - width % DOUBLES, np.zeros((2, DOUBLES))
+    for q in range(len(found)):
+        for place in range(k):
+            distances[q, place] = radius[q]
+        for j in range(count):
+            exact, f = zeros(points), 0
+            while f < whole and (f % (2 * DOUBLES) or f == 0 or total(exact) < distances[q, 0]):
+                gap, both = (
+                    load(query_points, (q, f)) - load(points, (j, f)),
+                    load(query_weights, (q, f)),
+                )
+                if weighted:
+                    both += load(weights, (j, f))
+                exact += both * gap * gap
+                f += DOUBLES
+            if groups[j] == exclude[q] or not total(exact) < distances[q, 0]:
+                continue
+            if whole < width:
+                for f in range(whole, width):
+                    last[0, f - whole], last[1, f - whole] = (
+                        points[j, f],
+                        weights[j, f] if weighted else 0,
+                    )
+                gap = load(query_points, (q, whole)) - load(last, (0, 0))
+                exact += (load(query_weights, (q, whole)) + load(last, (1, 0))) * gap * gap
+            if total(exact) < distances[q, 0]:
+                _sift(found, distances, q, k, j, total(exact))
+        _sort(found, distances, q)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from metricprop._methods.geometry.extension import borrowed, of_rows
 from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.blocks import spans
 from metricprop.interfaces import (
     Backend,
     Direction,
@@ -45,6 +46,12 @@ class DiagonalField(MetricField):
 
     def mean_root(self) -> Sparse:
         return sparse.diags_array(np.sqrt(self.weights.mean(axis=0)))
+
+    def embed(self, centre: Floats) -> Floats:
+        found = self.points - centre
+        for rows in spans(*found.shape):
+            found[rows] *= np.sqrt(self.weights[rows])
+        return found
 
     def distances(self, others: Floats) -> Floats:
         return weighted_distances(self.points, self.weights, others)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from metricprop._methods.geometry.ties import line_up
+from metricprop._methods.geometry.ties import FEW_QUERIES, line_up
 from metricprop._runtime.blocks import batches
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Backend, Extension, Floats, Ints, Sparse
@@ -23,7 +23,7 @@ def borrowed(
         yield _given_shares(affinity)
         return
     for batch in batches(len(points), points.shape[1] + rule.n_neighbors):
-        yield _gaussian_shares(rule, fitted * rule.stretch, points[batch] * rule.stretch, backend)
+        yield _gaussian_shares(rule, fitted, points[batch], backend)
 
 
 def of_rows(rule: Extension, rows: Ints) -> Extension:
@@ -46,11 +46,23 @@ def _given_shares(affinity: Sparse | None) -> Sparse:
     return shares
 
 
-def _gaussian_shares(rule: Extension, fitted: Floats, points: Floats, backend: Backend) -> Sparse:
-    k, scales = min(rule.n_neighbors, len(fitted)), rule.scales
+def _nearest(
+    rule: Extension, fitted: Floats, points: Floats, k: int, backend: Backend
+) -> tuple[Ints, Floats]:
+    if len(points) <= FEW_QUERIES and k < len(fitted):  # without a tie, no row need be copied
+        weights = np.broadcast_to(np.square(rule.stretch), points.shape)
+        found, distances = backend.index(fitted).nearest(points, k + 1, weights=weights)
+        if (np.diff(distances) > _ROUNDING**0.5 * distances[:, 1:]).all():
+            return found[:, :k], distances[:, :k]
+    fitted, points = fitted * rule.stretch, points * rule.stretch
     rows = line_up(fitted, k) if rule.draws_ties else np.arange(len(fitted))
     found, distances = backend.index(fitted[rows]).nearest(points, k)
-    found = rows[found]
+    return rows[found], distances
+
+
+def _gaussian_shares(rule: Extension, fitted: Floats, points: Floats, backend: Backend) -> Sparse:
+    k, scales = min(rule.n_neighbors, len(fitted)), rule.scales
+    found, distances = _nearest(rule, fitted, points, k, backend)
     if scales is None:
         widths = np.maximum(distances.mean(axis=1, keepdims=True), np.finfo(float).tiny)
     else:

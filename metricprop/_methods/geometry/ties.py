@@ -9,6 +9,8 @@ import numpy as np
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop.interfaces import Backend, Direction, MetricField, Queries
 
+FEW_QUERIES = 16
+"""Their search costs less than putting the points in order."""
 _COSTLY_TO_COPY = 1 << 22  # so large a field is put in order only for the queries that meet a tie
 
 
@@ -51,7 +53,8 @@ def nearest(
     field: MetricField, rows: Ints, queries: Queries, k: int, direction: Direction
 ) -> tuple[Ints, Floats]:
     """Do as `MetricField.nearest` does, among some rows and with ties in their order."""
-    if len(rows) < len(field.points) or field.points.size < _COSTLY_TO_COPY or k >= len(rows):
+    costly = field.points.size >= _COSTLY_TO_COPY or len(queries.points) <= FEW_QUERIES
+    if len(rows) < len(field.points) or not costly or k >= len(rows):
         found, distances = field.take(rows).nearest(queries, k, direction)
         return rows[found], distances
     found, distances = field.nearest(queries, k + 1, direction)

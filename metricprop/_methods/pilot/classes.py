@@ -21,6 +21,7 @@ from metricprop.interfaces import Data, Floats, Guess, Ints, Record, Sparse
 _ROWS_PER_LABEL = 40  # with more, most rows are far from any label, and the spreading leads
 _SHARPNESS, _LONG_WALKS, _SIZES = 2.1, 1.5, 0.1  # in the prior of the stacking weights
 _IF_LINEAR = np.array([0.25, 2.0, 0.25, 1.0])  # factors on that prior: a linear regression leads
+_CAUTION = 6  # a learned metric loses more in a new class than it gains in an old one
 _LEAST_DISCOUNT = 0.003  # of a doubted label: it keeps the regressions well conditioned
 
 
@@ -111,6 +112,7 @@ def guess_classes(data: Data, tuning: Tuning, n_neighbors: int, n_steps: int | N
         probabilities=blend.probabilities(values, spreading, y),
         relevance=believed(data, tuning.relevance, sure),
         skill=sure,
+        neglect=1 - (1 - lonely) ** _CAUTION,
         sensitivities=np.broadcast_to(1.0, X.shape),
         model=experts,
         state=Evidence(

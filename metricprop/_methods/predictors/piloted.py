@@ -47,17 +47,13 @@ class Reading(Record):
 
     def __call__(self, field: MetricField) -> Floats:
         """Return each row's factors."""
-        return self._shapes(self._weights(field))
+        return self.shapes(self.diagonals(field))
 
-    def mean(self, field: MetricField) -> Floats:
-        """Return those of the mean metric, all above 0."""
-        means = self._shapes(self._weights(field).mean(axis=0, keepdims=True))[0]
-        return np.asarray(np.maximum(means, np.finfo(float).eps))
-
-    def _weights(self, field: MetricField) -> Floats:
+    def diagonals(self, field: MetricField) -> Floats:
+        """Return each row's weights, by feature."""
         return field.diagonals(Projection(matrix=self.basis, offset=np.zeros(self.basis.shape[1])))
 
-    def _shapes(self, weights: Floats) -> Floats:
+    def shapes(self, weights: Floats) -> Floats:
         """Leave out each row's scale, since a loss sets its own."""
         sizes = weights @ self.variances[:, None]
         return np.asarray(np.where(sizes > 0, weights, 1.0) / np.where(sizes > 0, sizes, 1.0))
@@ -128,15 +124,23 @@ class PilotedPredictor(Transductive):
         reading = Reading(
             basis=sparse.csr_array(normalize(basis)), variances=variances / (variances.sum() or 1.0)
         )
-        factors, means, expected = reading(field), reading.mean(field), guess.sensitivities
+        # Rows that the labels do not reach have plain metrics, which say nothing of the labels.
+        reached = np.ones(len(data.y), bool) if guess.neglect is None else guess.neglect < _SAME
+        weights, expected = reading.diagonals(field), guess.sensitivities
+        factors, reached = reading.shapes(weights), reached | (data.y >= 0) & ~reached.any()
+        means = reading.shapes(weights[reached].mean(axis=0, keepdims=True))[0]
+        means = np.maximum(means, np.finfo(float).eps)
         if np.abs(means - 1).max() > _SAME:
             tuning = guess.state.tuning if np.array_equal(guess.state.y, data.y) else None
             guess = pilot.refit(replace(data, X=data.features), tuning, means)
-        if not locally or np.ptp(factors, axis=0).max() < _SAME:
+        if not locally or np.ptp(factors[reached], axis=0).max() < _SAME:
             return Start(guess, data, on_points, None)
         update("the regressions under each neighbourhood's metric")
         evidence, labeled, factors = guess.state, data.labeled, factors / means
-        others, (targets, noises, groups) = np.flatnonzero(data.y < 0), evidence.lessons(data)
+        others, (targets, noises, groups) = (
+            np.flatnonzero((data.y < 0) & reached),
+            evidence.lessons(data),
+        )
         regression, left_out = regress(
             evidence.tuning.kernels[0], data.features[labeled], targets, noises, data.backend,
             groups, factors[labeled], (data.features[others], factors[others]),
@@ -145,7 +149,7 @@ class PilotedPredictor(Transductive):
         usual = np.tensordot(rival, evidence.values[:, labeled], 1)
         earned = _share(left_out, usual, targets, noises)
         # As far as the field is not the pilot's own, it knows something that the labels do not.
-        told = (np.abs(factors - expected) @ reading.variances).mean()
+        told = (np.abs(factors - expected) @ reading.variances)[reached].mean()
         local = Local(
             regression=regression, reading=reading, means=means, rival=rival,
             share=min(1.0, float(earned + told**2)),

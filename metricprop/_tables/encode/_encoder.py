@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -105,6 +105,13 @@ class Encoder:
     def transform(self, X: object) -> Floats:
         """Return the features of new rows."""
         return self.scale(self.read(X))
+
+    def with_rows(self, X: object) -> Self:
+        """Return the encoder that also knows the words of some added rows of a sparse matrix."""
+        if not (reduction := self.reduction) or reduction.rows is None:
+            return self
+        rows = sparse.vstack([reduction.rows, reduction.weighted(as_sparse(self.arranged(X)))])
+        return replace(self, reduction=replace(reduction, rows=sparse.csr_array(rows)))
 
     def read(self, X: object) -> Floats:
         """Return the features of new rows before scaling, with NaN for gaps."""

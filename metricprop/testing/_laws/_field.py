@@ -5,6 +5,7 @@ from typing import get_args
 import numpy as np
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 
 from metricprop._plugins.registry import create
 from metricprop.interfaces import Direction, Floats, MetricField, Projection
@@ -60,6 +61,28 @@ def summaries(field: MetricField, trial: Trial) -> None:
     _require_same(root @ root, matrices.mean(axis=0), "the root's square and the mean")
 
 
+def triangle_inequality(field: MetricField, trial: Trial) -> None:
+    """`embed` gives a true metric: each point has one place, as far out as its own matrix says."""
+    some = _some(field, trial)
+    centre, count = some.points.mean(axis=0), len(some.points)
+    places = some.embed(centre)
+    require(np.isfinite(places), "a coordinate is not finite")
+    lengths = _forms(some, centre[None])[:, 0]
+    _require_same(np.square(places).sum(axis=1), lengths, "a squared length and the quadratic form")
+    # Each side is measured on its own, as a search of a few points would.
+    sides, rows = (
+        np.zeros((3, 3)),
+        trial.draw("corners", _strategies.orders(count)).take(range(3), mode="wrap"),
+    )
+    for i, j in np.ndindex(sides.shape):
+        sides[i, j] = np.linalg.norm(np.diff(some.take(rows[[i, j]]).embed(centre), axis=0))
+    slack = 1e-6 * np.sqrt(lengths.max())
+    require(sides[:, None] <= sides[:, :, None] + sides + slack, "a detour is shorter than the way")
+    _require_same(
+        sides, cdist(places[rows], places[rows]), "a distance alone and among others", places
+    )
+
+
 def extension(field: MetricField, trial: Trial) -> None:
     """New points, near or far, get lawful metrics, each the same alone as among others."""
     rows = _some(field, trial).points
@@ -75,7 +98,7 @@ def extension(field: MetricField, trial: Trial) -> None:
         law(new, trial)
 
 
-LAWS = semidefinite, taking, distances, summaries, extension
+LAWS = semidefinite, taking, distances, summaries, triangle_inequality, extension
 
 
 def _some(field: MetricField, trial: Trial, name: str = "rows") -> MetricField:

@@ -11,7 +11,7 @@ from metricprop._methods.propagation.regularizers.proximal import ProximalRegula
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 from metricprop._plugins.registry import create
 from metricprop._runtime.arrays import Floats
-from metricprop.interfaces import Capabilities, Coupling, Data, Graph, Guess, MetricField, Scheme
+from metricprop.interfaces import Capabilities, Coupling, Data, Graph, MetricField, Scheme
 
 _RIDGE = 3.0  # a row then heeds its own prior more than all its neighbours
 _SHARPNESS = 16  # what a change of the prior counts, against one of the coordinates
@@ -23,12 +23,12 @@ class GuidedGraph(Graph):
     """The graph `knn`, with a prior for each row that comes from the guess.
 
     This is the default graph. A row's prior is large on the coordinates that the guess depends on
-    at that row, and all rows see the table at the same mean distance. Without labels, or
+    at that row. Where no label is near, it is the features' plain distance. Without labels, or
     with a scheme that is neither quadratic nor proximal, all rows share a prior.
 
     Formula:
         G_ij     as in knn, after lengthening the coordinates along which the prior changes
-        prior_if = prior * sensitivity_if / (its mean over f, weighted by the variances)
+        prior_if = prior * sensitivity_if
 
     Attributes:
         n_neighbors: How many rows each row is joined to.
@@ -52,7 +52,7 @@ class GuidedGraph(Graph):
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
         if data.guess is None:
             return self._knn().build(data, field)
-        prior = _prior(data.guess, data)
+        prior = data.guess.sensitivities
         stretch = _stretch(data.X, prior)
         coupling = self._knn().build(data if field else replace(data, X=data.X * stretch), field)
         if not field:
@@ -60,7 +60,6 @@ class GuidedGraph(Graph):
         if not isinstance(cost := coupling.regularizer, QuadraticRegularizer | ProximalRegularizer):
             return coupling
         ridge = _RIDGE if self.ridge is None else cost.ridge
-        prior[coupling.stranded] = 1.0  # the guess knows nothing of rows so far from any label
         return replace(coupling, regularizer=replace(cost, ridge=ridge, prior=cost.prior * prior))
 
     def _knn(self) -> Graph:
@@ -71,21 +70,16 @@ class GuidedGraph(Graph):
         return graph
 
 
-def _prior(guess: Guess, data: Data) -> Floats:
-    """Scale each row's sensitivities so that all rows see the table at the same mean distance."""
-    variances = data.X.var(axis=0) + np.finfo(float).eps
-    sizes = (guess.sensitivities @ variances / variances.sum())[:, None]
-    return np.asarray(guess.sensitivities / sizes)
-
-
 def _stretch(points: Floats, prior: Floats) -> Floats:
     """Lengthen the coordinates along which the prior changes, so that edges keep within regions."""
-    variances, stretch = points.var(axis=0), np.ones(points.shape[1])
+    variances, stretch = points.var(axis=0), np.sqrt(prior.mean(axis=0))
     rows, main = even_sample(points, _SAMPLE), np.argsort(-variances, kind="stable")[:_MAIN]
     weights = prior[np.ix_(rows, main)] * np.sqrt(variances[main] / (variances.sum() or 1.0))
     tree = DecisionTreeRegressor(min_samples_leaf=0.05, random_state=0)
     changes = tree.fit(points[np.ix_(rows, main)], weights.round(4)).feature_importances_
     added = _SHARPNESS * changes * weights.var(axis=0).sum() * variances.sum()
-    stretch[main] = np.sqrt(1 + added / np.maximum(variances[main], np.finfo(float).tiny))
+    stretch[main] = np.sqrt(
+        stretch[main] ** 2 + added / np.maximum(variances[main], np.finfo(float).tiny)
+    )
     # Rounded, or noise in the last digits would choose among equally near neighbours.
-    return stretch.round(3)
+    return np.asarray(stretch.round(3))

@@ -1,0 +1,154 @@
+"""The methods that read a fit's metrics, whatever its task."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from metricprop._engine import FitResult
+from metricprop._estimator._base import listening, shares
+from metricprop._estimator._explanation import column_weights, telling_words
+from metricprop._estimator._neighbors import Neighbors
+from metricprop._estimator._resampling import fitted_features, halves
+from metricprop._runtime.arrays import Floats
+from metricprop._runtime.checks import (
+    check_affinity,
+    require_count,
+)
+from metricprop._runtime.errors import InputError
+from metricprop.interfaces import (
+    Data,
+    Queries,
+)
+
+_OUTPUT_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
+_ROUNDING = 1e-20  # of a squared distance
+
+
+class MetricEstimator(TransformerMixin, Neighbors):
+    """Gives the metrics as matrices, as shares of the columns, and as coordinates."""
+
+    def metrics(self, X: Any = None, *, affinity: Any = None) -> Floats:
+        """Return each row's matrix M: its squared distance is `d' M d` in preprocessed features."""
+        with self._asking(X, affinity) as (result, queries):
+            basis = result.projection.matrix
+            basis = basis if isinstance(basis, np.ndarray) else basis.toarray()
+            return np.asarray(basis @ queries.field().matrices() @ basis.T)
+
+    def explain(
+        self, X: Any = None, *, words: int = 0, return_std: bool = False, affinity: Any = None
+    ) -> Any:
+        """Return a frame of the share that each of your columns has in each row's metric.
+
+        A feature counts by the metric's diagonal times its variance, and a row's shares sum to 1.
+
+        Parameters:
+            X: New rows; None asks about the fitted ones.
+            words: Adds, for each column of text, a list of up to so many of the row's own words,
+                those that count most first. It needs X.
+            return_std: Whether to return a second frame, of how much each share would vary with
+                other labels. That takes eight more fits, each on half of the labels.
+            affinity: As in `predict_proba`.
+        """
+        require_count("words", words, 0)
+        with self._asking(X, affinity) as (result, queries):
+            names, by_column = column_weights(self._encoder, result.projection, queries.field(), X)
+        found = own = pd.DataFrame(shares(by_column), columns=names, index=self._index_of(X))
+        found = found.assign(**telling_words(self._encoder, X, words)) if words else found
+        if not return_std:
+            return found
+        squares = [
+            np.square(one - other) / 4 for one, other in explained_by_halves(self, X, affinity)
+        ]
+        return found, pd.DataFrame(np.sqrt(np.mean(squares, axis=0)), own.index, own.columns)
+
+    def transform(self, X: Any, *, affinity: Any = None) -> Floats:
+        """Return Euclidean coordinates, for a model that takes no metric.
+
+        The first are those of the basis under the mean of the fitted rows' metrics. One metric
+        cannot bend as they do, so coordinates for the outputs follow: `class_<label>` for each
+        class's probability, or `value`. A labelled row's are made without its own label.
+        """
+        return self._coordinates(X, affinity, are_fitted=False)
+
+    def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> Floats:
+        """Fit, and return the rows' `transform`."""
+        self.fit(X, y, **arguments)
+        return self._coordinates(X, None, are_fitted=True)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Return the names of `transform`'s columns: `coordinate0`, ..., then the outputs'."""
+        check_is_fitted(self)
+        if input_features is not None:
+            if len(input_features) != self.n_features_in_:
+                raise InputError(
+                    f"input_features should have length equal to {self.n_features_in_}."
+                )
+            if not np.array_equal(
+                getattr(self, "feature_names_in_", input_features), input_features
+            ):
+                raise InputError("input_features is not equal to feature_names_in_.")
+        names = [f"coordinate{f}" for f in range(self.field_.points.shape[1])]
+        return np.array(names + self._output_names(), dtype=object)
+
+    def _coordinates(self, X: Any, affinity: Any, *, are_fitted: bool) -> Floats:
+        with self._asking(X, affinity) as (result, queries):
+            root, (known, new) = result.field.mean_root(), self._outputs(result, queries)
+            labeled, points = np.flatnonzero(result.y >= 0), result.field.points
+            if are_fitted and len(labeled):
+                new[labeled] = self._held_out(result)
+            elif len(labeled):
+                found, squares = result.backend.index(points[labeled]).nearest(queries.points, 1)
+                if (same := squares[:, 0] < _ROUNDING).any():
+                    new[same] = self._held_out(result)[found[same, 0]]
+            ratio = (points @ root).var(axis=0).sum() / (known.var(axis=0).sum() or 1)
+            return np.hstack([queries.points @ root, np.sqrt(_OUTPUT_VARIANCE * ratio) * new])
+
+    def _explained_by_halves(self, X: Any, affinity: Any) -> Iterator[Floats]:
+        """Yield the shares of `explain` by fits on halves of the labels, in pairs."""
+        with self._asking(X, affinity) as (result, queries), listening(self):
+            encoder, before = self._encoder, result.checkpoint
+            data = before.data if before else self._restored_data(result)
+            rows = fitted_features(encoder, result) if X is None else queries.features
+            assert rows is not None
+            edges = (
+                data.affinity if X is None else check_affinity(affinity, (len(rows), len(data.X)))
+            )
+            for half in halves(
+                replace(data, backend=result.backend), self._assembly(), self._options(None)
+            ):
+                whole = X is None and len(half.y) == len(rows)
+                field = half.field if whole else half.queries(rows, edges).field()
+                yield shares(column_weights(encoder, half.projection, field, X)[1])
+
+    def _restored_data(self, result: FitResult) -> Data:
+        features, layout = fitted_features(self._encoder, result), self._encoder.layout
+        return Data(X=features, y=result.y, targets=self._targets(), layout=layout)
+
+    def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:
+        """Return the task's answers as coordinates, for the fitted rows and for some queries."""
+        raise NotImplementedError
+
+    def _held_out(self, result: FitResult) -> Floats:
+        """Return the same for the labelled rows, each without its label."""
+        raise NotImplementedError
+
+    def _targets(self) -> Floats | None:
+        """Return the numbers of a regression."""
+        return None
+
+    def _output_names(self) -> list[str]:
+        raise NotImplementedError
+
+
+def explained_by_halves(
+    model: MetricEstimator, X: Any, affinity: Any = None
+) -> Iterator[tuple[Floats, Floats]]:
+    """Yield pairs of `explain`'s shares, by fits on two halves of the labels."""
+    found = model._explained_by_halves(X, affinity)  # noqa: SLF001
+    return zip(found, found, strict=True)
