@@ -127,9 +127,11 @@ def test_the_pilot_s_distance_is_gower_s(backend, monkeypatch):
     by_number = np.where(marks, 0.5, np.nan_to_num(np.abs(numbers[:, None] - numbers)))
     parts = np.array([by_number, marks, few[:, None] != few, many[:, None] != many])
     cells, weights = gower.cells(data.features), rng.random((90, 90))
-    np.testing.assert_allclose(gower.distances(cells, cells, rates, cpu), parts.T @ rates)
-    sums = gower.weighted_gaps(cells, rates, weights, cpu)
-    np.testing.assert_allclose(sums, rates * (parts * weights).sum(axis=(1, 2)))
+    rows = gower.placed(cells, rates, special := gower.special(cells), cells[0])
+    found = cpu.cityblock(rows.points, rows.points) + cpu.limited_cityblock(rows, rows)
+    np.testing.assert_allclose(found, parts.T @ rates)
+    sums = rates * (parts * weights).sum(axis=(1, 2))
+    np.testing.assert_allclose(cpu.limited_gaps(rows, weights), sums[special])
     assert np.linalg.eigvalsh(np.exp(-parts.T @ rates)).min() > -1e-12
 
 

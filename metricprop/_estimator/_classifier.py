@@ -23,6 +23,7 @@ from metricprop._estimator.review import (
 )
 from metricprop._model_file import SavedModel, require
 from metricprop._runtime.arrays import Floats, Ints, Mask
+from metricprop._runtime.blocks import spans
 from metricprop._runtime.checks import check_weights, require_count
 from metricprop._runtime.errors import InputError
 from metricprop._tables import encode
@@ -168,7 +169,9 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         self.label_distributions_: Floats = np.zeros((len(codes), len(classes)))
         self.label_distributions_[data.labeled, codes[data.labeled]] = 1.0
         if scores is not None:
-            self.label_distributions_[codes < 0] = shares(scores)
+            unlabeled = np.flatnonzero(codes < 0)
+            for rows in spans(*scores.shape):  # a copy of all would be a fit's largest array
+                self.label_distributions_[unlabeled[rows]] = shares(scores[rows])
         return self
 
     @property

@@ -62,9 +62,10 @@ class MetricEstimator(TransformerMixin, Neighbors):
         found = found.assign(**telling_words(self._encoder, X, words)) if words else found
         if not return_std:
             return found
-        squares = [
-            np.square(one - other) / 4 for one, other in explained_by_halves(self, X, affinity)
-        ]
+        # A half's distance from the whole has its bias too, and that between two halves misses
+        # what both shrink away.
+        pairs = np.array(list(explained_by_halves(self, X, affinity)))
+        squares = np.square(pairs - own.to_numpy()).mean(axis=1) / 2 + pairs.var(axis=1) / 2
         return found, pd.DataFrame(np.sqrt(np.mean(squares, axis=0)), own.index, own.columns)
 
     def transform(self, X: Any, *, affinity: Any = None) -> Floats:

@@ -1,5 +1,8 @@
 """The sizes past which a file or a fit is refused before it can use up the machine."""
 
+from contextlib import suppress
+from pathlib import Path
+
 from metricprop._runtime.errors import InputError
 
 FILE_BYTES = 2**30
@@ -12,6 +15,7 @@ MODEL_BYTES = 4 * 2**30
 """A model file's arrays, unpacked."""
 MANIFEST_BYTES = 32 * 2**20
 """A model file's JSON, unpacked."""
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 IN_PARTS = (
     "Fit on the labelled rows and a sample of the others, and predict the rest. "
     "`metricprop label` does that with a folder of Parquet files."
@@ -30,14 +34,31 @@ def check_bytes(what: str, size: int, limit: int, remedy: str) -> None:
 
 def check_memory(what: str, numbers: int, remedy: str) -> None:
     """Refuse work that must hold more float64 numbers at once than this machine can."""
-    import psutil
-
-    needed, memory = 8 * numbers, psutil.virtual_memory().total
+    needed, memory = 8 * numbers, _memory()
     if needed > memory:
         raise LimitError(
-            f"{what} would need at least {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f"{what} would need at least {needed / 1e9:,.1f} GB of memory, and the limit here is "
             f"{memory / 1e9:,.1f} GB. {remedy}"
         )
+
+
+def _memory() -> int:
+    """Return the machine's bytes, or fewer if a control group limits this process."""
+    import psutil
+
+    limits = [int(psutil.virtual_memory().total)]
+    with suppress(OSError):
+        for line in _OWN_GROUPS.read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            group, file = (
+                Path(name.lstrip("/")),
+                "memory.limit_in_bytes" if controllers else "memory.max",
+            )
+            # A group is held by its parents' limits too, and a container sees its own at the top.
+            for folder in (group, *group.parents):
+                with suppress(OSError, ValueError):  # no limit is written "max"
+                    limits.append(int((_GROUPS / controllers / folder / file).read_text()))
+    return min(limits)
 
 
 def check_file(size: int, what: str = "The file") -> None:

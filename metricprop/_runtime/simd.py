@@ -146,11 +146,14 @@ def total(typing: Any, vector: Any) -> Any:
 
 @_intrinsic(np.abs)
 def absolute(typing: Any, vector: Any) -> Any:
-    """Return a vector of float64 with its sign bits cleared."""
+    """Return a vector with its sign bits cleared."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = ir.VectorType(ir.IntType(64), DOUBLES)
-        cleared = builder.and_(builder.bitcast(values[0], bits), bits([2**63 - 1] * DOUBLES))
+        size, count = vector.dtype.bitwidth, vector.ir.count
+        bits = ir.VectorType(ir.IntType(size), count)
+        cleared = builder.and_(
+            builder.bitcast(values[0], bits), bits([2 ** (size - 1) - 1] * count)
+        )
         return builder.bitcast(cleared, vector.ir)
 
     return vector(vector), generate

@@ -2,12 +2,13 @@
 
 from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
 from metricprop._runtime.checks import check_choice, check_count, check_number
-from metricprop.interfaces._backend import Backend, Index
+from metricprop.interfaces._backend import Backend, Index, Pairs
 from metricprop.interfaces._backend import weighted_distances as weighted_distances
 from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._capabilities import forms as forms
 from metricprop.interfaces._capabilities import in_words as in_words
 from metricprop.interfaces._capabilities import spelled as spelled
+from metricprop.interfaces._cells import Cells, Placed, Solved
 from metricprop.interfaces._field import Direction, MetricField, Queries
 from metricprop.interfaces._guess import Guess, PilotModel
 from metricprop.interfaces._layout import Layout
@@ -29,6 +30,7 @@ __all__ = [
     "Basis",
     "Calibration",
     "Capabilities",
+    "Cells",
     "Certificate",
     "Coupling",
     "Data",
@@ -44,12 +46,14 @@ __all__ = [
     "Loss",
     "Mask",
     "MetricField",
+    "Pairs",
     "Part",
     "Penalty",
     "Piece",
     "PiecewisePenalty",
     "Pilot",
     "PilotModel",
+    "Placed",
     "Predictor",
     "Problem",
     "Progress",
@@ -61,6 +65,7 @@ __all__ = [
     "Shape",
     "Solution",
     "SolveOptions",
+    "Solved",
     "Solver",
     "Sparse",
     "Status",

@@ -1,17 +1,21 @@
-"""The heavy primitives: neighbour search, which also scans all pairs, and distances."""
+"""The heavy work: searches, kernel regressions, spreading, and the pairs of a convex problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop._runtime.blocks import blocks
+from metricprop._runtime.progress import update
+from metricprop._runtime.threads import parallel_map
+from metricprop.interfaces import _regressions
+from metricprop.interfaces._cells import Cells, Placed, Solved
 from metricprop.interfaces._part import Part
 
-Limited = tuple[Floats, Floats]
+_IN_CACHE = 1 << 18  # 2 MB of kernel, which is made, exponentiated and multiplied in one go
 
 
 class Index(ABC):
@@ -63,11 +67,45 @@ class Index(ABC):
             waiting, k = np.concatenate(crowded), 8 * k
 
 
+class Pairs:
+    """Rows of (i, j), whose squared distance is `sum(weights[i] * (points[i] - points[j]) ** 2)`.
+
+    Examples:
+        >>> pairs = mp.create("backend", "cpu").pairs(np.array([[0.0], [3.0]]), np.array([[1, 0]]))
+        >>> pairs.distances(np.array([[1.0], [2.0]])), pairs.gradient(np.ones(1)).ravel()
+        (array([18.]), array([0., 9.]))
+    """
+
+    def __init__(self, points: Floats, pairs: Ints) -> None:
+        self.points, self.pairs = points, pairs
+
+    def distances(self, weights: Floats) -> Floats:
+        """Return each pair's squared distance."""
+        found = np.empty(len(self.pairs))
+        for rows, squares in self._squares():
+            found[rows] = np.vecdot(weights[self.pairs[rows, 0]], squares)
+        return found
+
+    def gradient(self, slopes: Floats) -> Floats:
+        """Return that of `sum(slopes * distances)`, in the weights."""
+        found = np.zeros(self.points.shape)
+        for rows, squares in self._squares():
+            np.add.at(found, self.pairs[rows, 0], slopes[rows, None] * squares)
+        return found
+
+    def _squares(self) -> Iterator[tuple[Ints, Floats]]:
+        for rows in blocks(len(self.pairs), self.points.shape[1]):
+            yield (
+                rows,
+                np.square(self.points[self.pairs[rows, 0]] - self.points[self.pairs[rows, 1]]),
+            )
+
+
 class Backend(Part):
     """Where the heavy work of graphs, solvers, certificates and predictors runs.
 
-    Only `index` must be written; the distances are SciPy's unless they are overridden. Several
-    threads may call the methods at once.
+    Only `index` must be written. The other methods use NumPy and SciPy, and those for cells use
+    the back end's own distances. Several threads may call the methods at once.
 
     A certificate needs a scan that misses nothing, so the back end `cpu` makes it unless this one's
     capabilities give `exact search`. If they give `approximate search`, `cpu` also makes the
@@ -75,6 +113,7 @@ class Backend(Part):
 
     Attributes:
         n_jobs: The most threads that it may use. A model lowers it to its own `n_jobs`.
+        single_precision: Whether its city-block distances and gaps also take and give float32.
 
     Examples:
         >>> backend = mp.create("backend", "cpu")
@@ -84,6 +123,7 @@ class Backend(Part):
     """
 
     kind: ClassVar[str] = "backend"
+    single_precision: ClassVar[bool] = False
     n_jobs: int | None = None
 
     @abstractmethod
@@ -113,22 +153,85 @@ class Backend(Part):
         """Return `sum(weights[i, j] * abs(points[i] - points[j]))` over all i and j."""
         return np.array([(weights * np.abs(x[:, None] - x)).sum() for x in points.T])
 
-    def limited_cityblock(self, points: Limited, others: Limited) -> Floats:
-        """Do as `cityblock` does for (coordinates, limits). A gap is at most its lower limit."""
-        found = np.zeros((len(points[0]), len(others[0])))
-        for f in range(points[0].shape[1]):
-            found += _limited(points, others, f)
+    def limited_cityblock(self, points: Placed, others: Placed) -> Floats:
+        """Return the sum of the limited differences in the codes, for every point and other."""
+        found = np.zeros((len(points.codes), len(others.codes)))
+        for code in range(points.codes.shape[1]):
+            found += _regressions.limited(points, others, code)
         return found
 
-    def limited_gaps(self, points: Limited, weights: Floats) -> Floats:
-        """Do as `weighted_gaps` does, within such limits."""
-        own = range(points[0].shape[1])
-        return np.array([(weights * _limited(points, points, f)).sum() for f in own])
+    def limited_gaps(self, points: Placed, weights: Floats) -> Floats:
+        """Do as `weighted_gaps` does, for those differences."""
+        codes = range(points.codes.shape[1])
+        return np.array([(weights * _regressions.limited(points, points, f)).sum() for f in codes])
 
+    def tune_cells(
+        self, cells: Cells, targets: Floats, noises: Sequence[Floats], *, by_row: bool = False
+    ) -> list[Floats]:
+        """Return each Laplacian cell's gradient, in the logs of its factors and of its noises.
 
-def _limited(points: Limited, others: Limited, f: int) -> Floats:
-    limits = np.minimum(points[1][:, f, None], others[1][:, f])
-    return np.asarray(np.minimum(np.abs(points[0][:, f, None] - others[0][:, f]), limits))
+        With A the kernel plus the `noises`, and T the cell's n targets less their mean, it is that
+        of `(n log tr(T' A^-1 T) + log det A) / 2`, or 0 if T is. `by_row` gives each anchor's part.
+        """
+
+        def tune(cell: int) -> Floats:
+            offsets = None if cells.offsets is None else cells.offsets[cell]
+            own = cells.placed(cell), offsets, targets[cells.members[cell]], noises[cell]
+            return _regressions.gradient(self, *own, by_row)
+
+        return parallel_map(tune, range(len(cells.members)), self.n_jobs)
+
+    def solve_cells(
+        self, cells: Cells, targets: Floats, noises: Floats, cores: Sequence[int],
+        groups: Ints | None = None,
+    ) -> list[Solved]:  # fmt: skip
+        """Solve each cell, of which so many last members are the core. Others are by anchor."""
+
+        def solve(cell: int) -> Solved:
+            if len(cores) > 1:
+                update(f"a regression, cell {cell + 1:,} of {len(cores):,}")
+            own = cells.members[cell]
+            return _regressions.solve(
+                self, cells.form, cells.placed(cell), targets[own], noises[own], cores[cell],
+                None if groups is None else groups[own],
+            )  # fmt: skip
+
+        return parallel_map(solve, range(len(cores)), self.n_jobs)
+
+    def apply_cells(
+        self, cells: Cells, coefficients: Floats, queries: Placed, homes: Ints
+    ) -> Floats:
+        """Return each query's kernel to the anchors of its home cell, times their coefficients."""
+        values, order = (
+            np.empty((len(homes), coefficients.shape[2])),
+            np.argsort(homes, kind="stable"),
+        )
+
+        def fill(rows: Ints) -> None:
+            cell = homes[rows[0]]
+            sides = cells.placed(cell, queries, rows), cells.placed(cell)
+            values[rows] = _regressions.kernel(self, cells.form, *sides) @ coefficients[cell]
+
+        size, width = coefficients.shape[1], queries.points.shape[1]
+        numbers = max(_IN_CACHE, size * width)  # each block prepares the anchors again
+        insides = np.split(order, np.flatnonzero(np.diff(homes[order])) + 1)
+        tasks = [rows[part] for rows in insides for part in blocks(len(rows), size, numbers)]
+        parallel_map(fill, tasks, self.n_jobs)
+        return values
+
+    def spread(self, edges: Sparse, sources: Floats, factors: Floats) -> Floats:
+        """From `F = sources` and 0 before it, set `F = a (edges @ F + sources) + (1 - a) before`.
+
+        That is done for each factor a in turn, as in Chebyshev's iteration.
+        """
+        before, current = np.zeros(sources.shape), sources
+        for factor in factors:
+            before, current = current, factor * (edges @ current + sources) + (1 - factor) * before
+        return current
+
+    def pairs(self, points: Floats, pairs: Ints) -> Pairs:
+        """Prepare the pairs of a convex problem, for all steps of its solver."""
+        return Pairs(points, pairs)
 
 
 def weighted_distances(points: Floats, weights: Floats, others: Floats) -> Floats:

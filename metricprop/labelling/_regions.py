@@ -17,7 +17,7 @@ from metricprop._tables.read import text_of
 
 _MOST_REGIONS, _LEAST_SHARE, _MOST_ROWS, _NAMED = 6, 0.05, 5_000, 4
 _LEAST_GAIN = 0.04  # of the variance of the columns' shares
-_LEAST_DIFFERENCE, _ERRORS = 0.05, 3.0  # the share that moves between two regions, and in its noise
+_LEAST_DIFFERENCE, _ERRORS = 0.05, 2.5  # the share that moves between two regions, and in its noise
 
 Bounds = dict[int, tuple[str | None, str | None]]
 
@@ -97,7 +97,10 @@ def find_regions(model: Model, rows: Ints, raw: Floats) -> list[Region]:
             return large
         gaps = halves()[:, :, left].mean(axis=2) - halves()[:, :, right].mean(axis=2)
         along = gaps @ np.where(gaps.mean(axis=(0, 1)) * gap > 0, gaps.mean(axis=(0, 1)), 0)
-        return bool(along.mean() > _ERRORS * np.sqrt(np.mean(np.diff(along) ** 2)) / 2)
+        borne_out = np.abs(gaps.mean(axis=(0, 1))).sum() / 2 >= _LEAST_DIFFERENCE
+        return bool(
+            borne_out and along.mean() > _ERRORS * np.sqrt(np.mean(np.diff(along) ** 2)) / 2
+        )
 
     def leaves(node: int, inside: Ints, bounds: Bounds) -> list[Region]:
         means = targets.iloc[inside].mean().sort_values(ascending=False)

@@ -41,7 +41,7 @@ def test_a_change_to_the_vectors_leaves_no_stale_kernel():
         / "_runtime/simd.py"
     )
     assert python(KERNEL) == 5
-    simd.write_text(simd.read_text().replace("2**63 - 1", "-1"))  # `absolute` now keeps the sign
+    simd.write_text(simd.read_text().replace("2 ** (size - 1) - 1", "-1"))  # now the sign stays
     assert abs(python(KERNEL)) == 1
 
 

@@ -21,10 +21,10 @@ from metricprop._methods.geometry.walks import diffuse, steps_to
 from metricprop._methods.pilot import cells
 from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import regress
-from metricprop._methods.pilot.relevance import likelihood_slopes, mean_gaps
+from metricprop._methods.pilot.relevance import mean_gaps
 from metricprop._methods.pilot.spreading import class_sizes, spread_left_out
 from metricprop._methods.pilot.stacking import stack
-from metricprop.interfaces import Backend, Solver
+from metricprop.interfaces import Backend, Cells, Placed, Solver
 from metricprop.testing._oracle import Oracle
 
 PLAIN = Kernel(rates=np.ones(1))
@@ -66,9 +66,10 @@ def test_the_relevance_gradient_is_that_of_the_likelihood():
         fit = np.trace(TARGETS.T @ np.linalg.solve(A, TARGETS))
         return 30 * np.log(fit) + np.linalg.slogdet(A)[1] / 2
 
-    slopes, by_noise = likelihood_slopes(cdist(X, X, "cityblock"), TARGETS, noises)
-    found = np.append(np.tensordot(slopes, np.abs(X[:, None] - X)), by_noise)
+    batch = Cells(anchors=Placed(X, X[:, :0], X[:, :0]), members=[np.arange(60)])
+    (found,), (parts,) = (CPU.tune_cells(batch, TARGETS, [noises], by_row=b) for b in (False, True))
     np.testing.assert_allclose(found, approx_fprime(np.zeros(4), likelihood), atol=1e-4)
+    np.testing.assert_allclose(parts.sum(axis=0), found)
 
 
 @pytest.mark.parametrize("count", [1, 8, 21])
@@ -86,7 +87,7 @@ def test_diffusion_solves_its_system(n_steps):
     edges = np.exp(-30 * cdist(X, X, "sqeuclidean")) - np.eye(60)
     E, sources = edges / np.sqrt(np.outer(*[edges.sum(axis=1)] * 2)), np.eye(60)[:, :4]
     expected = np.linalg.solve(np.eye(60) - n_steps / (n_steps + 1) * E, sources)
-    error = np.linalg.norm(diffuse(sparse.csr_array(E), sources, n_steps) - expected)
+    error = np.linalg.norm(diffuse(sparse.csr_array(E), sources, n_steps, CPU) - expected)
     assert error < 0.01 * np.linalg.norm(expected)
 
 

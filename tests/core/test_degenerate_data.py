@@ -57,7 +57,10 @@ def test_a_component_without_labels_is_counted_and_keeps_the_prior():
     model = mp.MetricPropagation(preprocess=None).set_params(graph__n_neighbors=5, graph__prior=2.0)
     with pytest.warns(mp.DataWarning, match="7 rows have no path"):
         model.fit(island, np.r_[Y, [-1] * 7])
-    np.testing.assert_array_equal(model.field_.weights[24:], 2.0)
+    problem = model.problem_
+    np.testing.assert_array_equal(
+        model.field_.weights[24:], 2 * problem.data.guess.sensitivities[24:]
+    )
     assert_probabilities(model.label_distributions_)
 
 

@@ -28,8 +28,9 @@ def follows_first(task, X=X, fit=None, **parameters):
 def classmates(column):
     """Return each unlabelled row with a labelled one like it in a column, and with one unlike."""
     rows, sides = np.flatnonzero(~KNOWN), (SIDE, 1 - SIDE)[column]
+    rng = np.random.default_rng(column)
     alike, unlike = (
-        [RNG.choice(np.flatnonzero(KNOWN & (own == SIDE))) for own in side[rows]]
+        [rng.choice(np.flatnonzero(KNOWN & (own == SIDE))) for own in side[rows]]
         for side in (sides, 1 - sides)
     )
     return np.c_[rows, alike, unlike]

@@ -93,3 +93,19 @@ def test_fit_then_fork_then_fit():
         finally:
             os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "file"), [("0::/a/b", "a/memory.max"), ("4:memory:/a", "memory/memory.limit_in_bytes")]
+)
+def test_a_container_s_memory_limit_is_heeded(line, file, tmp_path, monkeypatch):
+    from metricprop._runtime import limits
+
+    (tmp_path / "a" / "b").mkdir(parents=True), (tmp_path / "memory").mkdir()
+    for name, text in {"own": line, "a/b/memory.max": "max", file: "1000000"}.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(limits, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "_GROUPS", tmp_path)
+    mp.recipe("euclidean").fit(np.eye(20))
+    with pytest.raises(mp.InputError, match="memory"):
+        mp.recipe("euclidean").fit(np.eye(300))

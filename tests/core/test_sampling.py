@@ -170,7 +170,9 @@ def test_a_long_table_s_spreading_solves_its_system(n_columns):
     E, sources = ring[order][:, order], rng.random((count, n_columns))
     system = sparse.csc_array(sparse.eye_array(count) - 0.9 * E)
     expected = sparse.linalg.spsolve(system, sources).reshape(count, -1)
-    np.testing.assert_allclose(walks.diffuse(E, sources, 9, 2), expected, rtol=0.02)
+    np.testing.assert_allclose(
+        walks.diffuse(E, sources, 9, mp.create("backend", "cpu", n_jobs=2)), expected, rtol=0.02
+    )
 
 
 def test_labels_reach_the_stops_from_rows_that_are_none(monkeypatch):

@@ -7,7 +7,16 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import metricprop as mp
+from metricprop._methods.cpu import _index
 from metricprop.interfaces import Backend
+
+
+@pytest.fixture(autouse=True, scope="module", params=[0, 10**9], ids=["tiles", "scan"])
+def way(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_index, "_FEW_QUERIES", request.param)
+        patch.setattr(_index, "_FEW_PAIRS", request.param)
+        yield
 
 
 def twin(points, queries, theirs, ours, skipped, radius, k):

@@ -51,7 +51,7 @@ def novelty(result: FitResult, new: Queries | None) -> Floats:
 def labels_around(points: Floats, known: Mask, backend: Backend) -> Floats:
     """Return the density of labels on the walks from each row."""
     steps = steps_to(*neighbors(points, _NEIGHBORS, backend), len(points))
-    return label_density(steps, known[:, None])[:, 0]
+    return label_density(steps, known[:, None], backend)[:, 0]
 
 
 def nearest_of_class(result: FitResult, new: Queries | None, classes: Ints) -> Ints:

@@ -96,7 +96,8 @@ class Rows:
         from metricprop._methods.convex.kernels import add_distances
 
         values = self.offset.copy()
-        add_distances(_plain(X), _plain(weights), self.near, self.far, values)
+        if len(values):  # or a fit without constraints would wait for the compiler
+            add_distances(_plain(X), _plain(weights), self.near, self.far, values)
         return values
 
     def force(self, X: Floats, duals: Floats) -> Floats:
@@ -104,7 +105,8 @@ class Rows:
         from metricprop._methods.convex.kernels import add_gradient
 
         force = np.zeros(X.shape)
-        add_gradient(_plain(X), self.near, self.far, _plain(duals), force)
+        if len(duals):
+            add_gradient(_plain(X), self.near, self.far, _plain(duals), force)
         return force
 
     def matrix(self, X: Floats) -> Sparse:

@@ -1,8 +1,11 @@
 """The built-in back end."""
 
-from typing import final
+from typing import ClassVar, final
 
-from metricprop.interfaces import Backend, Capabilities, Floats, Index, Ints
+import numpy as np
+
+from metricprop._methods.convex.rows import Rows
+from metricprop.interfaces import Backend, Capabilities, Floats, Index, Ints, Pairs, Placed, Sparse
 
 
 @final
@@ -17,6 +20,7 @@ class CpuBackend(Backend):
         squared distance = sum_f (u_f + v_jf) (q_f - x_jf)^2
     """
 
+    single_precision: ClassVar[bool] = True
     capabilities = Capabilities(gives={"exact search"})
 
     def index(
@@ -36,14 +40,32 @@ class CpuBackend(Backend):
 
         return weighted_gaps(points, weights)
 
-    def limited_cityblock(
-        self, points: tuple[Floats, Floats], others: tuple[Floats, Floats]
-    ) -> Floats:
+    def limited_cityblock(self, points: Placed, others: Placed) -> Floats:
         from metricprop._methods.cpu._limited import limited_cityblock
 
         return limited_cityblock(points, others)
 
-    def limited_gaps(self, points: tuple[Floats, Floats], weights: Floats) -> Floats:
+    def limited_gaps(self, points: Placed, weights: Floats) -> Floats:
         from metricprop._methods.cpu._limited import limited_gaps
 
         return limited_gaps(points, weights)
+
+    def spread(self, edges: Sparse, sources: Floats, factors: Floats) -> Floats:
+        from metricprop._methods.cpu._spreading import spread
+
+        return spread(edges, sources, factors, self.n_jobs)
+
+    def pairs(self, points: Floats, pairs: Ints) -> Pairs:
+        return _CompiledPairs(points, pairs)
+
+
+class _CompiledPairs(Pairs):
+    def __init__(self, points: Floats, pairs: Ints) -> None:
+        super().__init__(points, pairs)
+        self._rows = Rows(near=pairs, far=pairs[:, [0, 0]], offset=np.zeros(len(pairs)))
+
+    def distances(self, weights: Floats) -> Floats:
+        return self._rows.values(self.points, weights)
+
+    def gradient(self, slopes: Floats) -> Floats:
+        return self._rows.force(self.points, slopes)

@@ -4,48 +4,81 @@ import numpy as np
 
 from metricprop._runtime.arrays import Floats
 from metricprop._runtime.jit import kernel
-from metricprop._runtime.simd import DOUBLES, absolute, load, padded, store, total, zeros
+from metricprop._runtime.simd import DOUBLES, SINGLES, absolute, load, store, total, zeros
 from metricprop._runtime.threads import count_threads, thread_pool
 
 _TERMS_WORTH_THREADS = 1 << 23  # a millisecond or two, against the tenth of one that a thread costs
+_WORTH_MIRRORING = 24  # coordinates
 _POINTS_AT_ONCE = 64  # they share each tile while it is in the cache
 
 
 def cityblock(points: Floats, others: Floats, n_jobs: int | None) -> Floats:
-    """Return the distances, points by others."""
-    points, columns = np.array(points, np.float64, order="C"), padded(others.T, len(others))
-    distances = np.empty((len(points), columns.shape[1]))
-    tiles = (
-        columns.reshape(len(columns), columns.shape[1] // DOUBLES, DOUBLES).swapaxes(0, 1).copy()
+    """Return the distances, points by others. They are float32 if both are."""
+    single, same = points.dtype == others.dtype == np.float32, points is others
+    kind, lanes, fill = (
+        (np.float32, SINGLES, _fill_singles) if single else (np.float64, DOUBLES, _fill)
     )
+    points, columns = np.array(points, kind, order="C"), _padded(others.T, kind, lanes)
+    distances: Floats = np.empty((len(points), columns.shape[1]), kind)
+    tiles = columns.reshape(len(columns), columns.shape[1] // lanes, lanes).swapaxes(0, 1).copy()
+    mirrored = same and points.shape[1] > _WORTH_MIRRORING
+
+    def fill_rows(start: int, stop: int) -> None:
+        fill(
+            points[start:stop],
+            tiles[: -(-stop // lanes)] if mirrored else tiles,
+            distances[start:stop],
+        )
+        if mirrored:
+            distances[:start, start:stop] = distances[start:stop, :start].T
+
     threaded = len(points) * columns.size > _TERMS_WORTH_THREADS
     with thread_pool(count_threads(n_jobs) if threaded else 1) as parallel_for:
         parallel_for(
-            lambda start, stop: _fill(points[start:stop], tiles, distances[start:stop]),
-            0, len(points), _POINTS_AT_ONCE,
-        )  # fmt: skip
+            fill_rows, 0, len(points), _POINTS_AT_ONCE if threaded or mirrored else len(points) + 1
+        )
     return distances[:, : len(others)]
 
 
 def weighted_gaps(points: Floats, weights: Floats) -> Floats:
     """Return each coordinate's weighted sum of the gaps between all pairs of points."""
-    sums = np.zeros(points.shape[1])
-    _add_gaps(padded(points.T, len(points)), padded(weights + weights.T, len(points)), sums)
+    single = points.dtype == weights.dtype == np.float32
+    kind, lanes = (np.float32, SINGLES) if single else (np.float64, DOUBLES)
+    sums, both = np.zeros(points.shape[1]), _padded(weights + weights.T, kind, lanes)
+    _add_gaps(_padded(points.T, kind, lanes), both, lanes, sums)
     return sums
 
 
+def _padded(array: Floats, kind: type, lanes: int) -> Floats:
+    copy: Floats = np.zeros((len(array), array.shape[1] + -array.shape[1] % lanes), kind)
+    copy[:, : array.shape[1]] = array
+    return copy
+
+
 @kernel
-def _add_gaps(columns: Floats, weights: Floats, sums: Floats) -> None:
+def _add_gaps(columns: Floats, weights: Floats, lanes: int, sums: Floats) -> None:
     """Add `weights[i, j] * |columns[f, i] - columns[f, j]|` to `sums[f]`, over j < i."""
-    for i in range(len(weights)):
-        whole = i - i % DOUBLES
-        for f in range(len(sums)):
-            gaps = zeros(columns)
-            for j in range(0, whole, DOUBLES):
+    for f in range(len(sums)):
+        gaps = zeros(columns)
+        for i in range(len(weights)):
+            whole = i - i % lanes
+            for j in range(0, whole, lanes):
                 gaps += load(weights, (i, j)) * absolute(load(columns, (f, j)) - columns[f, i])
             # The pairs within the last vector are met from both sides.
             last = load(weights, (i, whole)) * absolute(load(columns, (f, whole)) - columns[f, i])
-            sums[f] += total(gaps + 0.5 * last)
+            gaps += 0.5 * last
+        sums[f] += total(gaps)
+
+
+@kernel
+def _fill_singles(points: Floats, tiles: Floats, distances: Floats) -> None:
+    """Do as `_fill` does. One vector of float32 takes as many registers as all of its four."""
+    for tile in range(len(tiles)):
+        for i in range(len(points)):
+            sums = zeros(tiles)
+            for f in range(points.shape[1]):
+                sums += absolute(load(tiles, (tile, f, 0)) - points[i, f])
+            store(distances, (i, SINGLES * tile), sums)
 
 
 @kernel

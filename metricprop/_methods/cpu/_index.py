@@ -21,6 +21,7 @@ from metricprop._runtime.threads import count_threads, thread_pool
 from metricprop.interfaces import Floats, Index, Ints
 
 _FEW_QUERIES = 16  # so many scans cost about as much as the tiles
+_FEW_PAIRS = 1 << 16
 _QUERIES_AT_ONCE = 32  # they share each tile while it is in the cache
 _TERMS_IN_A_TASK, _QUERIES_IN_A_TASK = 1 << 25, (256, 2_048)  # a millisecond or more
 _SIDES = 16  # a box is narrow only along the widest coordinates, where the points were halved
@@ -61,7 +62,7 @@ class TiledIndex(Index):
             return found, distances
         skipped = np.full(count, _NO_GROUP if exclude is None else exclude, np.intp)
         radii = np.full(count, np.inf if radius is None else radius, np.float64)
-        if count <= _FEW_QUERIES and self._tiles is None:
+        if self._tiles is None and (count <= _FEW_QUERIES or count * self._count <= _FEW_PAIRS):
             weights = np.broadcast_to(weights, queries.shape)
             search = Search(
                 padded(queries, width), padded(weights, width), skipped, radii, found, distances

@@ -4,23 +4,21 @@ import numpy as np
 
 from metricprop._runtime.arrays import Floats
 from metricprop._runtime.jit import kernel
+from metricprop.interfaces import Placed
 
 
-def limited_cityblock(points: tuple[Floats, Floats], others: tuple[Floats, Floats]) -> Floats:
+def limited_cityblock(points: Placed, others: Placed) -> Floats:
     """Return the distances, points by others."""
-    distances = np.zeros((len(points[0]), len(others[0])))
-    columns, theirs = (np.ascontiguousarray(own.T) for own in others)
-    _fill(
-        np.ascontiguousarray(points[0]), np.ascontiguousarray(points[1]), columns, theirs, distances
-    )
+    distances = np.zeros((len(points.codes), len(others.codes)), points.codes.dtype)
+    codes, limits = np.ascontiguousarray(points.codes), np.ascontiguousarray(points.limits)
+    _fill(codes, limits, others.codes.T.copy(), others.limits.T.copy(), distances)
     return distances
 
 
-def limited_gaps(points: tuple[Floats, Floats], weights: Floats) -> Floats:
-    """Return each coordinate's weighted sum of the gaps between all pairs of points."""
-    sums = np.zeros(points[0].shape[1])
-    columns, limits = (np.ascontiguousarray(own.T) for own in points)
-    _add(columns, limits, weights + weights.T, sums)
+def limited_gaps(points: Placed, weights: Floats) -> Floats:
+    """Return each code's weighted sum of the gaps between all pairs of points."""
+    sums = np.zeros(points.codes.shape[1])
+    _add(points.codes.T.copy(), points.limits.T.copy(), weights + weights.T, sums)
     return sums
 
 
@@ -39,7 +37,7 @@ def _fill(points: Floats, limits: Floats, columns: Floats, theirs: Floats, found
 def _add(columns: Floats, limits: Floats, weights: Floats, sums: Floats) -> None:
     for i in range(len(weights)):
         for f in range(len(sums)):
-            value, limit, total = columns[f, i], limits[f, i], 0.0
+            value, limit, total = columns[f, i], limits[f, i], weights.dtype.type(0)
             for j in range(i):
                 gap = abs(columns[f, j] - value)
                 least = limit if limit < limits[f, j] else limits[f, j]

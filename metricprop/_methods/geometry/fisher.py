@@ -53,7 +53,7 @@ def _discriminants(centred: Floats, members: Floats, shrinkage: float) -> Floats
     """Return Fisher's directions, as columns of unit within-class variance."""
     (count, width), sizes = centred.shape, members.sum(axis=0)
     span = sparse.eye_array(width)
-    if width > count:  # the directions lie in the span of the rows, which is then far smaller
+    if width > 1.5 * count:  # the directions lie in the span of the rows, which is then far smaller
         span = linalg.qr(centred.T, mode="economic", check_finite=False)[0]
         centred = centred @ span
     means = members.T @ centred / sizes[:, None]

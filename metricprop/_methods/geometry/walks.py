@@ -47,7 +47,7 @@ def mean_step(edges: Sparse) -> Sparse:
     return sparse.csr_array(sparse.diags_array(1 / edges.sum(axis=1)) @ edges)
 
 
-def label_density(steps: Sparse, known: Mask) -> Floats:
+def label_density(steps: Sparse, known: Mask, backend: Backend) -> Floats:
     """Return the share of labelled rows on the walks from each row, over that in the table.
 
     Each column of `known` is one labelling.
@@ -55,14 +55,15 @@ def label_density(steps: Sparse, known: Mask) -> Floats:
     walk, share = mean_step(steps + steps.T), known.mean()
     length = min(round(_LABELS_PASSED / share), _MOST_STEPS)
     # The first step leaves the row, so that its own label does not vouch for it.
-    return np.asarray(walk @ diffuse(walk, known / share, length) / (length + 1))
+    return np.asarray(walk @ diffuse(walk, known / share, length, backend) / (length + 1))
 
 
-def diffuse(E: Sparse, sources: Floats, n_steps: int, n_jobs: int | None = 1) -> Floats:
+def diffuse(E: Sparse, sources: Floats, n_steps: int, backend: Backend) -> Floats:
     """Solve `(I - alpha E) F = sources`, `alpha = n / (n + 1)`, by Chebyshev's iteration.
 
     It is linear in the sources, and needs only about the root of the walk's length in products.
     """
-    from metricprop._methods.geometry.chebyshev import solve  # numba loads on first use
-
-    return solve(E, sources, n_steps / (n_steps + 1), round(4 * np.sqrt(n_steps)), n_jobs)
+    alpha, factors = n_steps / (n_steps + 1), [2.0]
+    for _ in range(round(4 * np.sqrt(n_steps))):
+        factors.append(1 / (1 - alpha**2 * factors[-1] / 4))
+    return np.maximum(backend.spread(alpha * E, sources, np.array(factors[1:])), 0.0)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from metricprop.interfaces import Backend, Floats, Ints
 
-_MOST_IN_ONE = 4_096  # its factor takes 134 MB and about a second
+_MOST_IN_ONE = 2_048  # with more, cells are far quicker and all but as accurate
 _CELL, _CORE = 768, 384  # a cell answers for its core, and has as many anchors again around it
 _LOCAL_CELL, _FEWEST_LOCAL = 400, 6  # a local core is a third of that, and there are so many
 _POWER_STEPS = 5  # a cut need only be roughly across the longest axis
@@ -35,8 +35,10 @@ def cover(
     index = backend.index(anchors[sites], groups=np.arange(len(sites)) // each)
     centres = np.array([anchors[core].mean(axis=0) for core in cores])
     members = backend.index(anchors).nearest(centres, size)[0]  # they fill what room is left
-    for cell, core in enumerate(cores):
-        near, _ = index.nearest(anchors[core], _NEIGHBORS, exclude=np.full(len(core), cell))
+    owners = np.repeat(np.arange(len(cores)), [*map(len, cores)])
+    outside, _ = index.nearest(anchors[np.concatenate(cores)], _NEIGHBORS, exclude=owners)
+    for cell, near in enumerate(np.split(outside, np.flatnonzero(np.diff(owners)) + 1)):
+        core = cores[cell]
         # Every anchor has its first neighbour before any has a second.
         own = pd.unique(np.r_[core, sites[near.T[near.T >= 0]], members[cell]])[:size]
         members[cell] = np.roll(own, -len(core))

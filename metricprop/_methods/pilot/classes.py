@@ -22,6 +22,7 @@ _ROWS_PER_LABEL = 40  # with more, most rows are far from any label, and the spr
 _SHARPNESS, _LONG_WALKS, _SIZES = 2.1, 1.5, 0.1  # in the prior of the stacking weights
 _IF_LINEAR = np.array([0.25, 2.0, 0.25, 1.0])  # factors on that prior: a linear regression leads
 _CAUTION = 6  # a learned metric loses more in a new class than it gains in an old one
+_MANY_WRONG = 0.003  # of the labels: fewer change too few answers to pay for a second fit
 _LEAST_DISCOUNT = 0.003  # of a doubted label: it keeps the regressions well conditioned
 
 
@@ -41,9 +42,10 @@ class Blend(Record):
 
     def probabilities(self, values: Floats, spreading: Floats, y: Ints) -> Floats:
         """Return some rows' probabilities, given the labels of the fit."""
-        scores = _lined_up(values, spreading, y)
-        chances = softmax(np.tensordot(self.weights, scores, 1), axis=1)
-        chances += self.shrinkage * (np.exp(scores[-1]) - chances)
+        constants = _lined_up(np.zeros((2, 1, y.max() + 1)), np.zeros((1, y.max() + 1)), y)
+        logits = np.tensordot(self.weights[:2], values, 1) + self.weights[2] * spreading
+        chances = softmax(logits + np.tensordot(self.weights, constants, 1), axis=1)
+        chances += self.shrinkage * (np.exp(constants[-1]) - chances)
         chances += self.exceptions - self.exceptions.sum() * chances
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
@@ -89,7 +91,7 @@ def guess_classes(data: Data, tuning: Tuning, n_neighbors: int, n_steps: int | N
     experts, values[:, labeled], spreading, blend = _fit(data, tuning, steps, n_steps)
     answers, own = blend, (values[:, labeled], spreading[labeled], y)
     doubt = doubts(blend.probabilities(*own), y[labeled])
-    if doubt.max() > 1 / 2:  # once more, so that a wrong label does not spoil its neighbours
+    if np.mean(doubt > 1 / 2) > _MANY_WRONG:  # once more, so that they do not spoil others
         discounts[labeled] = np.maximum((1 - doubt) ** 2, _LEAST_DISCOUNT)
         trusted, data = trust(data)[labeled], discounted(data, discounts)
         experts, values[:, labeled], spreading, blend = _fit(data, tuning, steps, n_steps)

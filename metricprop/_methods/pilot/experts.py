@@ -56,9 +56,11 @@ class Experts(PilotModel):
     shares: Floats
     importance: Floats | None = None
 
-    def values(self, features: Floats, backend: Backend) -> Floats:
+    def values(self, features: Floats, backend: Backend, homes: Ints | None = None) -> Floats:
         """Return each regression's values, by row and class."""
-        found = np.array([each.predict(features, backend) for each in self.regressions])
+        known = [None] * 2 if homes is None else homes
+        pairs = zip(self.regressions, known, strict=False)
+        found = np.array([each.predict(features, backend, home) for each, home in pairs])
         return self.without_stand_ins(found, features)
 
     def unknown(self, features: Floats) -> Floats | float:
@@ -69,7 +71,9 @@ class Experts(PilotModel):
 
     def without_stand_ins(self, values: Floats, features: Floats) -> Floats:
         """Let the first regression speak for the second as far as that would read a gap's mean."""
-        return np.array([values[0], values[1] + self.unknown(features) * (values[0] - values[1])])
+        if not np.any(unknown := self.unknown(features)):
+            return values
+        return np.array([values[0], values[1] + unknown * (values[0] - values[1])])
 
     def predict(self, features: Floats, backend: Backend) -> Floats:
         scores = self.values(features, backend).mean(axis=0) + self.shares

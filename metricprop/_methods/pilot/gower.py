@@ -7,14 +7,14 @@ placed in a city-block space, so the exponential of minus the distance is semide
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from metricprop.interfaces import Backend, Data, Floats, Ints, Layout, Mask, Record, Sparse
+from metricprop.interfaces import Data, Floats, Ints, Layout, Mask, Placed, Record, Sparse
 
-_FAR = 1e200  # beyond every limit, from any value
+_FAR = 1e20  # beyond every limit, and a float32 even if it is multiplied
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,7 +34,7 @@ class Gower(Record):
         count = data.features.shape[1]
         own = np.arange(count)
         plain = Layout(
-            columns=own, groups=own, categorical=np.zeros(count, bool), blanks=np.full(count, _FAR)
+            columns=own, groups=own, categorical=np.zeros(count, bool), blanks=np.full(count, 1e200)
         )
         return cls(layout=data.layout or plain, spans=np.ptp(data.features, axis=0))
 
@@ -77,58 +77,22 @@ class Gower(Record):
         own = np.where(self.layout.categorical, 2.0**self._is_hot, self.factors)
         return np.asarray(np.bincount(self.owners, rates * own) / np.bincount(self.owners))
 
-    def distances(
-        self,
-        cells: Floats,
-        others: Floats,
-        rates: Floats,
-        backend: Backend,
-        along: Floats | None = None,
-    ) -> Floats:
-        """Return the distances under the cells' rates, and `along` more coordinates of all rows."""
-        special = self._special(cells) | self._special(others)
-        plain = slice(None) if not special.any() else ~special
-        origin = others[0, plain]  # an offset would cost digits
-        points = (np.vstack([cells[:, plain], others[:, plain]]) - origin) * rates[plain]
-        points = points if along is None else np.hstack([along, points])
-        found = backend.cityblock(points[: len(cells)], points[len(cells) :])
-        if special.any():
-            sides = (self._limited(own, rates, special) for own in (cells, others))
-            found += backend.limited_cityblock(*sides)
-        return found
+    def special(self, *cells: Floats) -> Mask:
+        """Say which cells are categories, or have a gap in some of these rows."""
+        gaps = np.any([np.isnan(own).any(axis=0) for own in cells], axis=0)
+        return np.asarray(gaps | (np.arange(len(gaps)) >= self._n_numbers))
 
-    def by_cell(self, cells: Floats, rates: Floats, chosen: Ints) -> Any:
-        """Return the distances among some rows in each of some cells, in single precision."""
-        found, special = (
-            np.empty((len(chosen), len(cells), len(cells)), np.float32),
-            self._special(cells),
-        )
-        for gaps, cell in zip(found, chosen, strict=True):
-            if special[cell]:
-                values, limits = self._limited(cells, rates, np.arange(len(rates)) == cell)
-                np.minimum(np.abs(values - values.T), np.minimum(limits, limits.T), out=gaps)
-            else:
-                values = ((cells[:, cell, None] - cells[0, cell]) * rates[cell]).astype(np.float32)
-                np.abs(np.subtract(values, values.T, out=gaps), out=gaps)
-        return found
-
-    def mismatches(self, cells: Floats, others: Floats, rates: Floats, backend: Backend) -> Floats:
-        """Return the part of the distances that the categories make."""
-        codes = np.arange(len(rates)) >= self._n_numbers
-        return backend.limited_cityblock(
-            *(self._limited(own, rates, codes) for own in (cells, others))
-        )
-
-    def weighted_gaps(
-        self, cells: Floats, rates: Floats, weights: Floats, backend: Backend
-    ) -> Floats:
-        """Return each cell's part in the weighted sum of the distances among some rows."""
-        special, sums = self._special(cells), np.empty(len(rates))
-        points = (cells[:, ~special] - cells[0, ~special]) * rates[~special]
-        sums[~special] = backend.weighted_gaps(points, weights)
-        if special.any():
-            sums[special] = backend.limited_gaps(self._limited(cells, rates, special), weights)
-        return sums
+    def placed(self, cells: Floats, rates: Floats, special: Mask, origin: Floats) -> Placed:
+        """Return rows under the cells' rates, as points about an origin and as special codes."""
+        if not special.any():
+            return Placed((cells - origin) * rates, cells[:, :0], cells[:, :0])
+        points = (cells[:, ~special] - origin[~special]) * rates[~special]
+        is_code, halves = np.arange(len(rates)) >= self._n_numbers, np.zeros(len(rates))
+        halves[~is_code] = self.spans[~self.layout.categorical] / 2
+        own, rates, is_code = cells[:, special], rates[special], is_code[special]
+        gaps = np.isnan(own)
+        limits = np.where(gaps, halves[special] * rates, np.where(is_code, rates, np.inf))
+        return Placed(points, np.where(gaps, _FAR, own * np.where(is_code, _FAR, rates)), limits)
 
     @cached_property
     def _n_numbers(self) -> int:
@@ -144,17 +108,3 @@ class Gower(Record):
         own = np.flatnonzero(self.layout.categorical)
         places = own, self.owners[own] - self._n_numbers
         return sparse.csr_array((own + 1.0, places), (len(self.spans), places[1].max() + 1))
-
-    def _special(self, cells: Floats) -> Mask:
-        return np.asarray(
-            np.isnan(cells).any(axis=0) | (np.arange(cells.shape[1]) >= self._n_numbers)
-        )
-
-    def _limited(self, cells: Floats, rates: Floats, kept: Mask) -> tuple[Floats, Floats]:
-        """Return some cells as coordinates, and how far each can be from another."""
-        codes, halves = np.arange(len(rates)) >= self._n_numbers, np.zeros(len(rates))
-        halves[~codes] = self.spans[~self.layout.categorical] / 2
-        own, rates, codes = cells[:, kept], rates[kept], codes[kept]
-        gaps = np.isnan(own)
-        limits = np.where(gaps, halves[kept] * rates, np.where(codes, rates, np.inf))
-        return np.where(gaps, _FAR, own * np.where(codes, _FAR, rates)), limits

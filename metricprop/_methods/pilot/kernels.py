@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 
 from metricprop._methods.pilot.gower import Gower
-from metricprop.interfaces import Backend, Floats, Record
+from metricprop.interfaces import Floats, Placed, Record
 
 
 def decayed(distances: Floats) -> Floats:
@@ -41,27 +41,35 @@ class Kernel(Record):
         directions = self.directions
         return scaled if directions is None else np.hstack([features @ directions, scaled])
 
-    def matrix(self, features: Floats, anchors: Floats, backend: Backend) -> Floats:
-        """Return the kernel, rows by anchors."""
+    def placed(
+        self, features: Floats, anchors: Floats, stretches: Floats | None = None
+    ) -> tuple[Placed, Placed, Floats | None]:
+        """Return some rows and the anchors for a back end, and its factors for some stretches.
+
+        Only a Laplacian kernel without directions is stretched so.
+        """
         gower, sides = self.gower, (features, anchors)
         if self.form == "laplacian" and gower:
-            cells, others = map(gower.cells, sides)
-            along = self.directions
-            along = None if along is None else (np.vstack(sides) - anchors[0]) @ along
-            return decayed(gower.distances(cells, others, gower.pooled(self.rates), backend, along))
-        points, known = (self.coordinates(own - anchors[0]) for own in sides)
-        if self.form == "laplacian":
-            return decayed(backend.cityblock(points, known))
-        if self.form == "linear":
-            centre = known.mean(axis=0)
-            return np.asarray((points - centre) @ (known - centre).T)
-        if gower and (codes := gower.layout.categorical).any():
-            distances = backend.euclidean(points * ~codes, known * ~codes) ** 2
-            cells, others = map(gower.cells, sides)
-            distances += gower.mismatches(cells, others, gower.pooled(self.rates**2), backend)
-            distances = np.sqrt(distances, out=distances)
-        else:
-            distances = backend.euclidean(points, known)
-        values = np.exp(-distances)
-        values *= np.add(distances, 1, out=distances)
-        return values
+            cells, rates = [gower.cells(own) for own in sides], gower.pooled(self.rates)
+            special = gower.special(*cells)
+            rows, known = (gower.placed(own, rates, special, cells[1][0]) for own in cells)
+            if self.directions is not None:
+                rows, known = (
+                    own._replace(points=np.hstack([(X - anchors[0]) @ self.directions, own.points]))
+                    for own, X in zip((rows, known), sides, strict=True)
+                )
+            if stretches is None:
+                return rows, known, None
+            factors = np.array([gower.pooled(self.rates * own) for own in stretches])
+            factors /= np.where(rates > 0, rates, 1.0)
+            return rows, known, factors[:, np.argsort(special, kind="stable")]
+
+        def plain(X: Floats) -> Placed:
+            points = self.coordinates(X - anchors[0])  # an offset would cost digits
+            if self.form == "linear" or not gower or not gower.layout.categorical.any():
+                return Placed(points, X[:, :0], X[:, :0])
+            cells, rates = gower.cells(X), gower.pooled(self.rates**2)
+            codes = gower.placed(cells, rates, gower.special(cells[:0]), 0 * rates)
+            return codes._replace(points=points[:, ~gower.layout.categorical])
+
+        return plain(features), plain(anchors), stretches

@@ -6,66 +6,80 @@ that predicts the scores cuts the table into regions (Zeileis, Hothorn and Horni
 rates are tuned again in each. A row takes the mean over a few random trees, as in a forest.
 """
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from metricprop._methods.pilot.gower import Gower
 from metricprop._methods.pilot.kernels import Kernel
-from metricprop._methods.pilot.relevance import BATCH, Adam, likelihood_slopes, worth
+from metricprop._methods.pilot.relevance import BATCH, Adam, mean_gaps, worth
 from metricprop._runtime.threads import parallel_map
-from metricprop.interfaces import Backend, Data, Floats, Ints
+from metricprop.interfaces import Backend, Cells, Data, Floats, Ints, Placed
 
 _TREES = _STEPS = 6  # the mean over the trees evens out what each leaves untuned
 _TRIED = 0.6  # of the features, for each cut
 _LEAF = 150  # labels, or a fifth of them
 _SPREAD = 0.7  # of a log factor. With few labels it is less, so that all rows keep near one metric.
-_MOST_CELLS, _MOST_LABELS = 32, 10_000  # the most relevant, and a sample
+_MOST_CELLS, _MOST_LABELS = 32, 5_000  # the most relevant, and a sample: more give no better labels
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Labels:
-    """The labelled rows, with the cells whose rates are `free` to differ by region."""
+    """The labelled rows, placed by the cells whose rates are free to differ, and by the rest."""
 
-    gower: Gower
-    cells: Floats
-    rates: Floats
-    free: Ints
+    free: Placed
+    fixed: Placed
     targets: Floats
     noises: Floats
     backend: Backend
 
-    def scores(self, rows: Ints) -> Floats:
+    def scores(self) -> Floats:
         """Return each row's part in the gradient."""
-        gaps, rest = self._distances(rows)
-        slopes, _ = likelihood_slopes(gaps.sum(0) + rest, self.targets[rows], self.noises[rows])
-        return np.asarray(np.einsum("fij,ij->if", gaps, slopes.astype(np.float32)))
+        count = len(self.targets)
+        cells = self._cells(np.array_split(np.arange(count), -(-count // BATCH)))
+        noises = [self.noises[rows] for rows in cells.members]
+        return np.vstack(self.backend.tune_cells(cells, self.targets, noises, by_row=True))[:, :-1]
 
-    def tuned(self, spread: float, rows: Ints) -> Floats:
-        """Return the log factors that suit some rows. Their noise is tuned too, and forgotten."""
-        (gaps, rest), adam = self._distances(rows), Adam(len(self.free) + 1, spread)
-        flat = gaps.reshape(len(gaps), -1)
+    def tuned(self, members: list[Ints], spread: float) -> Floats:
+        """Return the log factors that suit each set of rows. Its noise is tuned, and forgotten."""
+        cells, own = (
+            self._cells(members),
+            np.log([self._mean_gaps(rows) + 1e-9 for rows in members]),
+        )
+        adam = Adam((len(members), own.shape[1] + 1), spread)
         # The whole table's rates may have dropped the very cells that decide here. So the steps
         # start half-way to even rates, at most as far off as they can come back from.
-        own = np.log(flat.mean(axis=1) + 1e-9)
-        adam.logs[:-1] = np.clip(own.mean() - own, -_STEPS / 2, _STEPS / 2) / 2
+        adam.logs[:, :-1] = (
+            np.clip(own.mean(axis=1, keepdims=True) - own, -_STEPS / 2, _STEPS / 2) / 2
+        )
         for _ in range(_STEPS):
-            factors = np.exp(adam.logs, dtype=np.float32)
-            distances = (factors[:-1] @ flat).reshape(gaps.shape[1:]) + rest
-            noises = factors[-1] * self.noises[rows]
-            slopes, by_noise = likelihood_slopes(distances, self.targets[rows], noises)
-            gradient = np.r_[factors[:-1] * (flat @ slopes.astype(np.float32).ravel()), by_noise]
-            adam.step(worth(self.targets) * gradient + adam.pull(adam.logs))
-        return adam.logs[:-1]
+            factors = np.exp(adam.logs)
+            noises = [
+                f * self.noises[rows] for f, rows in zip(factors[:, -1], members, strict=True)
+            ]
+            found = self.backend.tune_cells(
+                replace(cells, factors=factors[:, :-1]), self.targets, noises
+            )
+            adam.step(worth(self.targets) * np.array(found) + adam.pull(adam.logs))
+        return np.asarray(adam.logs[:, :-1])
 
-    def _distances(self, rows: Ints) -> tuple[Floats, Floats | float]:
-        """Return those among some rows in each free cell, and in all others together."""
-        cells, fixed = self.cells[rows], self.rates.copy()
-        fixed[self.free] = 0.0
-        rest = self.gower.distances(cells, cells, fixed, self.backend) if fixed.any() else 0.0
-        return self.gower.by_cell(cells, self.rates, self.free), rest
+    def _cells(self, members: list[Ints]) -> Cells:
+        backend = self.backend
+
+        def rest(rows: Ints) -> Floats:
+            own = self.fixed.take(rows).astype(kind)
+            found = backend.cityblock(own.points, own.points)
+            return found + backend.limited_cityblock(own, own) if own.codes.size else found
+
+        kind = np.float32 if backend.single_precision and len(self.targets) > BATCH else float
+        wide = self.fixed.points.size + self.fixed.codes.size
+        offsets = parallel_map(rest, members, backend.n_jobs) if wide else None
+        return Cells(anchors=self.free, members=members, offsets=offsets)
+
+    def _mean_gaps(self, rows: Ints) -> Floats:
+        own, even = self.free.take(rows), np.full((len(rows),) * 2, len(rows) ** -2.0)
+        by_code = self.backend.limited_gaps(own, even) if own.codes.size else np.empty(0)
+        return np.concatenate([mean_gaps(own.points), by_code])
 
 
 def local_factors(
@@ -79,24 +93,40 @@ def local_factors(
     if (leaf := min(_LEAF, count // 5)) < 2 or len(free) < 2:
         return np.ones(data.X.shape)
     drawn = rng.permutation(count)[:_MOST_LABELS]
-    rows, n_jobs = data.labeled[drawn], data.backend.n_jobs
+    rows, rates = data.labeled[drawn], gower.pooled(kernel.rates)
+    cells = gower.cells(data.X[rows])
+    special, chosen = gower.special(cells), np.isin(np.arange(len(rates)), free)
+    points, codes, limits = gower.placed(cells, rates, special, cells[0])
+    plain, coded = chosen[~special], chosen[special]
     labels = _Labels(
-        gower=gower, cells=gower.cells(data.X[rows]), rates=gower.pooled(kernel.rates), free=free,
+        free=Placed(points[:, plain], codes[:, coded], limits[:, coded]),
+        fixed=Placed(points[:, ~plain], codes[:, ~coded], limits[:, ~coded]),
         targets=targets[drawn], noises=noises[drawn], backend=data.backend,
     )  # fmt: skip
-    batches = np.array_split(np.arange(len(rows)), -(-len(rows) // BATCH))
-    scores = np.vstack(parallel_map(labels.scores, batches, n_jobs))
+    free = np.r_[np.flatnonzero(chosen & ~special), np.flatnonzero(chosen & special)]
+    scores = labels.scores()
     # Each cell has a like say in the cuts, unless it hardly matters.
     scores /= scores.std(axis=0) + scores.std() / 3 + np.finfo(np.float32).tiny
     own = data.X[:, np.isin(gower.owners, free)]
     X, logs = (own - own[0]).astype(np.float32), np.zeros((len(own), len(variances)))
-    tune = partial(labels.tuned, _SPREAD * np.sqrt(count / (count + 2 * _LEAF)))
-    for seed in rng.integers(2**31, size=_TREES):
-        tree = DecisionTreeRegressor(min_samples_leaf=leaf, max_features=_TRIED, random_state=seed)
-        tree.fit(X[rows], scores, rng.exponential(size=len(rows)))
-        leaves, home = np.unique(tree.apply(X), return_inverse=True)
-        members = [np.flatnonzero(home[rows] == own)[:BATCH] for own in range(len(leaves))]
-        logs[:, free] += np.array(parallel_map(tune, members, n_jobs))[home] / _TREES
+
+    def grow(draw: tuple[int, Floats]) -> Ints:
+        tree = DecisionTreeRegressor(
+            min_samples_leaf=leaf, max_features=_TRIED, random_state=draw[0]
+        )
+        return np.unique(tree.fit(X[rows], scores, draw[1]).apply(X), return_inverse=True)[1]
+
+    n_trees = min(_TREES, _TREES * _MOST_LABELS // 2 // len(rows))  # many leaves need fewer trees
+    draws = [(seed, rng.exponential(size=len(rows))) for seed in rng.integers(2**31, size=n_trees)]
+    homes = parallel_map(grow, draws, data.backend.n_jobs)
+    leaves = [
+        np.flatnonzero(home[rows] == own)[:BATCH] for home in homes for own in range(home.max() + 1)
+    ]
+    tuned = labels.tuned(leaves, _SPREAD * np.sqrt(count / (count + 2 * _LEAF)))
+    firsts = np.cumsum([0, *(home.max() + 1 for home in homes)])
+    logs[:, free] = (
+        sum(tuned[first + home] for first, home in zip(firsts, homes, strict=False)) / n_trees
+    )
     return _balanced(np.exp(skill * logs), variances / variances.sum())[:, gower.owners]
 
 

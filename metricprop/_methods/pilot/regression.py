@@ -11,17 +11,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from metricprop._methods.geometry.ties import equal_rows
+from metricprop._methods.geometry.ties import FEW_QUERIES, equal_rows
 from metricprop._methods.pilot.cells import cover, homes
 from metricprop._methods.pilot.kernels import Kernel
-from metricprop._runtime.blocks import batches, blocks
-from metricprop._runtime.progress import update
-from metricprop._runtime.threads import parallel_map
-from metricprop.interfaces import Backend, Floats, Ints, Record
+from metricprop._runtime.blocks import batches
+from metricprop.interfaces import Backend, Cells, Floats, Ints, Record
 
-_IN_CACHE = 1 << 19  # 4 MB of kernel, which is made, exponentiated and multiplied in one go
 _APART = 1.5  # what a difference of rates counts between rows, against one of their coordinates
 
 
@@ -52,38 +49,35 @@ class Regression(Record):
             coefficients=coefficients[None], sites=anchors[:0],
         )  # fmt: skip
 
-    def predict(self, features: Floats, backend: Backend, factors: Floats | None = None) -> Floats:
-        """Return the values at some rows, which have factors if the anchors had."""
+    def homes(self, features: Floats, backend: Backend, factors: Floats | None = None) -> Ints:
+        """Return the cell that answers for each row, which has factors if the anchors had."""
+        if len(self.members) == 1:
+            return np.zeros(len(features), np.intp)
+        points = _places(self.kernel, features - self.anchors[0], factors)
+        return homes(points, self.sites, len(self.members), backend)
+
+    def predict(self, features: Floats, backend: Backend, home: Ints | None = None) -> Floats:
+        """Return the values at some rows, whose `homes` may be known."""
         values = np.empty((len(features), self.coefficients.shape[2]))
         for rows in batches(*features.shape):
-            values[rows] = self._values(
-                features[rows], None if factors is None else factors[rows], backend
-            )
+            own = self.homes(features[rows], backend) if home is None else home[rows]
+            values[rows] = self._values(features[rows], own, backend)
         return values
 
-    def _values(self, features: Floats, factors: Floats | None, backend: Backend) -> Floats:
-        n_cells, size, n_outputs = self.coefficients.shape
-        points = (
-            _places(self.kernel, features - self.anchors[0], factors) if n_cells > 1 else features
-        )
-        home = homes(points, self.sites, n_cells, backend)
-        values = np.empty((len(points), n_outputs))
-        insides = [np.flatnonzero(home == cell) for cell in np.unique(home)]
-
-        def fill(rows: Ints) -> None:
-            cell = home[rows[0]]
-            pair = features[rows], self.anchors[self.members[cell]]
-            kernel = (
-                self.kernel
-                if self.stretches is None
-                else self.kernel.stretched(self.stretches[cell])
-            )
-            values[rows] = kernel.matrix(*pair, backend) @ self.coefficients[cell]
-
-        numbers = max(_IN_CACHE, size * features.shape[1])  # each block prepares the anchors again
-        tasks = [rows[part] for rows in insides for part in blocks(len(rows), size, numbers)]
-        parallel_map(fill, tasks, backend.n_jobs)
-        return values
+    def _values(self, features: Floats, home: Ints, backend: Backend) -> Floats:
+        n_cells, size, _ = self.coefficients.shape
+        if n_cells > 1 and len(features) <= FEW_QUERIES:  # only their own cells need be placed
+            used, home = np.unique(home, return_inverse=True)
+            anchors, members = self.anchors[self.members[used].ravel()], np.arange(len(used) * size)
+        else:
+            used, anchors, members = np.arange(n_cells), self.anchors, self.members
+        stretches = None if self.stretches is None else self.stretches[used]
+        rows, known, factors = self.kernel.placed(features, anchors, stretches)
+        cells = Cells(
+            anchors=known, members=list(members.reshape(-1, size)), form=self.kernel.form,
+            factors=factors,
+        )  # fmt: skip
+        return backend.apply_cells(cells, self.coefficients[used], rows, home)
 
 
 def regress(
@@ -109,29 +103,18 @@ def regress(
         home = homes(places, sites, len(cores), backend)
         crowds = (np.r_[factors[first[core]], others[1][home == c]] for c, core in enumerate(cores))
         stretches = np.array([crowd.mean(axis=0) for crowd in crowds])
-    coefficients, misses = np.empty((*members.shape, means.shape[1])), np.empty(means.shape)
-    room = np.empty(len(points))  # 1 less each point's leverage
-
-    def solve(cell: int) -> None:
-        if len(members) > 1:
-            update(f"a regression, cell {cell + 1:,} of {len(members):,}")
-        own, core = members[cell], cores[cell]
-        rows, start = anchors[first[own]], len(own) - len(core)
-        system = (kernel if stretches is None else kernel.stretched(stretches[cell])).matrix(
-            rows, rows, backend
-        )
-        system[np.diag_indices(len(own))] += merged[own]
-        root = _cholesky(system, len(members) > 1)
-        coefficients[cell] = linalg.cho_solve((root, True), means[own], check_finite=False)
-        if groups is not None:
-            misses[core] = _without_groups(root, coefficients[cell], groups[first[own]])[start:]
-            return
-        # The core is last, so its block of the inverse needs only that corner of the factor.
-        corner, _ = linalg.lapack.dtrtri(root[start:, start:], lower=True, overwrite_c=True)
-        room[core] = merged[core] * np.einsum("ij,ij->j", corner, corner)
-        misses[core] = merged[core, None] * coefficients[cell, start:]
-
-    parallel_map(solve, range(len(members)), backend.n_jobs)
+    _, known, by_cell = kernel.placed(anchors[:0], anchors[first], stretches)
+    cells = Cells(anchors=known, members=list(members), form=kernel.form, factors=by_cell)
+    solved = backend.solve_cells(
+        cells, means, merged, [*map(len, cores)], None if groups is None else groups[first]
+    )
+    coefficients, back = (
+        np.array([own.coefficients for own in solved]),
+        np.argsort(np.concatenate(cores)),
+    )
+    misses = np.concatenate([own.misses for own in solved])[back]
+    room = merged * np.concatenate([own.diagonal for own in solved])[back]  # 1 less the leverage
+    misses *= room[:, None] if groups is None else 1.0
     # A row that is left out takes only its share of the point's leverage with it.
     rest = np.ones(len(point)) if groups is not None else 1 - shares + shares * room[point]
     regression = Regression(
@@ -141,18 +124,6 @@ def regress(
     return regression, targets - (targets - means[point] + misses[point]) / rest[:, None]
 
 
-def _without_groups(root: Floats, coefficients: Floats, groups: Ints) -> Floats:
-    """Return the misses at a cell's anchors, each without its whole group."""
-    half, _ = linalg.lapack.dtrtri(root, lower=True)
-    sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
-    misses = np.empty(coefficients.shape)
-    for size in np.unique(sizes[groups]):
-        rows = order[sizes[groups[order]] == size].reshape(-1, size)
-        columns = half.T[rows]
-        misses[rows] = np.linalg.solve(columns @ columns.mT, coefficients[rows])
-    return misses
-
-
 def _places(kernel: Kernel, features: Floats, factors: Floats | None) -> Floats:
     """Return the points by which cells are made. Rows of other rates are apart, too."""
     points = kernel.coordinates(features)
@@ -160,10 +131,3 @@ def _places(kernel: Kernel, features: Floats, factors: Floats | None) -> Floats:
         return points
     assert kernel.gower is not None
     return np.hstack([points, _APART * factors * kernel.rates * kernel.gower.spans])
-
-
-def _cholesky(system: Floats, beside_others: bool) -> Floats:
-    """Return the lower factor. NumPy's lets other threads run, and SciPy's needs no copy."""
-    if beside_others:
-        return np.asarray(np.linalg.cholesky(system.T), np.float64)
-    return np.asarray(linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False))

@@ -10,13 +10,11 @@ plus a prior on log v. Each step sees a batch of rows, so the cost does not grow
 """
 
 import numpy as np
-from scipy import linalg
 
 from metricprop._methods.geometry.scales import plain_scales
 from metricprop._methods.geometry.ties import equal_rows
 from metricprop._methods.pilot.gower import Gower
-from metricprop._methods.pilot.kernels import decayed
-from metricprop.interfaces import Data, Floats
+from metricprop.interfaces import Cells, Data, Floats, Placed
 
 _PRIOR_SPREAD = 1.4  # of log v: a feature may well matter 4 times more or less than it first seems
 _FIRST_NOISE, _NOISES = 0.1, (0.003, 5.0)  # the least keeps A well conditioned on equal rows
@@ -33,8 +31,8 @@ _FEW_LABELS = 30  # with this many labels, a damping factor has risen to its squ
 class Adam:
     """Adam's steps on some logs that start at 0, and have a prior of this spread."""
 
-    def __init__(self, size: int, spread: float) -> None:
-        self.logs, self._mean, self._square = np.zeros((3, size))
+    def __init__(self, shape: tuple[int, ...], spread: float) -> None:
+        self.logs, self._mean, self._square = np.zeros((3, *shape))
         self._spread, self._count = spread, 0
 
     def pull(self, offsets: Floats) -> Floats:
@@ -62,26 +60,37 @@ def determine_relevance(
     first, vectors = gower.pooled(start), gower.vectors
     evidence = worth(targets) * np.clip(count / size, 1, _MOST_EVIDENCE)
     # Each cell's own log factor, each vector's, one that all share, and the noise's.
-    logs = (adam := Adam(width + len(vectors) + 2, _PRIOR_SPREAD)).logs
+    logs = (adam := Adam((width + len(vectors) + 2,), _PRIOR_SPREAD)).logs
 
     def factors() -> Floats:
         return np.asarray(np.exp(logs[:width] + logs[width:-2] @ vectors + logs[-2]))
 
+    special = gower.special(X)
+    anchors, order = gower.placed(X, first, special, X[0]), np.argsort(special, kind="stable")
     for step in range(_STEPS):
-        rates, order = first * factors(), rng.random(count)
-        if step % 2:  # the rows around one row show what a sparse sample cannot
-            around = gower.distances(X[rng.integers(count), None], X, rates, backend)[0]
-            order = (around + _APART) * (1 + _JITTER * (2 * order - 1))
-        batch = np.sort(np.argsort(order)[:size])
-        cells, noises = X[batch], _FIRST_NOISE * np.exp(logs[-1]) / trust[batch]
-        distances = gower.distances(cells, cells, rates, backend)
-        slopes, by_noise = likelihood_slopes(distances, targets[batch], noises)
-        by_rate = gower.weighted_gaps(cells, rates, slopes, backend)
+        own, turns = factors()[order], np.asarray(rng.random(count))
+        if step % 2 and count > size:  # the rows around one row show what a sparse sample cannot
+            around = _from_one(anchors, int(rng.integers(count))) @ own
+            turns = (around + _APART) * (1 + _JITTER * (2 * turns - 1))
+        batch = np.sort(np.argsort(turns)[:size])
+        cells = Cells(anchors=anchors, members=[batch], factors=own[None])
+        (found,) = backend.tune_cells(
+            cells, targets, [_FIRST_NOISE * np.exp(logs[-1]) / trust[batch]]
+        )
+        by_rate, by_noise = found[order.argsort()], found[-1]
         gradient = evidence * np.r_[by_rate, vectors @ by_rate, by_rate.sum(), by_noise]
         gradient[:-2] += adam.pull(np.r_[logs[:width] - logs[:width].mean(), logs[width:-2]])
         adam.step(gradient)
         logs[-1] = np.clip(logs[-1], *np.log(np.divide(_NOISES, _FIRST_NOISE)))
     return start * factors()[gower.owners], float(_FIRST_NOISE * np.exp(logs[-1]))
+
+
+def _from_one(rows: Placed, row: int) -> Floats:
+    """Return each row's differences from one."""
+    limited = np.minimum(
+        np.abs(rows.codes - rows.codes[row]), np.minimum(rows.limits, rows.limits[row])
+    )
+    return np.hstack([np.abs(rows.points - rows.points[row]), limited])
 
 
 def worth(targets: Floats) -> float:
@@ -126,20 +135,6 @@ def believed(data: Data, relevance: Floats, skill: float) -> Floats:
     usual = np.median(variances[variances > 0]) if variances.any() else 1.0
     even = plain * np.sqrt(usual / np.maximum(variances, usual))[columns]
     return np.asarray((even * (relevance / even) ** skill).astype(np.float32), np.float64)
-
-
-def likelihood_slopes(distances: Floats, targets: Floats, noises: Floats) -> tuple[Floats, float]:
-    """Return the gradient in each distance, which it overwrites, and in the log of the noise."""
-    K, targets = decayed(distances), targets - targets.mean(axis=0)
-    root = linalg.cholesky(K + np.diag(noises), lower=True, check_finite=False)
-    half, _ = linalg.lapack.dpotri(root, lower=True, overwrite_c=True)
-    inverse = half + np.tril(half, -1).T
-    solved = inverse @ targets
-    fit = (targets * solved).sum()
-    if fit <= 0:  # a batch of one class says nothing
-        return np.zeros(K.shape), 0.0
-    by_entry = (inverse - len(K) / fit * solved @ solved.T) / 2
-    return -by_entry * K, float(noises @ by_entry.diagonal())
 
 
 def mean_gaps(X: Floats) -> Floats:

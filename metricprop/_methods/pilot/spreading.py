@@ -15,7 +15,7 @@ _STEPS = (2, 100)  # a longer walk leaves its class
 
 def spread(steps: Sparse, data: Data, n_steps: int) -> Floats:
     """Return F, for walks of a mean length, with each class's total as in `class_sizes`."""
-    masses = diffuse(_normalized(steps), _sources(data), n_steps, data.backend.n_jobs)
+    masses = diffuse(_normalized(steps), _sources(data), n_steps, data.backend)
     # Class mass normalisation (Zhu, Ghahramani and Lafferty, 2003).
     return np.asarray(masses * class_sizes(data.y) / np.maximum(masses.sum(axis=0), 1e-300))
 
@@ -24,10 +24,10 @@ def spread_left_out(steps: Sparse, data: Data, folds: Ints, n_steps: int) -> Flo
     """Return what `log_shares` gives each fitted row, a labelled one's without its own fold."""
     E, hot, y, fold = _normalized(steps), _sources(data), data.y, np.full(len(data.y), -1)
     fold[data.labeled] = folds
-    own, n_jobs = np.zeros(hot.shape), data.backend.n_jobs
+    own = np.zeros(hot.shape)
     hidden = [fold == number for number in range(N_FOLDS)]
     sources = np.hstack([hot * rows[:, None] for rows in hidden])
-    parts = np.hsplit(diffuse(E, sources, n_steps, n_jobs), N_FOLDS)
+    parts = np.hsplit(diffuse(E, sources, n_steps, data.backend), N_FOLDS)
     for rows, part in zip(hidden, parts, strict=True):
         own[rows] = steps[np.flatnonzero(rows)] @ part
     whole = sum(parts[1:], parts[0])

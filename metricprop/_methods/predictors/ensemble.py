@@ -1,6 +1,6 @@
 """The default predictor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import final, get_args
 
 import numpy as np
@@ -29,6 +29,7 @@ from metricprop.interfaces import (
     check_choice,
 )
 
+_LONG = 30_000  # rows
 _NEGLECTED = 0.5  # the odds that the labels say nothing of a part of the table that has none
 
 
@@ -43,6 +44,8 @@ class Ensemble(Record):
         masses: The labels' mass at each fitted row, by class.
         local: What the metrics' differences from row to row add, if they differ.
         reach: How far the labels' features go.
+        homes: In a long table, each fitted row's cell in each regression. A new row then takes
+            those of its neighbours, which spares it three searches.
         neglect: Each fitted row's chance of being where the labelling did not go.
     """
 
@@ -55,6 +58,7 @@ class Ensemble(Record):
     masses: Floats
     local: Local | None = None
     reach: Reach | None = None
+    homes: Ints | None = None
     neglect: Floats | None = None
 
     def scores(self, rows: Floats, values: Floats, steps: Sparse, y: Ints) -> Floats:
@@ -114,7 +118,8 @@ class EnsemblePredictor(PilotedPredictor):
             experts.append(corrections(data, evidence.tuning, values, evidence.y))
             values = values + experts[1].values(data.features, backend)
         order = stops(field.points, self._degree(field), y)
-        steps = self._steps(field, order, field.as_queries(backend), direction)
+        near = nearest(field, order, field.as_queries(backend), self._degree(field), direction)
+        steps = steps_to(*near, len(y))
         state = Ensemble(
             experts=experts, on_points=on_points, blend=evidence.blend, calibration=calibration,
             direction=direction, order=order, local=local, reach=Reach.of(data, guess.relevance),
@@ -124,18 +129,31 @@ class EnsemblePredictor(PilotedPredictor):
         rows = np.flatnonzero(y < 0)
         values, features = values[:, rows], data.features[rows]
         if local and len(rows):
-            values = local.corrected(values, features, field.take(rows), backend)
+            homes = local.homes(features, field.take(rows), backend)
+            values = local.corrected(values, features, homes, backend)
+        if len(y) > _LONG:
+            found = [each.homes(data.features, backend) for each in experts[0].regressions]
+            found += [local.homes(data.features, field, backend)] if local else []
+            state = replace(state, homes=np.array(found))
         scores = state.scores(features, values, steps[rows], y)
         return state, settle_by_nearest(scores, field.points[y < 0], field, y, backend)
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: Ensemble) -> Floats:
         rows, backend = inputs(queries, state.on_points), queries.backend
-        values = np.sum([each.values(rows, backend) for each in state.experts], axis=0)
-        if state.local:
-            values = state.local.corrected(values, rows, queries.field(), backend)
-        scores = state.scores(
-            rows, values, self._steps(field, state.order, queries, state.direction), y
+        found, squares = nearest(field, state.order, queries, self._degree(field), state.direction)
+        steps = steps_to(found, squares, len(field.points))
+        homes = (
+            None
+            if state.homes is None
+            else np.array([_commonest(steps, own) for own in state.homes])
         )
+        values = state.experts[0].values(rows, backend, homes)
+        for correction in state.experts[1:]:
+            values += correction.values(rows, backend)
+        if local := state.local:
+            own = local.homes(rows, queries.field(), backend) if homes is None else homes[-1]
+            values = local.corrected(values, rows, own, backend)
+        scores = state.scores(rows, values, steps, y)
         return settle_by_nearest(scores, queries.points, field, y, backend)
 
     def calibration(self, state: Ensemble) -> Calibration:
@@ -148,5 +166,11 @@ class EnsemblePredictor(PilotedPredictor):
     def _degree(self, field: MetricField) -> int:
         return min(self.n_neighbors + 1, len(field.points))  # a fitted row finds itself first
 
-    def _steps(self, field: MetricField, order: Ints, queries: Queries, by: Direction) -> Sparse:
-        return steps_to(*nearest(field, order, queries, self._degree(field), by), len(field.points))
+
+def _commonest(steps: Sparse, numbers: Ints) -> Ints:
+    """Return the number that each row's steps most often lead to."""
+    theirs, weights = (
+        own.reshape(steps.shape[0], -1) for own in (numbers[steps.indices], steps.data)
+    )
+    votes = np.einsum("ijk,ik->ij", theirs[:, :, None] == theirs[:, None], weights)
+    return np.asarray(theirs[np.arange(len(theirs)), votes.argmax(axis=1)])

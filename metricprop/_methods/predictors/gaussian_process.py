@@ -40,7 +40,8 @@ class Posterior(Record):
         usual = self.processes.blended(values)
         if not self.local:
             return np.column_stack([usual, spreads])
-        own = self.processes.blended(self.local.corrected(values, rows, field(), backend))
+        homes = self.local.homes(rows, field(), backend)
+        own = self.processes.blended(self.local.corrected(values, rows, homes, backend))
         # The held-out errors are those of the usual values.
         return np.column_stack([own, np.hypot(spreads, own - usual)])
 

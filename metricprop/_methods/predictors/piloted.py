@@ -23,6 +23,7 @@ from metricprop.interfaces import (
     Data,
     Floats,
     Guess,
+    Ints,
     MetricField,
     Projection,
     Queries,
@@ -74,11 +75,13 @@ class Local(Record):
     rival: Floats
     share: float
 
-    def corrected(
-        self, values: Floats, features: Floats, field: MetricField, backend: Backend
-    ) -> Floats:
+    def homes(self, features: Floats, field: MetricField, backend: Backend) -> Ints:
+        """Return the cell that suits each row and its metric."""
+        return self.regression.homes(features, backend, self.reading(field) / self.means)
+
+    def corrected(self, values: Floats, features: Floats, homes: Ints, backend: Backend) -> Floats:
         """Return both regressions' values, moved by what the rows' own metrics change."""
-        own = self.regression.predict(features, backend, self.reading(field) / self.means)
+        own = self.regression.predict(features, backend, homes)
         return np.asarray(values + self.share * (own - np.tensordot(self.rival, values, 1)))
 
 
@@ -127,10 +130,11 @@ class PilotedPredictor(Transductive):
         # Rows that the labels do not reach have plain metrics, which say nothing of the labels.
         reached = np.ones(len(data.y), bool) if guess.neglect is None else guess.neglect < _SAME
         weights, expected = reading.diagonals(field), guess.sensitivities
-        factors, reached = reading.shapes(weights), reached | (data.y >= 0) & ~reached.any()
+        paired = replace(data, y=np.full(len(data.y), -1)).supervised
+        factors, reached = reading.shapes(weights), reached | paired | ~reached.any()
         means = reading.shapes(weights[reached].mean(axis=0, keepdims=True))[0]
         means = np.maximum(means, np.finfo(float).eps)
-        if np.abs(means - 1).max() > _SAME:
+        if np.abs(means - 1) @ reading.variances > 2 * _SAME:
             tuning = guess.state.tuning if np.array_equal(guess.state.y, data.y) else None
             guess = pilot.refit(replace(data, X=data.features), tuning, means)
         if not locally or np.ptp(factors[reached], axis=0).max() < _SAME:
@@ -154,7 +158,7 @@ class PilotedPredictor(Transductive):
             regression=regression, reading=reading, means=means, rival=rival,
             share=min(1.0, float(earned + told**2)),
         )  # fmt: skip
-        return Start(guess, data, on_points, local)
+        return Start(guess, data, on_points, local if local.share > _SAME**2 else None)
 
 
 def _share(local: Floats, usual: Floats, targets: Floats, noises: Floats) -> float:

@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from metricprop._methods.convex.rows import Rows
 from metricprop._methods.geometry.diagonal_field import DiagonalField
 from metricprop._methods.geometry.matrix_field import MatrixField
 from metricprop._methods.geometry.repair import repaired
 from metricprop._runtime.errors import InputError
-from metricprop.interfaces import Coupling, Data, Floats, Ints, MetricField, Shape
+from metricprop.interfaces import Coupling, Data, Floats, Ints, MetricField, Pairs, Shape
 
 
 class Space:
@@ -51,14 +50,14 @@ class Space:
         """Return the space for other pairs, without finding the shape's shares again."""
         other = copy(self)
         other._pairs = pairs  # noqa: SLF001
-        for cached in ("_rows", "_layout"):
+        for cached in ("_measured", "_layout"):
             vars(other).pop(cached, None)
         return other
 
     def distances(self, weights: Floats) -> Floats:
         """Return the squared distance of each pair."""
         if self._is_diagonal:
-            return self._rows.values(self._data.X, self.mixing @ (weights @ self.on_diagonal))
+            return self._measured.distances(self.mixing @ (weights @ self.on_diagonal))
         from metricprop._methods.convex.general.kernels import matrix_distances
 
         distances = np.empty(len(self._pairs))
@@ -68,7 +67,7 @@ class Space:
     def force(self, slopes: Floats) -> Floats:
         """Return the gradient of `sum(slopes * distances)`."""
         if self._is_diagonal:
-            by_row = self._rows.force(self._data.X, slopes)
+            by_row = self._measured.gradient(slopes)
             return np.asarray(self.mixing.T @ by_row @ self.on_diagonal.T)
         from metricprop._methods.convex.general.kernels import add_matrix_gradient
 
@@ -90,7 +89,7 @@ class Space:
     def loads(self) -> Floats:
         """Return how strongly the distances depend on each set of weights, as a column."""
         X = self._data.X
-        fourths = self._rows.values(X, np.ones(X.shape)) ** 2
+        fourths = self._measured.distances(np.ones(X.shape)) ** 2
         return np.asarray(self.mixing.T @ np.bincount(self._pairs[:, 0], fourths, len(X)))[:, None]
 
     def field(self, weights: Floats) -> MetricField:
@@ -108,9 +107,8 @@ class Space:
         return MatrixField(points=X, bases=bases, mixing=mixing, extension=extension)
 
     @cached_property
-    def _rows(self) -> Rows:
-        pairs = self._pairs
-        return Rows(near=pairs, far=pairs[:, [0, 0]], offset=np.zeros(len(pairs)))
+    def _measured(self) -> Pairs:
+        return self._data.backend.pairs(self._data.X, self._pairs)
 
     @cached_property
     def _layout(self) -> Any:

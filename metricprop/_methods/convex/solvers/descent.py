@@ -20,7 +20,7 @@ _LEAST_INTERVAL = 8  # a scan costs about as much as this many sweeps
 _OVERSHOOT = 2.5  # over-relaxed steps are this much longer than the stationarity residual
 _ROUNDING = 1e-30  # a relative squared movement below this is noise
 _DUAL_SWEEPS = 100  # a warm-up, as exact steps free only one of a row's many duals at a time
-_STEP_COST = 20  # a Newton step costs about as many sweeps, and one more for each coordinate
+_STEP_COST = 20  # a Newton step costs about as many sweeps, and more with the coordinates
 _PATIENCE = 10  # Newton's method takes over once the sweeps have cost so many of its steps
 _MOST_IN_BLOCKS = 20_000_000  # entries of Newton's Hessian, which is held about four times
 _MOST_IDLE = 20  # Newton steps without a gain: by then the damping has tried all its range
@@ -33,7 +33,7 @@ def descend(
     working = WorkingSet(merged(problem), gathered(problem, options.start))
     count, width = problem.data.X.shape
     affordable = problem.separable and count * width**2 <= _MOST_IN_BLOCKS
-    patience = _PATIENCE * (_STEP_COST + width) if affordable else inf
+    patience = _PATIENCE * (_STEP_COST + width + width**3 // 2_500) if affordable else inf
     objective, missed = working.refresh()
     # A scan at the prior says nothing of which constraints the optimum needs.
     missed = inf if options.start is None else missed

@@ -1,0 +1,48 @@
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import metricprop as mp
+from metricprop._methods.pilot import cells
+from metricprop.testing import check
+
+BACKEND = mp.create("backend", "torch", device=os.environ.get("METRICPROP_TORCH_DEVICE", "cpu"))
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(500, 3)), columns=[*"abc"]).assign(d=RNG.choice([*"xyz"], 500))
+TRUTH = np.where(X["d"] == "x", X["a"], X["b"]) + RNG.normal(size=500) / 5
+X.loc[RNG.random(500) < 0.1, "c"] = np.nan
+
+
+def test_it_keeps_the_laws():
+    check(BACKEND, max_examples=15)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(450) // 3])
+@pytest.mark.parametrize("kind", [mp.MetricPropagation, mp.MetricPropagationRegressor])
+def test_a_fit_answers_as_on_the_built_in_back_end(kind, groups, monkeypatch):
+    monkeypatch.setattr(cells, "_MOST_IN_ONE", 100)
+    for name, size in {"_CELL": 120, "_CORE": 60}.items():
+        monkeypatch.setattr(cells, name, size)
+    numeric = kind is mp.MetricPropagationRegressor
+    y = np.where(np.arange(450) < 300, (TRUTH if numeric else TRUTH > 0)[:450], np.nan)
+    ours, usual = (kind(backend=own).fit(X[:450], y, groups=groups) for own in (BACKEND, "cpu"))
+    assert ours.certificate_.is_proof
+    for method in ("predict_interval" if numeric else "predict_proba", "explain"):
+        found, expected = (np.asarray(getattr(model, method)(X[450:])) for model in (ours, usual))
+        np.testing.assert_allclose(found, expected, atol=5e-3)  # that one tunes in single precision
+
+
+def test_a_convex_loss_reaches_the_same_optimum():
+    ours, usual = (
+        mp.MetricPropagation(loss="softmax", backend=own).fit(X[:100], TRUTH[:100] > 0)
+        for own in (BACKEND, "cpu")
+    )
+    assert ours.certificate_.is_proof
+    assert ours.solution_.objective == pytest.approx(usual.solution_.objective, rel=1e-4)
+
+
+def test_a_missing_device_is_named():
+    with pytest.raises(mp.InputError, match="device 'abacus'"):
+        mp.MetricPropagation(backend="torch").set_params(backend__device="abacus").fit(X, TRUTH > 0)
