@@ -147,35 +147,12 @@ def rare(dataset, seed):
         }  # fmt: skip
 
 
-def shift(dataset, seed):
-    """A fifth of the rows is labelled: at random, or more or less by one column's value."""
-    rng, X, truth = np.random.default_rng(seed), dataset.preprocessed("rank").X, dataset.y
-    graded = [column for column in X.T if len(np.unique(column)) > 2] or list(X.T)
-    column = graded[rng.integers(len(graded))]
-    column = (column - column.mean()) / (column.std() or 1)
-    for name, slope in {"at random": 0, "leaning": 1, "cut off": 100}.items():
-        known = np.argsort(np.argsort(-slope * column - rng.gumbel(size=len(X)))) < len(X) / 5
-        y, model = pd.Series(truth, dtype=object).where(known), mp.MetricPropagation(n_jobs=1)
-        if y.value_counts().gt(1).sum() < 2:
-            continue
-        found = mp.labelling.evaluate(model, dataset.X, y, seed=seed)
-        verdict = found.shift
-        error = np.mean((model.fit(dataset.X, y).transduction_ != truth)[~known])
-        row = {"labels": name, "method": "default", "warned": verdict["found"] * 1.0}
-        row["plain miss"] = abs(found.error - error)
-        if estimate := verdict["estimate"] if verdict["found"] else found.model:
-            low, high = estimate["interval"]
-            row |= {"miss": abs(estimate["error"] - error), "within": 1.0 * (low <= error <= high)}
-        yield row | {"no estimate": 0.0 if estimate else 1.0}
-
-
 STUDIES = {
     "doubt": (doubt, "average precision"),
     "novelty": (novelty, "AUC"),
     "suggestions": (suggestions, "error"),
     "confidence": (confidence, "calibration"),
     "rare": (rare, "recall"),
-    "shift": (shift, "warned"),
 }
 """Each with its main figure."""
 

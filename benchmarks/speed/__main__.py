@@ -31,6 +31,7 @@ from metricprop._runtime.checks import choose
 PARTS = {
     "generic": generic.against_generic_solvers,
     "forest": scaling.against_a_forest,
+    "catboost": scaling.against_catboost,
     "gradient": shapes.against_cvxpy,
     "shapes": shapes.on_letter,
     "nca": scaling.against_nca,

@@ -3,15 +3,11 @@
 from functools import partial
 
 import numpy as np
-from common import error, fit_alone, timed, warm_up
+from common import MARGINS, error, fit_alone, timed, warm_up
 
 import metricprop as mp
 
 LAMS = (10, 100, 1000, 10000)
-FIRST_DEFAULT = {
-    "preprocess": "rank", "basis": "discriminant", "graph": "knn", "loss": "pair",
-    "predictor": "kernel",
-}  # fmt: skip
 
 
 def verdict(model, X, y):
@@ -29,11 +25,11 @@ def hard_cases(bench):
 
 
 def large_sets_without_a_ridge(bench):
-    yield "set", "recipe", "fit, s", "against 0.1's default", "sweeps", "largest residual", "status"
-    warm_up(mp.MetricPropagation(**FIRST_DEFAULT))
+    yield "set", "recipe", "fit, s", "against a ridge", "sweeps", "largest residual", "status"
+    warm_up(mp.MetricPropagation(**MARGINS))
     warm_up(mp.recipe("isd-l2", solver__tol=1e-14, solver__max_iter=1_000))  # as far as Newton
     for name, X, y, _ in bench.sets(fewest=1001):
-        default, _ = timed(partial(mp.MetricPropagation(**FIRST_DEFAULT).fit, X, y), 3)
+        default, _ = timed(partial(mp.MetricPropagation(**MARGINS).fit, X, y), 3)
         for recipe in ("isd-l1", "isd-l2"):
             seconds, model = timed(partial(mp.recipe(recipe).fit, X, y))
             worst, solution = max(model.certificate_.residuals.values()), model.solution_

@@ -14,6 +14,9 @@ from sklearn.datasets import load_wine
 
 import metricprop as mp
 
+MARGINS = {"basis": "discriminant", "graph": "knn", "loss": "pair", "predictor": "kernel"}
+"""A method whose work is its margin problem: it makes no guess, and has a ridge."""
+
 
 @dataclass
 class Bench:

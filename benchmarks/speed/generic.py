@@ -1,6 +1,6 @@
-"""Our solver against OSQP and Clarabel on the default's problem, each on one thread.
+"""A whole fit with the loss `pair`, against OSQP and Clarabel on its problem, each on one thread.
 
-Our time includes the certificate. The peers race on the same written-out QP, whose assembly is not
+The peers race on the same written-out QP, whose assembly is not
 timed. OSQP is paused now and then, off the clock, until its objective is within 1e-4 of ours.
 Clarabel cannot be paused, so it runs to its own relative gap of 1e-4, and is credited with that
 time even if its answer is worse. Peers that are stopped count with the time that they were given.
@@ -9,57 +9,47 @@ time even if its answer is worse. Peers that are stopped count with the time tha
 import multiprocessing
 import queue
 import time
-from dataclasses import replace
 from functools import partial
+from itertools import product
 from unittest.mock import patch
 
 import clarabel
 import numpy as np
 import osqp
-from common import timed, warm_up
+from common import MARGINS, timed, warm_up
 from scipy import sparse, stats
 from threadpoolctl import threadpool_limits
 
 import metricprop as mp
 from metricprop._methods.convex.margin import program
-from metricprop.interfaces import SolveOptions, Status
+from metricprop.interfaces import Status
 from metricprop.problems import QuadraticProgram
 
-CAP = 2_000  # times our solve
+CAP, MOST_SECONDS = 1_200, 300  # times our fit, and in any case
 
 
 def against_generic_solvers(bench):
-    yield (
-        "set",
-        "constraints",
-        "our solve, s",
-        "whole fit, s",
-        "peer",
-        "its solve, s",
-        "ratio",
-        "to the fit",
-    )
+    yield "set", "ridge", "constraints", "whole fit, s", "peer", "its solve, s", "ratio"
     ratios = []
-    warm_up(mp.MetricPropagation())
-    for name, X, y, _ in bench.sets(300, 1000):
+    for (name, X, y, _), ridge in product(bench.sets(400, 650), (0.02, 0.0)):
+        model = warm_up(mp.MetricPropagation(n_jobs=1, **MARGINS).set_params(graph__ridge=ridge))
         with threadpool_limits(1):
-            whole, model = timed(partial(mp.MetricPropagation(n_jobs=1).fit, X, y), 5)
-            problem = model.problem_
-            ours, certificate = timed(partial(solve, problem), 15)
-            assert certificate.ok
-            with patch.object(program, "_MAX_ENTRIES", np.inf):  # anneal is just past that limit
-                qp = QuadraticProgram.of(problem)
-            theirs, peer = race(qp, model.solution_.objective, CAP * ours)
-        ratios.append((theirs / ours, theirs / whole))
-        times = f"{ours:.3f}", f"{whole:.3f}", peer, f"{theirs:.1f}"
-        yield name, problem.n_rows, *times, *np.round(ratios[-1]).astype(int)
-    for label, summary in (("geometric mean", stats.gmean), ("least", np.min)):
-        yield label, *[""] * 5, *np.round(summary(ratios, axis=0)).astype(int)
-
-
-def solve(problem):
-    problem = replace(problem)  # a copy has no index, and remembers no scan
-    return problem.certify(mp.create("solver", "native").solve(problem, SolveOptions()))
+            whole, _ = timed(partial(model.fit, X, y), 3)
+            assert model.certificate_.ok
+            with patch.object(program, "_MAX_ENTRIES", np.inf):
+                qp = QuadraticProgram.of(model.problem_)
+            theirs, peer = race(qp, model.solution_.objective, min(CAP * whole, MOST_SECONDS))
+        ratios.append(theirs / whole)
+        yield (
+            name,
+            ridge,
+            model.problem_.n_rows,
+            f"{whole:.3f}",
+            peer,
+            f"{theirs:.1f}",
+            round(ratios[-1]),
+        )
+    yield "geometric mean", *[""] * 5, round(stats.gmean(ratios))
 
 
 def race(qp, objective, cap):

@@ -7,7 +7,7 @@ from common import error, timed, warm_up
 
 import metricprop as mp
 
-SHARES = {"1/50": 1 / 50, "1/10": 1 / 10, "2/3": 2 / 3}
+SHARES = {"1/20": 1 / 20, "2/3": 2 / 3}
 ADDED, REPEATS = 20, 3
 
 

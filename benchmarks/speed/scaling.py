@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from common import error, fit_alone, hide, timed
+from common import error, fit_alone, hide, timed, warm_up
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
@@ -53,11 +53,38 @@ def against_a_forest(bench):
     wide, truth = make_classification(2000, 1000, n_informative=200, n_classes=5, random_state=0)
     sets = {name: bench.load(name) for name in ("diabetes", "pendigits", "letter")}
     for name, (X, y, labels) in (sets | {"2,000 by 1,000": (wide, hide(truth), truth)}).items():
-        ours, peak, _, ok = fit_alone(X, y, labels)
+        ours, peak, _, ok = fit_alone(X, y, labels, repeats=3)
         forest, known = RandomForestClassifier(n_jobs=-1, random_state=0), ~np.isnan(y)
-        theirs, _ = timed(partial(forest.fit, X[known], labels[known]))
+        theirs, _ = timed(partial(forest.fit, X[known], labels[known]), 3)
         theirs += timed(partial(forest.predict, X[~known]))[0]
         yield name, f"{ours:.2f}", f"{peak:.0f}", ok, f"{theirs:.2f}", f"{ours / theirs:.1f}"
+
+
+def against_catboost(bench):
+    from catboost import CatBoostClassifier
+
+    yield "up to 5,000 rows of", "default, s", "CatBoost, s", "ratio"
+    ratios, model = [], warm_up(mp.MetricPropagation())
+    for name in ("page-blocks", "pendigits", "letter", "telescope", "card-default"):
+        if name in bench.sources:
+            X, _, truth = bench.load(name)
+        else:
+            X = pd.read_parquet(bench.wide.parent / "everyday" / f"{name}.parquet")
+            truth = pd.factorize(X.pop("target"))[0]
+        rows = np.random.default_rng(0).permutation(len(truth))[:5_000]
+        X, truth = np.asarray(X, float)[rows], truth[rows]
+        peer, known = (
+            CatBoostClassifier(verbose=False, allow_writing_files=False),
+            ~np.isnan(y := hide(truth)),
+        )
+        ours, _ = timed(partial(model.fit, X, y), 3)
+        theirs = (
+            timed(partial(peer.fit, X[known], truth[known]))[0]
+            + timed(partial(peer.predict, X[~known]))[0]
+        )
+        ratios.append(ours / theirs)
+        yield name, f"{ours:.2f}", f"{theirs:.2f}", f"{ratios[-1]:.2f}"
+    yield "geometric mean", "", "", f"{np.exp(np.log(ratios).mean()):.2f}"
 
 
 def columns(bench):

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import splu
 
 from metricprop import _engine
 from metricprop._engine import Assembly, FitOptions, FitResult
-from metricprop._methods.pilot.holding_out import hold_out
+from metricprop._methods.pilot.part import tuned
 from metricprop._runtime.arrays import Floats
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import within
@@ -24,7 +24,7 @@ def halves(data: Data, assembly: Assembly, options: FitOptions) -> Iterator[FitR
     """Yield fits in pairs, which share no labels but those of a class that cannot be split."""
     if not len(data.labeled):
         raise InputError("How sure the metrics are is found from the labels, and there are none.")
-    held, rng = hold_out(data), np.random.default_rng(data.seed)
+    held, rng = tuned(data).held, np.random.default_rng(data.seed)
     for split in range(_SPLITS):
         order = rng.permutation(len(data.labeled))
         sides = replace(held, y=held.y[order], groups=held.groups[order]).folds[order.argsort()] % 2

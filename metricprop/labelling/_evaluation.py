@@ -3,17 +3,19 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from metricprop._estimator import MetricPropagation, Model, assemble, fresh_copy, kinds_of
-from metricprop._methods.pilot.holding_out import HeldOut, hold_out
+from metricprop._methods.pilot.holding_out import HeldOut
+from metricprop._methods.pilot.part import tuned
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import begin
+from metricprop._runtime.threads import library_threads
 from metricprop._tables import encode
 from metricprop._tables.read import Column
 from metricprop.interfaces import Certificate, Data
@@ -114,7 +116,8 @@ def evaluate(
     data = Data(
         X=features, y=codes, layout=encoder.layout, groups=encode.read_groups(groups, X, codes)
     )
-    held = hold_out(data)
+    with library_threads(model.n_jobs):
+        held = tuned(replace(data, targets=None if y.dtype == object else y.to_numpy())).held
     hidden = folds if isinstance(folds, Sequence) else _deal(y, data, held, folds, seed)
     model = fresh_copy(model, {"unlabeled": None})
     given = {"sample_weight": sample_weight, "groups": data.groups}

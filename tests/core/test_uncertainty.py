@@ -80,6 +80,14 @@ def test_confidence_and_intervals_hold_for_rows_measured_often(jitter):
     assert (np.abs(np.reshape(shares, (-1, 2)).mean(axis=0) - 0.9) < 0.05).all()
 
 
+def test_copies_are_found_even_if_they_differ_widely_in_some_columns():
+    shares = []
+    for X, score, known, _ in (measured_often(seed, 4, 0) for seed in range(4)):
+        X = np.c_[X[:, :4], np.random.default_rng(0).normal(size=(len(X), 8))]
+        shares.append(covered(Regressor().fit(X, shown(score, known)), score)[~known].mean())
+    assert np.mean(shares) > 0.84
+
+
 def test_evaluate_does_not_test_on_copies():
     X, truth = load_diabetes(return_X_y=True)
     y = shown(truth, np.arange(442) % 3 == 0)

@@ -15,7 +15,7 @@ from metricprop._methods.geometry.fisher import (
     feature_scales,
 )
 from metricprop._methods.pilot.gower import Gower
-from metricprop._methods.pilot.holding_out import hold_out
+from metricprop._methods.pilot.holding_out import HeldOut
 from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import Regression, regress
 from metricprop._methods.pilot.relevance import (
@@ -106,9 +106,9 @@ def corrections(data: Data, tuning: Tuning, before: Floats, known: Ints) -> Expe
     return _experts(data, regressions, 0 * shares)
 
 
-def tune(data: Data, ridge: float | None) -> Tuning:
+def tune(data: Data, held: HeldOut, ridge: float | None) -> Tuning:
     """Choose both kernels and, unless it is given, the ridge."""
-    held, gower, factors, trusted = hold_out(data), Gower.of(data), damping(data), trust(data)
+    gower, factors, trusted = Gower.of(data), damping(data), trust(data)
     count, width = len(held.originals), data.X.shape[1]
     linear = width >= _WIDE * len(data.X)
 

@@ -76,9 +76,9 @@ class HeldOut:
         return index.nearest(points, min(k, len(points) - largest), exclude=self.groups)
 
 
-def hold_out(data: Data) -> HeldOut:
-    """Match the distances between the features, and keep the user's groups together too."""
-    known, scales = data.y >= 0, plain_scales(data.features)
+def hold_out(data: Data, scales: Floats | None = None) -> HeldOut:
+    """Match the distances between the scaled features, and keep the user's groups together too."""
+    known, scales = data.y >= 0, plain_scales(data.features) if scales is None else scales
     points, others = data.features[known] * scales, data.features[~known]
     if len(others) > _CHANCE:
         others = others[even_sample(others, _SAMPLE)]

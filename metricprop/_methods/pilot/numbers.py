@@ -9,7 +9,7 @@ from scipy.special import softmax
 from metricprop._methods.geometry.fisher import feature_scales
 from metricprop._methods.geometry.ties import even_sample
 from metricprop._methods.pilot.gower import Gower
-from metricprop._methods.pilot.holding_out import HeldOut, hold_out
+from metricprop._methods.pilot.holding_out import HeldOut
 from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import Regression, regress
 from metricprop._methods.pilot.relevance import BATCH, believed, determine_relevance, relevance
@@ -84,10 +84,10 @@ class NumericEvidence:
         return tuning.targets, tuning.noises(tuning.trust)[0], tuning.held.groups
 
 
-def tune_numbers(data: Data, ridge: float | None) -> NumericTuning:
+def tune_numbers(data: Data, held: HeldOut, ridge: float | None) -> NumericTuning:
     """Choose both kernels, and whether to draw in the outliers."""
     assert data.targets is not None
-    labeled, start, held = data.labeled, feature_scales(data.X, data.y), hold_out(data)
+    labeled, start = data.labeled, feature_scales(data.X, data.y)
     given = data.targets[labeled]
     clipped = winsorized(given, data.X[labeled] * start, data.backend)
     trust = np.ones(len(given)) if data.sample_weight is None else data.sample_weight[labeled]

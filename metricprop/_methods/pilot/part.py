@@ -5,9 +5,10 @@ from typing import Any, final
 
 from metricprop._methods.pilot.classes import guess_classes
 from metricprop._methods.pilot.experts import tune
+from metricprop._methods.pilot.holding_out import hold_out
 from metricprop._methods.pilot.numbers import guess_numbers, tune_numbers
 from metricprop._methods.pilot.regions import local_factors
-from metricprop._methods.pilot.tuning import originals
+from metricprop._methods.pilot.tuning import Tuning, originals
 from metricprop._runtime.progress import update
 from metricprop.interfaces import (
     Capabilities,
@@ -18,6 +19,8 @@ from metricprop.interfaces import (
     check_count,
     check_number,
 )
+
+_FEWER = 0.8  # of the labels, as sets of copies: then the tuning is worth repeating
 
 
 @final
@@ -65,11 +68,24 @@ class KernelPilot(Pilot):
 
     def refit(self, data: Data, tuning: Any = None, factors: Floats | None = None) -> Guess:
         """Guess with the same rates in every row: perhaps those of a `tuning`, times `factors`."""
-        # An offset would cost digits.
-        data = replace(data, X=data.X - data.X.mean(axis=0), features=data.X)
         update("the columns' relevance")
-        tuning = tuning or (tune if data.targets is None else tune_numbers)(data, self.ridge)
+        data, tuning = _centred(data), tuning or tuned(data, self.ridge)
         tuning = tuning if factors is None else tuning.stretched(factors)
         if data.targets is None:
             return guess_classes(data, tuning, self.n_neighbors, self.n_steps)
         return guess_numbers(data, tuning)
+
+
+def tuned(data: Data, ridge: float | None = None) -> Tuning:
+    """Tune the kernels, with the labels held out as the learned distances need it too."""
+    data, own = _centred(data), tune if data.targets is None else tune_numbers
+    tuning: Tuning = own(data, hold_out(data), ridge)
+    # Copies that differ much in a few columns show only once the rates have dropped those.
+    again = hold_out(data, tuning.kernels[0].rates)
+    hidden = len(again.originals) < _FEWER * len(tuning.held.originals)
+    return own(data, again, ridge) if hidden else tuning
+
+
+def _centred(data: Data) -> Data:
+    """An offset would cost digits."""
+    return replace(data, X=data.X - data.X.mean(axis=0), features=data.X)
