@@ -19,7 +19,7 @@ from metricprop.interfaces import Backend, Data, Floats, Index, Ints, Mask
 
 N_FOLDS = 4  # each costs a refit, and with fewer the held-out scores are too pessimistic
 _SAMPLE = 500
-_CHANCE = 4.0  # standard errors
+_CHANCE, _SURE = 4.0, 1.5  # standard errors, to start joining and to go on
 _ROUNDS = 4  # each joins about three groups into one
 _LARGEST = 8  # labels in a group, or a tenth of them
 _ISOLATED = 2  # copies are so many times nearer to each other than to any other row
@@ -106,7 +106,7 @@ def _matched(
         ends = pd.DataFrame({"within": longest, "to others": squares[:, 0]}).groupby(groups)
         alone = _ISOLATED**2 * ends["within"].transform("max") < ends["to others"].transform("min")
         copies = np.where(alone, _first_of_each(groups), copies)
-        share = left and _excess(squares, wanted)
+        share = left and _excess(squares, wanted, _SURE)
         rows = np.argsort(squares[:, 0], kind="stable")[: round(share * len(points))]
         too_large = _too_large(_joined(groups, rows, near[rows, 0]), y)
         rows = rows[~too_large[rows] | (squares[rows, 0] == 0)]
@@ -123,14 +123,14 @@ def _too_large(groups: Ints, y: Ints) -> Mask:
     return np.asarray((whole | (np.bincount(groups) > max(_LARGEST, len(y) / 10)))[groups])
 
 
-def _excess(squares: Floats, wanted: Floats) -> float:
+def _excess(squares: Floats, wanted: Floats, errors: float = _CHANCE) -> float:
     """Return the share of the labels that are nearer to another than chance explains."""
     ordered = np.sort(squares[:, 0])
     ours, theirs = (np.searchsorted(own, ordered, "right") / len(own) for own in (ordered, wanted))
     # The arcsine gives small shares the same standard error as large ones.
     angles = 2 * (np.arcsin(np.sqrt(ours)) - np.arcsin(np.sqrt(theirs)))
     error = np.sqrt(1 / min(len(ordered), _SAMPLE) + 1 / len(wanted))
-    return float((ours - theirs)[angles > _CHANCE * error].max(initial=0.0))
+    return float((ours - theirs)[angles > errors * error].max(initial=0.0))
 
 
 def _repeated(points: Floats) -> Ints:
