@@ -27,17 +27,10 @@ not_in_nav: /parts/*/*.md
 nav:
   - index.md
   - gallery.md
-  - Guides:
-      - tables.md
-      - tuning.md
-      - labelling.md
-      - regression.md
-      - retrieval.md
-      - large.md
+  - Building methods:
       - choosing.md
-  - Plugins:
-      - plugins/index.md
       - variant.md
+      - plugins/index.md
       - plugins/loss.md
       - plugins/shape.md
       - plugins/graph.md
@@ -46,6 +39,14 @@ nav:
       - plugins/pilot.md
       - plugins/backend.md
       - plugins/testing.md
+  - Working with a table:
+      - tables.md
+      - labelling.md
+      - uncertainty.md
+      - regression.md
+      - retrieval.md
+      - tuning.md
+      - large.md
   - Methods:
       - methods/default.md
       - methods/convex.md

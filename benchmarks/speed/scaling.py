@@ -114,7 +114,7 @@ def equal_rows(bench):
 def categories(bench):
     yield "5,000 rows of 30 columns", "fit, s", "peak MB", "time over numbers", "memory"
     codes = np.random.default_rng(0).integers(500, size=(5_000, 30))
-    y, truth, fits = hide(codes[:, 0] % 3), codes[:, 0] % 3, {}
+    y, truth, fits = hide(codes[:, 0] // 167), codes[:, 0] // 167, {}
     for name, X in {
         "numbers": 1.0 * codes,
         "500 categories": pd.DataFrame(codes).astype("category"),

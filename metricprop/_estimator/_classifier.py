@@ -54,7 +54,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         pilot: What makes the first guess, if another part asks for one. `"auto"` is `kernel`, with
             the settings of the default predictor.
         shape: What a row's metric may be: `"diagonal"`, `"full"`, `"anchored"` or `"global"`.
-        backend: Where the searches and kernel products run; `"auto"` is the solver's choice.
+        backend: Where the searches and regressions run; `"auto"` is the solver's choice.
         preprocess: How to scale numbers. `"rank"` takes the mean of each one's [0, 1] range and
             its rank, and `"shared"` one factor for all, as suits pixels and embeddings. `"auto"`
             chooses between those. `"minmax"` takes the range alone and fills in gaps, as the papers
