@@ -20,7 +20,8 @@ SEARCH = Cpu.index
 
 
 def threads(api):
-    pools = (pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled")
+    # A BLAS on OpenMP, such as FAISS brings, has a limit for each thread and none for the process.
+    pools = (p for p in threadpool_info() if p.get("threading_layer") not in ("disabled", "openmp"))
     return {pool["num_threads"] for pool in pools if pool["user_api"] == api}
 
 

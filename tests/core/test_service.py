@@ -141,11 +141,15 @@ def test_one_query_from_any_thread_gets_its_answer_in_a_batch(model):
             np.testing.assert_allclose(alone, call(NEW), atol=1e-9)
 
 
+def blas_threads():
+    return [p["num_threads"] for p in threadpool_info() if p.get("threading_layer") == "pthreads"]
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="It needs fork.")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_process_that_forks_beside_a_query_can_answer():
     model, stop = mp.MetricPropagation().fit(X, Y), Event()
-    expected, limits = model.predict(NEW[:1]), [pool["num_threads"] for pool in threadpool_info()]
+    expected, limits = model.predict(NEW[:1]), blas_threads()
 
     def serve():
         while not stop.is_set():
@@ -158,7 +162,7 @@ def test_a_process_that_forks_beside_a_query_can_answer():
                 signal.signal(signal.SIGALRM, signal.SIG_DFL)
                 signal.alarm(20)
                 right = model.predict(NEW[:1]) == expected
-                os._exit(int(not right or limits != [p["num_threads"] for p in threadpool_info()]))
+                os._exit(int(not right or limits != blas_threads()))
             assert os.waitpid(child, 0)[1] == 0
     finally:
         stop.set()

@@ -16,6 +16,7 @@ from metricprop._runtime.arrays import Floats, Ints, Mask
 from metricprop.interfaces import Backend, Queries
 
 _NEIGHBORS = 10
+_LABELS_PASSED = 10  # by a mean walk; 3 or 30 find a class nearly as well
 _LEAST_DENSITY = 0.01  # about the accuracy of a walk
 _NEAREST_LABELS = 3
 _EVEN_VARIANCE = 0.5  # against the basis's 1: with more, useless columns hide a class
@@ -51,7 +52,7 @@ def novelty(result: FitResult, new: Queries | None) -> Floats:
 def labels_around(points: Floats, known: Mask, backend: Backend) -> Floats:
     """Return the density of labels on the walks from each row."""
     steps = steps_to(*neighbors(points, _NEIGHBORS, backend), len(points))
-    return label_density(steps, known[:, None], backend)[:, 0]
+    return label_density(steps, known[:, None], _LABELS_PASSED, backend)[:, 0]
 
 
 def nearest_of_class(result: FitResult, new: Queries | None, classes: Ints) -> Ints:

@@ -10,7 +10,7 @@ from metricprop.interfaces import Backend
 
 _SHARPNESS = 4.0  # a row's last neighbour counts exp(-4), as in Calder et al. (2020)
 _MOST_STOPS = 80_000  # so that the time of the searches grows only as the rows do
-_LABELS_PASSED, _MOST_STEPS = 10, 300  # by a mean walk; 3 or 30 find a class nearly as well
+_MOST_STEPS = 300
 _MANY_ROWS, _DIRECTIONS = 5_000, 96  # on pixels and embeddings, 64 already give the same labels
 
 
@@ -47,13 +47,13 @@ def mean_step(edges: Sparse) -> Sparse:
     return sparse.csr_array(sparse.diags_array(1 / edges.sum(axis=1)) @ edges)
 
 
-def label_density(steps: Sparse, known: Mask, backend: Backend) -> Floats:
+def label_density(steps: Sparse, known: Mask, passed: int, backend: Backend) -> Floats:
     """Return the share of labelled rows on the walks from each row, over that in the table.
 
-    Each column of `known` is one labelling.
+    Each column of `known` is one labelling, and a mean walk has `passed` so many of its labels.
     """
     walk, share = mean_step(steps + steps.T), known.mean()
-    length = min(round(_LABELS_PASSED / share), _MOST_STEPS)
+    length = min(round(passed / share), _MOST_STEPS)
     # The first step leaves the row, so that its own label does not vouch for it.
     return np.asarray(walk @ diffuse(walk, known / share, length, backend) / (length + 1))
 

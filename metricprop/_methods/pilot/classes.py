@@ -21,7 +21,8 @@ from metricprop.interfaces import Data, Floats, Guess, Ints, Record, Sparse
 _ROWS_PER_LABEL = 40  # with more, most rows are far from any label, and the spreading leads
 _SHARPNESS, _LONG_WALKS, _SIZES = 2.1, 1.5, 0.1  # in the prior of the stacking weights
 _IF_LINEAR = np.array([0.25, 2.0, 0.25, 1.0])  # factors on that prior: a linear regression leads
-_CAUTION = 6  # a learned metric loses more in a new class than it gains in an old one
+# Chances of neglect over which a metric turns plain. It loses more in a new class than it gains.
+_PLAIN = 0.05, 0.25
 _MANY_WRONG = 0.003  # of the labels: fewer change too few answers to pay for a second fit
 _LEAST_DISCOUNT = 0.003  # of a doubted label: it keeps the regressions well conditioned
 
@@ -110,11 +111,12 @@ def guess_classes(data: Data, tuning: Tuning, n_neighbors: int, n_steps: int | N
     values[:, y < 0] = experts.values(data.features[y < 0], data.backend)
     # Whole sets of copies are without a label in any case, which holding them out allows for.
     lonely = neglect(steps, data) if tuning.held.weights.mean() > 3 / 4 else np.zeros(len(X))
+    # Chance leaves bare patches too, but then the unlabelled rows are no further off than labels.
     return Guess(
         probabilities=blend.probabilities(values, spreading, y),
         relevance=believed(data, tuning.relevance, sure),
         skill=sure,
-        neglect=1 - (1 - lonely) ** _CAUTION,
+        neglect=np.interp(lonely, _PLAIN, [0, 1]) if tuning.held.is_grouped else None,
         sensitivities=np.broadcast_to(1.0, X.shape),
         model=experts,
         state=Evidence(

@@ -39,6 +39,11 @@ class HeldOut:
     groups: Ints
     copies: Ints
 
+    @property
+    def is_grouped(self) -> bool:
+        """Whether any labels are held out together."""
+        return bool(self.groups.max() + 1 < len(self.groups))
+
     @cached_property
     def weights(self) -> Floats:
         """What each row counts."""

@@ -14,7 +14,7 @@ from metricprop.interfaces import Data, Floats, Layout, Record, Sparse
 
 _DRAWS = 7  # of random labels, which show what chance does
 _SAMPLE = 2_000
-_SURPRISE = 3.5  # deviations. Twice as many are proof.
+_PASSED = 3  # labels, by a mean walk: a longer one leaves a small class
 _LUCK = 2  # rows without a label nearby, beyond those of the worst draw
 
 
@@ -77,19 +77,12 @@ def neglect(steps: Sparse, data: Data) -> Floats:
         usual &= ~gaps[:, ~gaps[known].any(axis=0)].any(axis=1)
     labellings = np.repeat(known[:, None], 1 + _DRAWS, axis=1)
     labellings[usual, 1:] = rng.permuted(labellings[usual, 1:], axis=0)
-    density = mean_step(steps) @ label_density(steps, labellings, data.backend)
+    density = mean_step(steps) @ label_density(steps, labellings, _PASSED, data.backend)
     real, *random = (
         np.searchsorted(np.sort(own[usual & ~given]), density[:, 0], "right")
         for own, given in zip(density.T, labellings.T, strict=True)
     )
-    counts = np.array(random, float)
-    found = 1 - (counts.max(axis=0) + _LUCK) / (real + 1)
-    # One labelling in eight is the worst by chance, so somewhere it must be so by far.
-    surprise = (real - counts.mean(axis=0) - _LUCK) / (
-        counts.std(axis=0) + 2 * np.sqrt(counts.mean(axis=0) + 1)
-    )
-    sure = np.clip(surprise[usual].max(initial=0.0) / _SURPRISE - 1, 0, 1)
-    return np.asarray(usual * sure * np.maximum(found, 0.0))
+    return np.asarray(usual * np.maximum(1 - (np.max(random, axis=0) + _LUCK) / (real + 1), 0.0))
 
 
 def _steps(features: Floats, lows: Floats, highs: Floats) -> Floats:
