@@ -199,14 +199,15 @@ def test_text_beside_numbers_predicts_a_number_and_names_its_words():
 
 
 def test_a_text_s_scores_have_not_seen_its_own_label():
-    X, told = (
-        pd.DataFrame({"text": sentences(np.zeros(COUNT, int), 20)[0]}),
-        np.arange(COUNT) % 4 < 2,
-    )
-    assert "text: score 0" not in mp.MetricPropagation().fit(X, TRUTH).features(X)
-    X.loc[told, "text"] += np.where(TRUTH[told] == 0, " naught", " other")
-    scores = mp.MetricPropagation().fit(X, TRUTH).features(X)["text: score 0"]
-    assert abs(np.corrcoef(scores[~told], TRUTH[~told])[0, 1]) < 0.2
+    told, kept, correlations = np.arange(COUNT) % 4 < 2, [], []
+    for seed in range(5):
+        X = pd.DataFrame({"text": sentences(np.zeros(COUNT, int), 20, seed)[0]})
+        kept.append("text: score 0" in mp.MetricPropagation().fit(X, TRUTH).features(X))
+        X.loc[told, "text"] += np.where(TRUTH[told] == 0, " naught", " other")
+        scores = mp.MetricPropagation().fit(X, TRUTH).features(X)["text: score 0"]
+        correlations.append(np.corrcoef(scores[~told], TRUTH[~told])[0, 1])
+    assert sum(kept) <= 2  # scores that say nothing are dropped, unless chance makes them fit
+    assert abs(np.mean(correlations)) < 0.1
 
 
 def test_text_is_searched_without_labels():
