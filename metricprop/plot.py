@@ -242,7 +242,7 @@ def _view(model: Model, X: Any, columns: Sequence[str | int] | None) -> _View:
         if len(labels) != 2 or len(set(labels) & set(numeric)) != 2:
             raise InputError(f"columns must be two numeric columns. {suggest(columns, numeric)}")
         chosen = np.searchsorted(encoder.sources, [names.index(label) for label in labels])
-        raw = np.where(np.isnan(raw), encoder.fill, raw) if len(encoder.fill) else raw
+        raw = encoder.without_gaps(raw)
         points = raw[:, chosen]
         spans = _spans(points)
         # Scaling by rank is not linear, so each row's slope is measured over a short step.

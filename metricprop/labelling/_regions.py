@@ -150,7 +150,7 @@ def _cuts(encoder: Encoder, raw: Floats) -> Iterator[_Cut]:
     def always(text: object) -> Callable[[float, float], str]:
         return lambda *_: str(text)
 
-    raw = np.where(np.isnan(raw), encoder.fill, raw) if len(encoder.fill) else raw
+    raw = encoder.without_gaps(raw)
     for source, column in enumerate(encoder.columns):
         own, name = raw[:, encoder.sources == source], column.name
         if column.marks_gaps:

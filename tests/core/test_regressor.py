@@ -212,8 +212,7 @@ def test_a_warm_refit_heeds_changed_targets():
     warm = Regressor(warm_start=True).fit(X[:100], shown(TRUTH[:100], 50))
     warm.fit(X[:100], shown(2 * TRUTH[:100], 50))
     cold = Regressor().fit(X[:100], shown(2 * TRUTH[:100], 50))
-    # The values follow the metrics, which two starts give to within the solver's tolerance.
-    np.testing.assert_allclose(warm.transduction_, cold.transduction_, atol=1e-8)
+    np.testing.assert_allclose(warm.transduction_, cold.transduction_)
 
 
 @pytest.mark.parametrize("predictor", ["auto", "knn"])

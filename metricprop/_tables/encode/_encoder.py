@@ -142,6 +142,10 @@ class Encoder:
         features = self._scaled(filled(raw, self.fill))
         return np.where(gaps, self.layout.blanks, features) if self.layout else features
 
+    def without_gaps(self, raw: Floats) -> Floats:
+        """Fill the gaps in what `read` returned. An encoder without a `fill` has let none in."""
+        return filled(raw, self.fill) if len(self.fill) else raw
+
     def unscale(self, features: Floats) -> Floats:
         """Undo `scale`, within the range of the fitted rows."""
         raw = features / np.where(self.factor > 0, self.factor, np.inf) + self.low
