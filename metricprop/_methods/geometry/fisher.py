@@ -52,14 +52,15 @@ def _explained(X: Floats, members: Floats) -> Floats:
 def _discriminants(centred: Floats, members: Floats, shrinkage: float) -> Floats:
     """Return Fisher's directions, as columns of unit within-class variance."""
     (count, width), sizes = centred.shape, members.sum(axis=0)
-    span = sparse.eye_array(width)
+    means = members.T @ centred / sizes[:, None]
+    spread, span = centred - members @ means, sparse.eye_array(width)
+    variances = spread.var(axis=0) + 1e-6 * centred.var(axis=0)
+    # A plain mean would be that of many features which were scaled down, and blow them up again.
+    level = variances @ variances / (variances.sum() or 1.0) or 1.0
     if width > 1.5 * count:  # the directions lie in the span of the rows, which is then far smaller
         span = linalg.qr(centred.T, mode="economic", check_finite=False)[0]
-        centred = centred @ span
-    means = members.T @ centred / sizes[:, None]
-    spread = centred - members @ means
+        means, spread = means @ span, spread @ span
     within = spread.T @ spread / count
-    level = max(np.trace(within), 1e-6 * centred.var(axis=0).sum()) / width or 1.0
     within = (1 - shrinkage) * within + shrinkage * level * np.eye(len(within))
     root = linalg.cholesky(within, lower=True, check_finite=False)
     whitened = linalg.solve_triangular(root, means.T * np.sqrt(sizes / count), lower=True)

@@ -20,7 +20,7 @@ _PRIOR_SPREAD = 1.4  # of log v: a feature may well matter 4 times more or less 
 _FIRST_NOISE, _NOISES = 0.1, (0.003, 5.0)  # the least keeps A well conditioned on equal rows
 _RATE, _MOMENTUM, _MEMORY = 0.5, 0.6, 0.99  # Adam's; the steps are few, so they are long
 BATCH, _STEPS = 500, 24
-_WIDE = 64  # cells: with more, a batch shrinks to keep its cost, down to two fifths
+_WIDE = 64  # cells: with more, a batch shrinks to keep its cost, unless the labels are many
 _JITTER = 0.25  # blurs the edge of a local batch
 _APART = 1e-12  # so that the blur also draws among equal rows
 _MOST_EVIDENCE = 4  # batches: more would leave no prior to steady the steps
@@ -55,7 +55,9 @@ def determine_relevance(
     """Return the features' rates and the noise, beginning at rates in proportion to `start`."""
     X, backend = gower.cells(data.features[data.labeled]), data.backend
     (count, width), rng = X.shape, np.random.default_rng(data.seed)
-    size = int(BATCH * np.clip(np.sqrt(_WIDE / width), 2 / 5, 1))
+    size = int(
+        np.clip(max(BATCH * np.sqrt(_WIDE / width), count / _MOST_EVIDENCE), 0.4 * BATCH, BATCH)
+    )
     start = start / (mean_gaps(data.X[data.labeled]) @ (start * gower.factors) or 1.0)
     first, vectors = gower.pooled(start), gower.vectors
     evidence = worth(targets) * np.clip(count / size, 1, _MOST_EVIDENCE)
@@ -67,7 +69,8 @@ def determine_relevance(
 
     special = gower.special(X)
     anchors, order = gower.placed(X, first, special, X[0]), np.argsort(special, kind="stable")
-    for step in range(_STEPS):
+    # With few labels, the later steps would drop features that do matter.
+    for step in range(int(_STEPS * np.clip(count / (3 * BATCH), 1 / 2, 1))):
         own, turns = factors()[order], np.asarray(rng.random(count))
         if step % 2 and count > size:  # the rows around one row show what a sparse sample cannot
             around = _from_one(anchors, int(rng.integers(count))) @ own

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.stats import rankdata
 
 from metricprop._methods.pilot.holding_out import HeldOut
 from metricprop._methods.pilot.kernels import Kernel
@@ -78,10 +79,13 @@ def originals(data: Data, held: HeldOut, kept: Mask | None = None) -> Data:
 
 
 def skill(values: Floats, targets: Floats, held: HeldOut) -> float:
-    """Say from 0 to 1 how surely the held-out values agree with the targets beyond chance."""
-    counts = held.weights * held.comparable
-    agreement = counts * ((values - values.mean(axis=0)) * targets).sum(axis=1)
-    by_copies = np.bincount(held.copies, agreement)
-    errors = by_copies.sum() / (np.linalg.norm(by_copies) or 1.0)
-    errors += _PROOF * _BENEFIT / (_BENEFIT + counts.sum())
+    """Say from 0 to 1 how surely the held-out values agree with the targets beyond chance.
+
+    It is a permutation test on ranks, in which the few labels of a rare class can be proof enough.
+    """
+    rows = held.originals[held.comparable[held.originals]]
+    ours, theirs = (rankdata(own[rows], axis=0) - (len(rows) + 1) / 2 for own in (values, targets))
+    variance = np.sum((ours.T @ ours) * (theirs.T @ theirs)) / max(len(rows) - 1, 1)
+    errors = np.sum(ours * theirs) / (np.sqrt(variance) or 1.0)
+    errors += _PROOF * _BENEFIT / (_BENEFIT + len(rows))
     return float(np.interp(errors, [_CHANCE, _PROOF], [0, 1]))
