@@ -31,15 +31,13 @@ from scipy.spatial.distance import cdist
 import metricprop as mp
 from metricprop._experiments import reports
 from metricprop._runtime.checks import choose
-from metricprop.interfaces import Scheme
 from metricprop.model_selection import Answer, Cell, Runner, Split, failures
-from metricprop.problems import QuadraticRegularizer
 
 OURS = {"default": {}}
 ABLATION = {
     "one metric": {"shape": "global"},
     "no basis": {"basis": "identity"},
-    "no graph": {"graph__scheme": "unsmoothed"},
+    "with smoothing": {"graph": "guided"},
     "with a margin loss": {"loss": "self-training"},
     "no unlabelled rows": {"inductive": True},
 }
@@ -94,15 +92,7 @@ PARTS = {
 }
 
 
-class Unsmoothed(Scheme):
-    """No cost for metrics that differ, so that only the prior and the margins count."""
-
-    def regularizer(self, affinity, *, ridge, prior):
-        return QuadraticRegularizer(matrix=0 * affinity, ridge=ridge, prior=prior)
-
-
 def fit(X, y, settings, seed):
-    mp.register("scheme", "unsmoothed", Unsmoothed)
     settings = {"unlabeled": -1, "n_jobs": 1, "random_state": seed, **settings}
     settings.pop("labels only", None)
     rows = np.flatnonzero(y >= 0) if settings.pop("inductive", False) else np.arange(len(y))

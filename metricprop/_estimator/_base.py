@@ -167,13 +167,15 @@ class Estimator(HasSlots):
         foreign = not isinstance(self.basis, Part) and hasattr(self.basis, "transform")
         predictor = self._part("predictor")
         own_pilot = self.pilot == "auto" and "guess" in (predictor.capabilities.gives or ())
+        unset = self.graph == self.loss == "auto" and self.shape == "diagonal"
         return Assembly(
             pilot=predictor if own_pilot else self._part("pilot"),
             predictor=predictor,
             basis=TransformerBasis(transformer=self.basis) if foreign else self._part("basis"),
             # Setting a parameter of "auto" has made it a part, with constraints from the labels.
             loss=registry.create("loss", "given") if self.loss == "auto" else self._part("loss"),
-            **{slot: self._part(slot) for slot in ("graph", "shape", "solver")},
+            graph=registry.create("graph", "auto", lazy=True) if unset else self._part("graph"),
+            **{slot: self._part(slot) for slot in ("shape", "solver")},
         )
 
     def _kinds(self) -> Mapping[Any, str]:

@@ -7,11 +7,22 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from metricprop._methods.geometry.ties import even_sample
+from metricprop._methods.propagation.graphs.identity import IdentityGraph
+from metricprop._methods.propagation.graphs.prior import shaped
 from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 from metricprop._plugins.registry import create
 from metricprop._runtime.arrays import Floats
-from metricprop.interfaces import Capabilities, Coupling, Data, Graph, MetricField, Scheme
+from metricprop._runtime.checks import check_choice
+from metricprop.interfaces import (
+    Capabilities,
+    Coupling,
+    Data,
+    Extension,
+    Graph,
+    MetricField,
+    Scheme,
+)
 
 _RIDGE = 3.0  # a row then heeds its own prior more than all its neighbours
 _SHARPNESS = 16  # what a change of the prior counts, against one of the coordinates
@@ -37,6 +48,8 @@ class GuidedGraph(Graph):
         ridge: How strongly the weights are drawn to the prior. None is 3 where each row has its
             own prior, and otherwise 0.02.
         prior: A factor on every row's prior, or an array of factors.
+        lazy: Whether to make no edges while there are no pairs or triplets to carry. A model does
+            so while its graph, loss and shape are unset, since the prior is smooth already.
     """
 
     scheme: Scheme | str = "pairwise"
@@ -44,26 +57,33 @@ class GuidedGraph(Graph):
     prior: float | Floats = 1.0
     bandwidth: str | float = "local"
     n_neighbors: int = 15
+    lazy: bool = False
     capabilities = Capabilities(uses={"scheme", "metrics", "guess"}, refuses={"affinity"})
 
     def validate(self) -> None:
         self._knn().validate()
+        check_choice(self, "lazy", False, True)
 
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
         if data.guess is None:
             return self._knn().build(data, field)
         prior = data.guess.sensitivities
-        stretch = _stretch(data.X, prior)
+        stretch, ridge = _stretch(data.X, prior), _RIDGE if self.ridge is None else self.ridge
+        if self.lazy and data.pairs is None and data.triplets is None and not field:
+            alone = IdentityGraph(ridge=ridge, prior=shaped(self.prior, prior.shape) * prior)
+            rule = Extension(n_neighbors=self.n_neighbors, draws_ties=True, stretch=stretch)
+            return replace(alone.build(data), extension=rule)
         coupling = self._knn().build(data if field else replace(data, X=data.X * stretch), field)
         if not field:
             coupling = replace(coupling, extension=replace(coupling.extension, stretch=stretch))
         if not isinstance(cost := coupling.regularizer, QuadraticRegularizer | ProximalRegularizer):
             return coupling
-        ridge = _RIDGE if self.ridge is None else cost.ridge
+        ridge = ridge if self.ridge is None else cost.ridge
         return replace(coupling, regularizer=replace(cost, ridge=ridge, prior=cost.prior * prior))
 
     def _knn(self) -> Graph:
         given = self.get_params(deep=False)
+        del given["lazy"]
         if self.ridge is None:
             del given["ridge"]
         graph: Graph = create("graph", "knn", **given)
