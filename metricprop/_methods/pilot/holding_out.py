@@ -91,7 +91,7 @@ def hold_out(data: Data, scales: Floats | None = None) -> HeldOut:
         given = ~data.layout.blank_columns(others) if data.layout else np.ones(others.shape)
         index = data.backend.index(points)
         wanted = np.sort(index.nearest(others * scales, 1, weights=given.astype(float))[1][:, 0])
-        groups, copies = _matched(points, data.y[known], index, wanted, data.backend)
+        groups, copies = _matched(points, data, index, wanted)
     else:
         groups = copies = _repeated(points)
     if data.groups is not None:
@@ -99,13 +99,14 @@ def hold_out(data: Data, scales: Floats | None = None) -> HeldOut:
     return HeldOut(data.y[known], groups, copies)
 
 
-def _matched(
-    points: Floats, y: Ints, index: Index, wanted: Floats, backend: Backend
-) -> tuple[Ints, Ints]:
+def _matched(points: Floats, data: Data, index: Index, wanted: Floats) -> tuple[Ints, Ints]:
+    y, backend = data.y[data.labeled], data.backend
     groups = copies = np.arange(len(points))
     sample, longest = even_sample(points, _SAMPLE), np.zeros(len(points))
     if len(points) < 2 or not _excess(index.nearest(points[sample], 1, exclude=sample)[1], wanted):
         return groups, copies
+    if data.targets is not None:
+        copies = _first_of_each(groups := _measured_once(points, data.targets[data.labeled], index))
     for left in range(_ROUNDS, -1, -1):
         near, squares = backend.index(points, groups=groups).nearest(points, 1, exclude=groups)
         ends = pd.DataFrame({"within": longest, "to others": squares[:, 0]}).groupby(groups)
@@ -119,6 +120,17 @@ def _matched(
             break
         groups, longest[rows] = joined, squares[rows, 0]
     return groups, copies
+
+
+def _measured_once(points: Floats, targets: Floats, index: Index) -> Ints:
+    """Join near rows that share a rare target. With few columns, distance alone misses them."""
+    everyone, (_, values, sizes) = np.arange(len(points)), np.unique(targets, False, True, True)
+    rare = np.flatnonzero((sizes[values] > 1) & (sizes[values] <= _LARGEST))
+    if not len(rare):
+        return everyone
+    near = index.nearest(points[rare], min(2 * _LARGEST, len(points) - 1), exclude=rare)[0]
+    rows, places = np.nonzero(values[near] == values[rare, None])
+    return _joined(everyone, rare[rows], near[rows, places])
 
 
 def _too_large(groups: Ints, y: Ints) -> Mask:

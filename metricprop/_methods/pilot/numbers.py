@@ -170,7 +170,7 @@ def _tune(
         data.features[shown.labeled], targets[held.originals], scales, noises, gower,
         data.backend,
     )  # fmt: skip
-    folds = without_each_fold(data, held, both) if len(held.originals) <= BATCH else []
+    folds = without_each_fold(data, held, both) if held.groups.max() < BATCH else []
     return NumericTuning(
         kernels=(Kernel(rates=rates, gower=gower), smooth), ridges=(ridge or noise, own_noise),
         by_fold=([own[0] for own in folds], [own[1] for own in folds]), held=held,

@@ -56,9 +56,13 @@ class Reach(Record):
 
     def beyond(self, features: Floats) -> Floats:
         """Return how far outside the ranges each row is, in variances and beyond chance."""
-        steps = _steps(features, self.lows, self.highs)
-        steps *= ~self.layout.gaps(features) if self.layout else 1.0
-        return np.asarray(np.maximum(steps @ self.weights - self.usual, 0.0) / (1 + self.usual))
+        squares = self.outside(features) ** 2 @ self.weights
+        return np.asarray(np.maximum(squares - self.usual, 0.0) / (1 + self.usual))
+
+    def outside(self, features: Floats) -> Floats:
+        """Return each feature's step beyond its range. A gap makes none."""
+        steps = features - np.clip(features, self.lows, self.highs)
+        return np.asarray(steps * ~self.layout.gaps(features) if self.layout else steps)
 
     def unknown(self, features: Floats) -> Floats | float:
         """Return the share of the variance that each row's gaps hide."""

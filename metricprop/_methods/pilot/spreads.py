@@ -7,7 +7,7 @@ from scipy.stats import norm, rankdata
 
 from metricprop._methods.geometry.ties import line_up, neighbors
 from metricprop._methods.pilot.holding_out import HeldOut
-from metricprop._methods.pilot.reach import Reach
+from metricprop._methods.pilot.trend import Trend
 from metricprop._methods.pilot.tuning import Tuning
 from metricprop.interfaces import Backend, Data, Floats, Ints, Record
 
@@ -18,7 +18,6 @@ _CHANCE = 2.5  # standard errors of a feature's correlation with the misses, whi
 _RAISE = 4.0  # so a correlation of 1/4 beyond that makes the feature count as all others together
 _FENCE = 1.5  # Tukey's factor, here on a range that holds four fifths of the targets
 _IN_RANGE, _MOST_RANGES = 60, 10  # labels, which show the large misses at values like theirs
-_TREND = 2.0  # a deviation beyond the labels' range adds so many variances of the target
 
 
 def winsorized(targets: Floats, points: Floats, backend: Backend) -> Floats:
@@ -39,16 +38,14 @@ class Spreads(Record):
     Attributes:
         anchors: The labelled rows' features.
         by_value: Some values, and below them the factors that make a spread a standard deviation.
-        deviation: That of the targets, by which a value misses if nothing is known.
     """
 
     anchors: Floats
     misses: Floats
     scales: Floats
     noise: float
-    reach: Reach | None = None
+    trend: Trend | None = None
     by_value: Floats | None = None
-    deviation: float = 0.0
 
     def at(self, features: Floats, values: Floats, backend: Backend) -> Floats:
         """Return the size of the misses to expect at some rows, which have these values."""
@@ -68,11 +65,9 @@ class Spreads(Record):
 
     def widened(self, spreads: Floats, features: Floats, values: Floats) -> Floats:
         """Allow for the values' sizes, what gaps hide, and a trend beyond the labels."""
-        if self.reach is None or self.by_value is None:
+        if self.trend is None or self.by_value is None:
             return spreads
-        share = self.reach.unknown(features) + _TREND * self.reach.beyond(features)
-        spreads = spreads * np.interp(values, *self.by_value)
-        return np.asarray(np.hypot(spreads, self.deviation * np.sqrt(share)))
+        return self.trend.widened(spreads * np.interp(values, *self.by_value), features, values)
 
 
 def fit_spreads(
@@ -83,9 +78,8 @@ def fit_spreads(
     features, targets = data.features[data.labeled], data.targets[data.labeled]
     misses = np.abs(targets - values)
     spreads = Spreads(
-        anchors=features, misses=misses, noise=tuning.ridges[0], reach=Reach.of(data, relevance),
+        anchors=features, misses=misses, noise=tuning.ridges[0], trend=Trend.of(data, relevance),
         scales=_scales(features, misses, tuning.kernels[0].rates),
-        deviation=float(targets.std()),
     )  # fmt: skip
     points = (features - features[0]) * spreads.scales
     own = spreads.among(*tuning.held.neighbors(points, _NEIGHBORS, data.backend))

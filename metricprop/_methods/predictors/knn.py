@@ -5,9 +5,11 @@ from typing import Literal, final, get_args
 
 import numpy as np
 
+from metricprop._methods.geometry.scales import plain_scales
 from metricprop._methods.geometry.ties import even_sample, line_up, nearest
 from metricprop._methods.pilot.holding_out import hold_out
 from metricprop._methods.pilot.spreads import standard_errors
+from metricprop._methods.pilot.trend import Trend
 from metricprop._methods.predictors.vote import tally
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.checks import check_choice, check_count
@@ -35,6 +37,7 @@ class Voters(Record):
     weights: Floats
     targets: Floats | None = None
     errors: Floats | None = None
+    trend: Trend | None = None
 
     def mean(self, found: Ints, votes: Floats) -> Floats:
         """Return the voters' mean target, and as its spread theirs with a little of everyone's."""
@@ -84,13 +87,18 @@ class KnnPredictor(Predictor):
         found, squares = held.neighbors(points, size, data.backend)
         values, spreads = voters.mean(data.labeled[found], self._votes(squares)).T
         misses = data.targets[data.labeled] - values
-        return replace(voters, errors=standard_errors(misses, spreads, held))
+        trend = Trend.of(data, plain_scales(data.features))
+        spreads = trend.widened(spreads, data.features[data.labeled], values)
+        return replace(voters, errors=standard_errors(misses, spreads, held), trend=trend)
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: Voters) -> Floats:
         found, distances = nearest(field, state.rows, queries, state.size, self.direction)
-        if state.targets is not None:
-            return state.mean(found, self._votes(distances))
-        return tally(y[found], state.weights[found] * self._votes(distances), y.max() + 1)
+        if state.targets is None:
+            return tally(y[found], state.weights[found] * self._votes(distances), y.max() + 1)
+        values, spreads = state.mean(found, self._votes(distances)).T
+        if state.trend and queries.features is not None:
+            spreads = state.trend.widened(spreads, queries.features, values)
+        return np.column_stack([values, spreads])
 
     def errors(self, state: Voters) -> Floats | None:
         return state.errors
