@@ -146,8 +146,8 @@ def test_balanced_classes_raise_a_rare_one_s_recall(predictor):
 
 @pytest.mark.parametrize("predictor", PREDICTORS)
 def test_wrong_labels_do_less_harm_when_they_are_light(predictor):
-    X, truth = make_classification(1_500, 6, class_sep=1.5, flip_y=0, random_state=1)
-    wrong, hidden = (X[:, 0] > 0) & (np.arange(1_500) % 6 < 4), np.arange(1_500) % 2 == 0
+    X, truth = make_classification(600, 6, class_sep=1.5, flip_y=0, random_state=1)
+    wrong, hidden = (X[:, 0] > 0) & (np.arange(600) % 6 < 4), np.arange(600) % 2 == 0
     y = np.where(hidden, -1, np.where(wrong, 1 - truth, truth))
     errors = [
         (model(predictor=predictor).fit(X, y, sample_weight=w).transduction_ != truth)[

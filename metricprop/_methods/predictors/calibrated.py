@@ -6,6 +6,7 @@ from typing import final
 import numpy as np
 from scipy.special import expit
 
+from metricprop._methods.pilot.weights import trust
 from metricprop._methods.predictors.vote import WEIGHTED, tally
 from metricprop._runtime.blocks import blocks
 from metricprop.interfaces import Data, Floats, Ints, Mask, MetricField, Predictor, Queries, Record
@@ -40,11 +41,12 @@ class CalibratedVote(Predictor):
 
     def prepare(self, field: MetricField, data: Data) -> Lines:
         voters, y = field.take(data.labeled), data.y[data.labeled]
+        trusted = trust(data)[data.labeled]
         lines = [
             _logistic_lines(
                 voters.take(rows).pairwise(voters.as_queries(data.backend), "reference").T,
                 alike=y[rows, None] == y,
-                counted=rows[:, None] != np.arange(len(y)),
+                counted=(rows[:, None] != np.arange(len(y))) * trusted,
             )
             for rows in blocks(len(y), 8 * len(y))
         ]
@@ -70,7 +72,7 @@ class CalibratedVote(Predictor):
         return scores
 
 
-def _logistic_lines(distances: Floats, *, alike: Mask, counted: Mask) -> Floats:
+def _logistic_lines(distances: Floats, *, alike: Mask, counted: Floats) -> Floats:
     """Fit one intercept and slope for each row of distances, all at once, by Newton's method."""
     unit = distances.mean(axis=1, keepdims=True)
     unit[unit == 0] = 1.0
