@@ -25,16 +25,20 @@ def directions_and_scales(
     X: Floats, y: Ints, scales: Floats, variance: float, shrinkage: float | None = None
 ) -> tuple[Floats, Floats]:
     """Return the directions with a total variance, and the scales that give the features 1."""
-    members, width = _members(y), X.shape[1]
-    directions = np.empty((width, 0))
+    members, directions = _members(y), np.empty((X.shape[1], 0))
     if members.shape[1] > 1:
         known = X[y >= 0]
         known -= known.mean(axis=0)
         known *= scales
-        shrinkage = shrinkage or min(0.9, 0.05 + width / (width + len(known)))
+        shrinkage = shrinkage or usual_shrinkage(*known.shape)
         directions = scales[:, None] * _discriminants(known, members, shrinkage)
     directions /= np.sqrt((X @ directions).var(axis=0).sum() / variance) or 1.0
     return directions, scales / (np.sqrt(X.var(axis=0) @ scales**2) or 1.0)
+
+
+def usual_shrinkage(count: int, width: int) -> float:
+    """Return that of a covariance, which is more with few rows for each feature."""
+    return min(0.9, 0.05 + width / (width + count))
 
 
 def _members(y: Ints) -> Floats:

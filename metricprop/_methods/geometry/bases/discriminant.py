@@ -25,11 +25,15 @@ class FisherBasis(Basis):
                 raise InputError(f"shrinkage must be at most 1, not {self.shrinkage!r}.")
 
     def project(self, data: Data) -> Projection:
-        return self._beside_directions(data, feature_scales(data.X, data.y), DIRECTIONS_VARIANCE)
+        return self._beside_directions(
+            data, feature_scales(data.X, data.y), DIRECTIONS_VARIANCE, self.shrinkage
+        )
 
-    def _beside_directions(self, data: Data, scales: Floats, variance: float) -> Projection:
+    def _beside_directions(
+        self, data: Data, scales: Floats, variance: float, shrinkage: float | None
+    ) -> Projection:
         """Put the directions first, with this total variance against the scaled features' 1."""
-        directions, scales = directions_and_scales(data.X, data.y, scales, variance, self.shrinkage)
+        directions, scales = directions_and_scales(data.X, data.y, scales, variance, shrinkage)
         parts = [sparse.csr_array(directions), sparse.diags_array(scales)]
         return Projection.unit_scaled(sparse.hstack(parts, format="csr"), data)
 

@@ -3,10 +3,13 @@
 from dataclasses import replace
 from typing import final
 
+import numpy as np
+
 from metricprop._methods.geometry.bases.discriminant import FisherBasis
+from metricprop._methods.geometry.fisher import usual_shrinkage
 from metricprop.interfaces import Capabilities, Data, Projection
 
-_DIRECTIONS_VARIANCE = 1.0  # as much as the features: half as much gives worse neighbours
+_VARIANCES = 1.0, 4.0  # of the directions, against the features: with no row labelled, and all
 _FAINT = 1e-3  # of that is left if the labels say nothing
 
 
@@ -18,7 +21,8 @@ class RelevanceBasis(FisherBasis):
     the given and the guessed labels. Without a guess it is the same as `discriminant`.
 
     Formula:
-        coordinates = [features @ directions, features * relevance], with equal variances
+        coordinates = [features @ directions, features * relevance]
+        the directions' variance = the features' * (1 + 3 * the share of labelled rows)
 
     Attributes:
         shrinkage: How far the within-class covariance is drawn towards a multiple of the identity,
@@ -31,5 +35,8 @@ class RelevanceBasis(FisherBasis):
         if data.guess is None:
             return super().project(data)
         guessed = replace(data, y=data.guess.labels(data.y))
-        variance = _DIRECTIONS_VARIANCE * max(data.guess.skill, _FAINT)
-        return self._beside_directions(guessed, data.guess.relevance, variance)
+        variance = float(np.interp(len(data.labeled), [0, len(data.y)], _VARIANCES))
+        variance *= max(data.guess.skill, _FAINT)
+        # The features stand beside the directions, which can therefore be bolder.
+        shrinkage = self.shrinkage or usual_shrinkage(*data.X.shape) ** 2
+        return self._beside_directions(guessed, data.guess.relevance, variance, shrinkage)
