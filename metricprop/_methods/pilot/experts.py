@@ -37,7 +37,7 @@ from metricprop.interfaces import Backend, Data, Floats, Ints, PilotModel
 _FIRST_RIDGE, _HALVING_LABELS, _MOST_RIDGE = 0.3, 400, 0.5
 _MEAN_DISTANCE = 0.5  # half of where the first starts, so that one is smooth and one is sharp
 # With fewer labels than this, a kernel that was tuned to a row's label gives it away.
-_LABELS_PER_FEATURE, _MOST_CROSS_FITTED = 10, 2_000
+_LABELS_PER_FEATURE = 10
 _WIDE = 10  # features for each row; with fewer, a linear regression errs more than the kernel
 _LINEAR_RIDGE = 0.03  # lets it all but interpolate
 _SCREEN = 8  # anchors around an added label, which confine its effect as all the others would
@@ -128,7 +128,7 @@ def tune(data: Data, held: HeldOut, ridge: float | None) -> Tuning:
     second_ridge = float(np.clip(noise, _FIRST_RIDGE / (1 + count / _HALVING_LABELS), _MOST_RIDGE))
     if linear:
         second, second_ridge = _linear(data.X, start), _LINEAR_RIDGE
-    few = linear or count < min(_LABELS_PER_FEATURE * width, _MOST_CROSS_FITTED)
+    few = linear or count <= np.clip(_LABELS_PER_FEATURE * width, BATCH, 4 * BATCH)
     folds = without_each_fold(data, held, both) if few else []
     return Tuning(
         kernels=(kernel, second), ridges=(ridge or noise, ridge or second_ridge), held=held,

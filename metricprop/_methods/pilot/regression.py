@@ -19,8 +19,6 @@ from metricprop._methods.pilot.kernels import Kernel
 from metricprop._runtime.blocks import batches
 from metricprop.interfaces import Backend, Cells, Floats, Ints, Record
 
-_APART = 1.5  # what a difference of rates counts between rows, against one of their coordinates
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Regression(Record):
@@ -130,4 +128,4 @@ def _places(kernel: Kernel, features: Floats, factors: Floats | None) -> Floats:
     if factors is None:
         return points
     assert kernel.gower is not None
-    return np.hstack([points, _APART * factors * kernel.rates * kernel.gower.spans])
+    return np.hstack([points, factors * kernel.rates * kernel.gower.spans])

@@ -18,11 +18,9 @@ from metricprop.interfaces import Cells, Data, Floats, Placed
 
 _PRIOR_SPREAD = 1.4  # of log v: a feature may well matter 4 times more or less than it first seems
 _FIRST_NOISE, _NOISES = 0.1, (0.003, 5.0)  # the least keeps A well conditioned on equal rows
-_RATE, _MOMENTUM, _MEMORY = 0.5, 0.6, 0.99  # Adam's; the steps are few, so they are long
+_RATE, _MOMENTUM = 0.5, 0.6  # Adam's; the steps are few, so they are long
 BATCH, _STEPS = 500, 24
 _WIDE = 64  # cells: with more, a batch shrinks to keep its cost, unless the labels are many
-_JITTER = 0.25  # blurs the edge of a local batch
-_APART = 1e-12  # so that the blur also draws among equal rows
 _MOST_EVIDENCE = 4  # batches: more would leave no prior to steady the steps
 _RARE = 0.15  # of the rows: a category of up to six even values is left as it is
 _FEW_LABELS = 30  # with this many labels, a damping factor has risen to its square root
@@ -43,9 +41,9 @@ class Adam:
         """Move the logs downhill."""
         self._count += 1
         self._mean = _MOMENTUM * self._mean + (1 - _MOMENTUM) * gradient
-        self._square = _MEMORY * self._square + (1 - _MEMORY) * gradient**2
+        self._square += gradient**2
         # Unlike Adam's tiny epsilon, this one lets weak evidence move a rate only a little.
-        damping = np.sqrt(self._square / (1 - _MEMORY**self._count)) + 1 / self._spread
+        damping = np.sqrt(self._square / self._count) + 1 / self._spread
         self.logs -= _RATE * self._mean / (1 - _MOMENTUM**self._count) / damping
 
 
@@ -71,11 +69,11 @@ def determine_relevance(
     anchors, order = gower.placed(X, first, special, X[0]), np.argsort(special, kind="stable")
     # With few labels, the later steps would drop features that do matter.
     for step in range(int(_STEPS * np.clip(count / (3 * BATCH), 1 / 2, 1))):
-        own, turns = factors()[order], np.asarray(rng.random(count))
+        own, turns = factors()[order], rng.permutation(count)
         if step % 2 and count > size:  # the rows around one row show what a sparse sample cannot
             around = _from_one(anchors, int(rng.integers(count))) @ own
-            turns = (around + _APART) * (1 + _JITTER * (2 * turns - 1))
-        batch = np.sort(np.argsort(turns)[:size])
+            turns = turns[np.argsort(around[turns], kind="stable")]
+        batch = np.sort(turns[:size])
         cells = Cells(anchors=anchors, members=[batch], factors=own[None])
         (found,) = backend.tune_cells(
             cells, targets, [_FIRST_NOISE * np.exp(logs[-1]) / trust[batch]]

@@ -11,7 +11,7 @@ from scipy.special import log_softmax, softmax
 from metricprop.interfaces import Floats, Ints
 
 _MOST_SCORES = 60_000  # rows by classes: far more than a few weights need
-_SHARED, _OWN = 0.5, 0.6  # the prior's spread in the log of the temperature, and of each weight
+_SPREAD = 0.6  # of the prior, in the log of the temperature and of each weight
 _HANDFUL = 3  # labels, of which only half is believed until they bear each other out
 
 
@@ -24,7 +24,7 @@ def stack(experts: Floats, y: Ints, counts: Floats, prior: Floats) -> Floats:
     # Platt's softened targets keep the weights finite where no row is wrong.
     doubt = 1 / (counts.sum() + 2)
     targets = (1 - doubt) * hot + doubt / experts.shape[2]
-    precision = np.linalg.inv(_SHARED**2 + _OWN**2 * np.eye(len(prior)))
+    precision = np.linalg.inv(_SPREAD**2 * (1 + np.eye(len(prior))))
 
     def loss(logs: Floats) -> tuple[float, Floats]:
         weights = prior * np.exp(logs)
