@@ -5,7 +5,6 @@ import numpy as np
 from metricprop._methods.pilot.holding_out import hold_out
 from metricprop.interfaces import Data, Floats
 
-UNBOUNDED = np.array([-np.inf, np.inf])
 _FEWEST, _SHARE = 3, 0.03  # of the labels, at an end that is a limit
 _LARGE, _STEADY = 0.8, 40  # a quantile, and the errors that show half of the sides' difference
 
@@ -19,7 +18,7 @@ def limits(data: Data) -> Floats:
     assert data.targets is not None
     given = data.targets[data.labeled]
     ends = np.array([given.min(), given.max()])
-    found = np.where([ends[0] >= 0, ends[1] <= 0], 0.0, UNBOUNDED)
+    found = np.where([ends[0] >= 0, ends[1] <= 0], 0.0, [-np.inf, np.inf])
     if ends[0] >= 0 and 0 <= 1 - ends[1] <= ends[1] - np.quantile(given, 0.9):
         found[1] = 1.0
 

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop._engine import FitResult
-from metricprop._estimator._intervals import UNBOUNDED, limits, margins
+from metricprop._estimator._intervals import limits, margins
 from metricprop._estimator._metrics import MetricEstimator
 from metricprop._estimator._streaming import streamed
 from metricprop._estimator.review import calibration_of
@@ -150,6 +150,6 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
 
     def _restore(self, saved: SavedModel) -> Self:
         self._estimates = saved.answers["estimates"]
-        self._limits = saved.answers.get("limits", UNBOUNDED)
+        self._limits = saved.answers["limits"]
         require(self._estimates.shape == (len(saved.result.y), 2), "estimates")
         return super()._restore(saved)

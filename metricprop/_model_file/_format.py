@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from metricprop._engine import FitResult
 from metricprop._model_file._archive import Archive, write_archive
 from metricprop._model_file._codec import MissingPartError, UnsavableError, decode, encode
-from metricprop._model_file._upgrade import upgrade
+from metricprop._model_file._upgrade import upgrade, upgrade_answers
 from metricprop._model_file._validation import check_shapes, has_nan, require, try_out
 from metricprop._plugins import registry
 from metricprop._plugins.host import SLOTS
@@ -152,7 +152,7 @@ def _read(stream: IO[bytes]) -> SavedModel:
     require(not has_nan([result.state, values]), "numbers")  # a plugin's may hold infinity
     if manifest["version"] < VERSION:
         with np.errstate(divide="raise"):
-            result = upgrade(result)
+            result, values = upgrade(result), upgrade_answers(values)
     parameters = {}
     for name, node in manifest["parameters"].items():
         parameters[name] = _decode_parameter(node, fetch)

@@ -37,6 +37,11 @@ def upgrade(result: FitResult) -> FitResult:
     return replace(result, state=convert(result.state, result.of_seen_rows()))
 
 
+def upgrade_answers(answers: Arrays) -> Arrays:
+    """Return the task's own arrays. A regressor's values had no limits."""
+    return {**answers, "limits": np.array([-np.inf, np.inf])} if "estimates" in answers else answers
+
+
 def _ensemble(state: Arrays, fit: FitResult) -> Ensemble:
     assert isinstance(fit.predictor, EnsemblePredictor)
     rates = state["scales"]

@@ -84,6 +84,7 @@ _PARTS = {
         "processes": "_methods.pilot.numbers:Processes",
         "spreads": "_methods.pilot.spreads:Spreads",
         "reach": "_methods.pilot.reach:Reach",
+        "trend": "_methods.pilot.trend:Trend",
         "calibration": "interfaces:Calibration",
         "ensemble": "_methods.predictors.ensemble:Ensemble",
         "local": "_methods.predictors.piloted:Local",

@@ -191,8 +191,10 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
     return types.int64(types.int64), generate
 
 
-def padded(array: Any, width: int) -> Any:
-    """Return a float64 copy with zero columns added, up to whole vectors of at least `width`."""
-    copy = np.zeros((len(array), width + -width % DOUBLES))
+def padded(array: Any, width: int, kind: type = np.float64) -> Any:
+    """Return a copy with zero columns added, up to whole vectors of at least `width`."""
+    copy = np.zeros(
+        (len(array), width + -width % (SINGLES if kind is np.float32 else DOUBLES)), kind
+    )
     copy[:, : array.shape[1]] = array
     return copy

@@ -24,7 +24,7 @@ from metricprop._methods.pilot.regression import regress
 from metricprop._methods.pilot.relevance import mean_gaps
 from metricprop._methods.pilot.spreading import class_sizes, spread_left_out
 from metricprop._methods.pilot.stacking import stack
-from metricprop.interfaces import Backend, Cells, Placed, Solver
+from metricprop.interfaces import Backend, Cells, Data, Placed, Solver
 from metricprop.testing._oracle import Oracle
 
 PLAIN = Kernel(rates=np.ones(1))
@@ -301,3 +301,34 @@ def test_a_few_columns_for_each_row_do_not_make_the_model_linear():
     X = plane @ rng.normal(size=(2, 160)) + 0.1 * rng.normal(size=(440, 160))
     y = plane.prod(axis=1) > 0  # no line does better than about 2/3
     assert mp.MetricPropagation().fit(X[:40], y[:40]).score(X[40:], y[40:]) > 0.85
+
+
+def test_a_few_labels_of_a_rare_class_can_prove_skill():
+    X = np.random.default_rng(0).random((3000, 5))
+    truth = X[:, 0] > 0.95
+    known = np.r_[np.flatnonzero(truth)[:8], np.flatnonzero(~truth)[:150]]
+    y = np.where(np.isin(np.arange(3000), known), truth, -1)
+    assert mp.create("pilot", "kernel").guess(Data(X=X, y=y)).skill > 0.9
+
+
+def test_many_useless_columns_do_not_come_back_through_the_directions():
+    X = np.random.default_rng(0).random((900, 300))
+    model = mp.MetricPropagation().fit(X, np.where(np.arange(900) % 3, X[:, 0] > 0.5, np.nan))
+    assert model.explain().iloc[:, 0].mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("settings", "side", "has_edges"),
+    [
+        ({}, {}, False),
+        ({}, {"pairs": [(0, 3, 1)]}, True),
+        ({}, {"triplets": [(0, 3, 1)]}, True),
+        ({"graph__n_neighbors": 15}, {}, True),
+        ({"loss": "pair"}, {}, True),
+        ({"shape": "anchored"}, {}, True),
+    ],
+)
+def test_the_default_graph_has_edges_once_there_is_something_to_carry(settings, side, has_edges):
+    model = mp.recipe("default", unlabeled=-1, **settings).fit(X, Y, **side)
+    assert bool(model.problem_.coupling.affinity.nnz) == has_edges
+    assert model.certificate_.is_proof

@@ -88,6 +88,35 @@ def test_copies_are_found_even_if_they_differ_widely_in_some_columns():
     assert np.mean(shares) > 0.84
 
 
+def test_with_few_columns_copies_are_found_by_their_shared_target():
+    shares = []
+    for seed in range(4):
+        rng, of = np.random.default_rng(seed), np.repeat(np.arange(800), 4)
+        samples, known = rng.normal(size=(800, 2)), (rng.random(800) < 0.2)[of]
+        X, truth = (
+            samples[of] + 0.1 * rng.normal(size=(3200, 2)),
+            samples[:, 0] + rng.normal(size=800),
+        )
+        shares.append(
+            covered(Regressor().fit(X, shown(truth[of], known)), truth[of])[~known].mean()
+        )
+        held = hold_out(Data(X=X, y=np.where(known, 0, -1), targets=shown(truth[of], known)))
+        assert len(held.originals) == pytest.approx(known.sum() / 4, rel=0.1)
+    assert np.mean(shares) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize("predictor", ["auto", "knn"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_intervals_hold_a_target_that_grows_by_a_factor_beyond_the_labels(predictor, sign):
+    rng = np.random.default_rng(0)
+    X = rng.random((1000, 4))
+    truth, far = sign * np.exp(4 * X[:, 0] + 0.1 * rng.normal(size=1000)), X[:, 0] > 0.5
+    model = Regressor(predictor=predictor).fit(X, shown(truth, ~far & (np.arange(1000) % 3 == 0)))
+    assert covered(model, truth)[far].mean() > 0.85
+    widths = np.diff(model.predict_interval())[:, 0]
+    assert np.median(widths[~far]) < truth[~far].std()
+
+
 def test_evaluate_does_not_test_on_copies():
     X, truth = load_diabetes(return_X_y=True)
     y = shown(truth, np.arange(442) % 3 == 0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from metricprop._runtime.arrays import Floats
 from metricprop._runtime.jit import kernel
-from metricprop._runtime.simd import DOUBLES, SINGLES, absolute, load, store, total, zeros
+from metricprop._runtime.simd import DOUBLES, SINGLES, absolute, load, padded, store, total, zeros
 from metricprop._runtime.threads import count_threads, thread_pool
 
 _TERMS_WORTH_THREADS = 1 << 23  # a millisecond or two, against the tenth of one that a thread costs
@@ -18,7 +18,7 @@ def cityblock(points: Floats, others: Floats, n_jobs: int | None) -> Floats:
     kind, lanes, fill = (
         (np.float32, SINGLES, _fill_singles) if single else (np.float64, DOUBLES, _fill)
     )
-    points, columns = np.array(points, kind, order="C"), _padded(others.T, kind, lanes)
+    points, columns = np.array(points, kind, order="C"), padded(others.T, len(others), kind)
     distances: Floats = np.empty((len(points), columns.shape[1]), kind)
     tiles = columns.reshape(len(columns), columns.shape[1] // lanes, lanes).swapaxes(0, 1).copy()
     mirrored = same and points.shape[1] > _WORTH_MIRRORING
@@ -44,15 +44,9 @@ def weighted_gaps(points: Floats, weights: Floats) -> Floats:
     """Return each coordinate's weighted sum of the gaps between all pairs of points."""
     single = points.dtype == weights.dtype == np.float32
     kind, lanes = (np.float32, SINGLES) if single else (np.float64, DOUBLES)
-    sums, both = np.zeros(points.shape[1]), _padded(weights + weights.T, kind, lanes)
-    _add_gaps(_padded(points.T, kind, lanes), both, lanes, sums)
+    sums, both = np.zeros(points.shape[1]), padded(weights + weights.T, len(points), kind)
+    _add_gaps(padded(points.T, len(points), kind), both, lanes, sums)
     return sums
-
-
-def _padded(array: Floats, kind: type, lanes: int) -> Floats:
-    copy: Floats = np.zeros((len(array), array.shape[1] + -array.shape[1] % lanes), kind)
-    copy[:, : array.shape[1]] = array
-    return copy
 
 
 @kernel

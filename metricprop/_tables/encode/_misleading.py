@@ -100,12 +100,13 @@ def _twins(frame: pd.DataFrame, known: Mask) -> list[int]:
     if (~known).sum() < FEW_ROWS:
         return []
 
-    def gaps(rows: pd.DataFrame) -> Any:
-        rows = pd.DataFrame(rows.to_numpy(object))
-        return rows.isna() | rows.map(lambda cell: isinstance(cell, str) and not cell.strip())
+    def gaps(rows: pd.DataFrame) -> Mask:
+        cells = rows.to_numpy(object)
+        empty = [isinstance(cell, str) and not cell.strip() for cell in cells.ravel()]
+        return np.asarray(pd.isna(cells) | np.array(empty, bool).reshape(cells.shape))
 
     suspects = np.flatnonzero(gaps(frame.iloc[[int(known.argmin())]]))
-    blank = gaps(frame.iloc[:, suspects]).to_numpy(bool)
+    blank = gaps(frame.iloc[:, suspects])
     return [*suspects[blank[~known].all(axis=0) & (blank[known].mean(axis=0) < 1 / 2)].tolist()]
 
 

@@ -11,7 +11,6 @@ from metricprop._tables.encode._units import share_a_unit
 
 _KNOTS = 257  # a rank is then right to within 1/256
 _VECTOR_VARIANCE = 1 / 3  # in all, as much as four even columns have
-_LARGEST = 1e100
 
 
 def filled(raw: Floats, fill: Floats) -> Floats:
@@ -24,8 +23,7 @@ def stand_ins(raw: Floats, groups: list[Group], *, modes: bool) -> Floats:
     given = ~np.isnan(raw)
     means = raw.sum(axis=0, where=given) / np.maximum(1, given.sum(axis=0))
     # A constant column must stay constant, however its mean was rounded.
-    means = np.clip(means, np.fmin.reduce(raw, initial=_LARGEST), None)
-    means = np.nan_to_num(np.minimum(means, np.fmax.reduce(raw)))
+    means = np.nan_to_num(np.clip(means, np.fmin.reduce(raw), np.fmax.reduce(raw)))
     for group, own in _spans(groups):
         if group.form == "category":
             means[own] = modes * (np.arange(len(group.names)) == means[own].argmax())
