@@ -193,8 +193,7 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
 
 def padded(array: Any, width: int, kind: type = np.float64) -> Any:
     """Return a copy with zero columns added, up to whole vectors of at least `width`."""
-    copy = np.zeros(
-        (len(array), width + -width % (SINGLES if kind is np.float32 else DOUBLES)), kind
-    )
+    lanes = SINGLES if kind is np.float32 else DOUBLES
+    copy: Any = np.zeros((len(array), width + -width % lanes), kind)
     copy[:, : array.shape[1]] = array
     return copy
