@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_iris
 from sklearn.preprocessing import minmax_scale
 
 import metricprop as mp
@@ -66,7 +67,8 @@ def test_weights_show_what_explain_returns(model):
     )
 
 
-def test_convergence_shows_the_history(model):
+def test_convergence_shows_the_history():
+    model = mp.MetricPropagation(graph="guided").fit(*load_iris(return_X_y=True))
     ax = plot.convergence(model)
     first, final = model.solution_.history[0], model.solution_.objective
     assert ax.lines[1].get_ydata()[0] == pytest.approx(abs(first - final) / max(1, final))

@@ -79,7 +79,7 @@ def test_a_few_more_labels_do_no_harm(task, size, predictor):
 @pytest.mark.parametrize(
     ("module", "name", "limit"),
     [
-        (experts, "_MOST_CROSS_FITTED", 400),
+        (experts, "BATCH", 400),
         (stacking, "_MOST_SCORES", 3 * 400),
         (walks, "_MOST_STOPS", HIDDEN + 400),
     ],

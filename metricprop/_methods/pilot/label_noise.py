@@ -18,7 +18,7 @@ from metricprop._runtime.arrays import Floats, Ints
 
 _SHARES, _TILT = np.geomspace(0.001, 0.25, 14)[:, None], 0.2
 _LOG_POWERS, _POWER_SPREAD = np.linspace(-0.4, 1.2, 9)[:, None], 0.5
-_USUAL = 0.1  # of a class's labels may be wrong in any case
+_USUAL = 0.05  # of a class's labels may be wrong in any case
 _FIRST_SHARE, _EM_STEPS = 0.1, 30  # the share of exceptions is then far within its sampling error
 
 

@@ -17,6 +17,7 @@ from metricprop._runtime.threads import parallel_map
 from metricprop.interfaces import Backend, Cells, Data, Floats, Ints, Placed
 
 _TREES = _STEPS = 6  # the mean over the trees evens out what each leaves untuned
+_TRIED = 0.6  # of the features, for each cut: trees that all cut alike can miss a region
 _LEAF = 150  # labels, or a fifth of them
 _SPREAD = 0.7  # of a log factor. With few labels it is less, so that all rows keep near one metric.
 _MOST_CELLS, _MOST_LABELS = 32, 5_000  # the most relevant, and a sample: more give no better labels
@@ -110,7 +111,9 @@ def local_factors(
     X, logs = (own - own[0]).astype(np.float32), np.zeros((len(own), len(variances)))
 
     def grow(draw: tuple[int, Floats]) -> Ints:
-        tree = DecisionTreeRegressor(min_samples_leaf=leaf, random_state=draw[0])
+        tree = DecisionTreeRegressor(
+            min_samples_leaf=leaf, max_features=_TRIED, random_state=draw[0]
+        )
         return np.unique(tree.fit(X[rows], scores, draw[1]).apply(X), return_inverse=True)[1]
 
     n_trees = min(_TREES, _TREES * _MOST_LABELS // 2 // len(rows))  # many leaves need fewer trees

@@ -86,9 +86,14 @@ def fit_spreads(
     sizes = misses / np.where(own > 0, own, 1.0)
     n_ranges = int(np.clip(len(tuning.held.originals) // _IN_RANGE, 1, _MOST_RANGES))
     ranges = np.array_split(np.argsort(values, kind="stable"), n_ranges)
-    factors = [np.quantile(sizes[r], 0.9) / norm.ppf(0.95) or sizes.mean() for r in ranges]
+    factors = [deviation(sizes[r]) or sizes.mean() for r in ranges]
     spreads = replace(spreads, by_value=np.array([[np.median(values[r]) for r in ranges], factors]))
     return spreads, spreads.widened(own, features, values)
+
+
+def deviation(errors: Floats) -> float:
+    """Return that of a normal distribution whose 90% interval is as wide as the errors'."""
+    return float(np.quantile(np.abs(errors), 0.9) / norm.ppf(0.95))
 
 
 def standard_errors(misses: Floats, spreads: Floats, held: HeldOut) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from metricprop._methods.geometry.scales import plain_scales
 from metricprop._methods.geometry.ties import even_sample, line_up, nearest
 from metricprop._methods.pilot.holding_out import hold_out
-from metricprop._methods.pilot.spreads import standard_errors
+from metricprop._methods.pilot.spreads import deviation, standard_errors
 from metricprop._methods.pilot.trend import Trend
 from metricprop._methods.predictors.vote import tally
 from metricprop._runtime.arrays import Floats, Ints
@@ -30,7 +30,11 @@ _SAMPLE = 1_000  # enough left-out rows to tell errors apart by a hundredth
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Voters(Record):
-    """The labelled rows in the order that settles ties, of which `size` vote on a query."""
+    """The labelled rows in the order that settles ties, of which `size` vote on a query.
+
+    Attributes:
+        unit: The factor that makes their spread a standard deviation.
+    """
 
     rows: Ints
     size: int
@@ -38,6 +42,7 @@ class Voters(Record):
     targets: Floats | None = None
     errors: Floats | None = None
     trend: Trend | None = None
+    unit: float = 1.0
 
     def mean(self, found: Ints, votes: Floats) -> Floats:
         """Return the voters' mean target, and as its spread theirs with a little of everyone's."""
@@ -45,7 +50,7 @@ class Voters(Record):
         theirs, everyone = self.targets[found], self.targets[self.rows]
         means = np.average(theirs, axis=1, weights=votes * self.weights[found])
         spreads = np.abs(theirs - means[:, None]).mean(axis=1) + everyone.std() / found.shape[1]
-        return np.column_stack([means, spreads])
+        return np.column_stack([means, self.unit * spreads])
 
 
 @final
@@ -88,8 +93,11 @@ class KnnPredictor(Predictor):
         values, spreads = voters.mean(data.labeled[found], self._votes(squares)).T
         misses = data.targets[data.labeled] - values
         trend = Trend.of(data, plain_scales(data.features))
-        spreads = trend.widened(spreads, data.features[data.labeled], values)
-        return replace(voters, errors=standard_errors(misses, spreads, held), trend=trend)
+        unit = deviation(standard_errors(misses, spreads, held)) or 1.0
+        spreads = trend.widened(unit * spreads, data.features[data.labeled], values)
+        return replace(
+            voters, errors=standard_errors(misses, spreads, held), trend=trend, unit=unit
+        )
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: Voters) -> Floats:
         found, distances = nearest(field, state.rows, queries, state.size, self.direction)

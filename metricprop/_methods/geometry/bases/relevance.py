@@ -22,7 +22,7 @@ class RelevanceBasis(FisherBasis):
 
     Formula:
         coordinates = [features @ directions, features * relevance]
-        the directions' variance = the features' * (1 + 3 * the share of labelled rows)
+        the directions' variance = the features', for classes times (1 + 3 * the labelled share)
 
     Attributes:
         shrinkage: How far the within-class covariance is drawn towards a multiple of the identity,
@@ -35,8 +35,11 @@ class RelevanceBasis(FisherBasis):
         if data.guess is None:
             return super().project(data)
         guessed = replace(data, y=data.guess.labels(data.y))
-        variance = float(np.interp(len(data.labeled), [0, len(data.y)], _VARIANCES))
+        variance, shrinkage = _VARIANCES[0], usual_shrinkage(*data.X.shape)
+        if data.targets is None:  # a number's slices part along one line, which says far less
+            variance = float(np.interp(len(data.labeled), [0, len(data.y)], _VARIANCES))
+            shrinkage **= 2  # the features stand beside the directions, which can so be bolder
         variance *= max(data.guess.skill, _FAINT)
-        # The features stand beside the directions, which can therefore be bolder.
-        shrinkage = self.shrinkage or usual_shrinkage(*data.X.shape) ** 2
-        return self._beside_directions(guessed, data.guess.relevance, variance, shrinkage)
+        return self._beside_directions(
+            guessed, data.guess.relevance, variance, self.shrinkage or shrinkage
+        )
