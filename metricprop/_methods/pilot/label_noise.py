@@ -16,9 +16,9 @@ from scipy.stats import rankdata
 
 from metricprop._runtime.arrays import Floats, Ints
 
-_SHARES, _TILT = np.geomspace(0.001, 0.25, 14)[:, None], 0.2
+_SHARES, _TILT = np.geomspace(0.001, 0.25, 14)[:, None, None], 0.2
 _LOG_POWERS, _POWER_SPREAD = np.linspace(-0.4, 1.2, 9)[:, None], 0.5
-_USUAL = 0.05  # of a class's labels may be wrong in any case
+_USUAL, _FEW = 0.05, 10  # of a class's labels may be wrong in any case, if it has so many
 _FIRST_SHARE, _EM_STEPS = 0.1, 30  # the share of exceptions is then far within its sampling error
 
 
@@ -29,20 +29,23 @@ def doubts(left_out: Floats, y: Ints) -> Floats:
         return np.zeros(len(y))
     logits = np.log(np.maximum(left_out, 1e-300))
     p = np.array([softmax(logits * power, axis=1)[own] for power in np.exp(_LOG_POWERS)])
-    # A class that cannot be told from the others is not made of their wrong labels.
-    most = (_USUAL + _gini(left_out, y) ** 2) * sizes / len(y)
-    flips = np.minimum(_SHARES / (n_classes - 1), most)  # the chances of being changed to each
-
-    def odds(flip: Floats) -> tuple[Floats, Floats]:
-        return flip[y] * (1 - p), (1 - flip.sum() + flip[y]) * p
-
-    likelihoods = np.array([np.log(np.add(*odds(flip))) @ (sizes[y] > 1) for flip in flips])
-    prior = _TILT * np.log(_SHARES) - (_LOG_POWERS.T / _POWER_SPREAD) ** 2 / 2
+    likelihoods = np.array(
+        [np.log(np.add(*_odds(e, p, n_classes))) @ (sizes[y] > 1) for e in _SHARES]
+    )
+    prior = _TILT * np.log(_SHARES[:, 0]) - (_LOG_POWERS.T / _POWER_SPREAD) ** 2 / 2
+    # A class that cannot be told from the others is no sign that many labels are wrong.
+    most = (_USUAL + _gini(left_out, y) ** 2) * sizes * (n_classes - 1) / len(y)
+    prior -= (_SHARES[:, 0] / most[sizes >= _FEW].min(initial=1.0)) ** 2
+    posterior = softmax(likelihoods + prior)
     found = np.zeros(len(y))
-    for flip, weights in zip(flips, softmax(likelihoods + prior), strict=True):
-        wrong, right = odds(flip)
+    for share, weights in zip(_SHARES, posterior, strict=True):
+        wrong, right = _odds(share, p, n_classes)
         found += weights @ (wrong / (wrong + right))
     return np.asarray(found * (sizes[y] - 3 / 4) / (sizes[y] + 1))  # few may not span their class
+
+
+def _odds(share: Floats, p: Floats, n_classes: int) -> tuple[Floats, Floats]:
+    return share * (1 - p) / (n_classes - 1), (1 - share) * p
 
 
 def _gini(left_out: Floats, y: Ints) -> Floats:
