@@ -24,7 +24,7 @@ _IF_LINEAR = np.array([0.25, 2.0, 0.25, 1.0])  # factors on that prior: a linear
 # Chances of neglect over which a metric turns plain. It loses more in a new class than it gains.
 _PLAIN = 0.05, 0.25
 _MANY_WRONG = 0.003  # of the labels: fewer change too few answers to pay for a second fit
-_ESCAPED = 20  # groups' worth of evidence
+_ESCAPED = 20  # groups' worth of evidence that is put down to copies which were not found
 _LEAST_DISCOUNT = 0.003  # of a doubted label: it keeps the regressions well conditioned
 
 

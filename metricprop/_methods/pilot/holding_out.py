@@ -124,7 +124,8 @@ def _matched(points: Floats, data: Data, index: Index, wanted: Floats) -> tuple[
 
 def _measured_once(points: Floats, targets: Floats, index: Index) -> Ints:
     """Join near rows that share a rare target. With few columns, distance alone misses them."""
-    everyone, (_, values, sizes) = np.arange(len(points)), np.unique(targets, False, True, True)
+    everyone = np.arange(len(points))
+    _, values, sizes = np.unique(targets, return_inverse=True, return_counts=True)
     rare = np.flatnonzero((sizes[values] > 1) & (sizes[values] <= _LARGEST))
     if not len(rare):
         return everyone
