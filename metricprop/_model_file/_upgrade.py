@@ -63,7 +63,7 @@ def _ensemble(state: Arrays, fit: FitResult) -> Ensemble:
     return Ensemble(
         experts=experts, on_points=on_points, blend=blend, order=state["order"],
         calibration=Calibration(left_out=state["left out"], class_weights=state["class weights"]),
-        direction=fit.predictor.direction or ("reference" if state["by reference"][0] else "query"),
+        measure=fit.predictor.direction or ("reference" if state["by reference"][0] else "query"),
         masses=state["spread"],
     )  # fmt: skip
 

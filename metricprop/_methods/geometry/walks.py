@@ -6,7 +6,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from metricprop._methods.geometry.ties import line_up
 from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
-from metricprop.interfaces import Backend
+from metricprop._runtime.blocks import product
+from metricprop.interfaces import Backend, MetricField, Projection
 
 _SHARPNESS = 4.0  # a row's last neighbour counts exp(-4), as in Calder et al. (2020)
 _MOST_STOPS = 80_000  # so that the time of the searches grows only as the rows do
@@ -36,10 +37,30 @@ def plain_steps(points: Floats, k: int, y: Ints | None, backend: Backend) -> Spa
     """
     order = stops(points, k, y)
     if len(points) > _MANY_ROWS and points.shape[1] > 2 * _DIRECTIONS:
-        sample = points[order[:: 1 + len(order) // _MANY_ROWS]]
-        points = points @ randomized_svd(sample, _DIRECTIONS, n_iter=2, random_state=0)[2].T
+        points = points @ _principal_axes(points[order])
     found, squares = backend.index(points[order]).nearest(points, k)
     return steps_to(order[found], squares, len(points))
+
+
+def mean_metric(field: MetricField, order: Ints) -> Projection:
+    """Return the coordinates in which the field's mean metric is Euclidean.
+
+    For many stops they are the principal ones, in which a search rules out far rows much sooner.
+    """
+    root = field.mean_root()
+    if len(order) > _MANY_ROWS:
+        # A sparse product rounds a row alike in every batch, so that its ties fall alike.
+        root = sparse.csr_array(root @ _principal_axes(product(field.points[order], root)))
+    return Projection(matrix=root, offset=np.zeros(root.shape[1]))
+
+
+def _principal_axes(points: Floats) -> Floats:
+    """Return the directions in which the points vary, or of very many the leading ones."""
+    if points.shape[1] > 2 * _DIRECTIONS:
+        sample = points[:: 1 + len(points) // _MANY_ROWS]
+        return np.asarray(randomized_svd(sample, _DIRECTIONS, n_iter=2, random_state=0)[2].T)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))
+    return axes[:, variances >= variances[-1] * len(axes) * np.finfo(float).eps]
 
 
 def mean_step(edges: Sparse) -> Sparse:

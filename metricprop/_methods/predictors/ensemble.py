@@ -6,7 +6,7 @@ from typing import final, get_args
 import numpy as np
 
 from metricprop._methods.geometry.ties import nearest
-from metricprop._methods.geometry.walks import mean_step, steps_to, stops
+from metricprop._methods.geometry.walks import mean_metric, mean_step, steps_to, stops
 from metricprop._methods.pilot.classes import Blend, Evidence
 from metricprop._methods.pilot.experts import Experts, corrections
 from metricprop._methods.pilot.reach import Reach
@@ -14,6 +14,7 @@ from metricprop._methods.pilot.spreading import log_shares, spread, walk_length
 from metricprop._methods.pilot.weights import class_weights, discounted
 from metricprop._methods.predictors.piloted import Local, PilotedPredictor, inputs
 from metricprop._methods.predictors.vote import settle_by_nearest
+from metricprop._runtime.memo import remembered
 from metricprop.interfaces import (
     Calibration,
     Capabilities,
@@ -23,6 +24,7 @@ from metricprop.interfaces import (
     Guess,
     Ints,
     MetricField,
+    Projection,
     Queries,
     Record,
     Sparse,
@@ -40,6 +42,7 @@ class Ensemble(Record):
     Attributes:
         experts: The pilot's regressions, and any that correct them for labels added since.
         on_points: Whether they read points, and not features.
+        measure: Whose metric finds a row's neighbours, or the coordinates of the mean metric.
         order: The rows at which a walk can stop, in the order that settles ties.
         masses: The labels' mass at each fitted row, by class.
         local: What the metrics' differences from row to row add, if they differ.
@@ -53,7 +56,7 @@ class Ensemble(Record):
     on_points: bool
     blend: Blend
     calibration: Calibration
-    direction: Direction
+    measure: Direction | Projection
     order: Ints
     masses: Floats
     local: Local | None = None
@@ -88,9 +91,9 @@ class EnsemblePredictor(PilotedPredictor):
     Attributes:
         n_neighbors: How many neighbours a step of the spreading chooses among.
         n_steps: The mean length of its walks. None makes them longer when labels are few.
-        direction: Whose metric finds the neighbours, as in the predictor `knn`. None is
-            `"query"`, or `"reference"` with your own affinity, which new rows then need not bring.
-            `"reference"` does without the third regression.
+        direction: Whose metric finds the neighbours, as in the predictor `knn`. None is the
+            mean of all the metrics, or `"reference"` with your own affinity, which new rows then
+            need not bring. `"reference"` does without the third regression.
         ridge: The ridge of both regressions. None learns it.
     """
 
@@ -105,7 +108,7 @@ class EnsemblePredictor(PilotedPredictor):
         check_choice(self, "direction", None, *get_args(Direction))
 
     def transduce(self, field: MetricField, data: Data) -> tuple[Ensemble, Floats]:
-        direction = self.direction or ("query" if data.affinity is None else "reference")
+        direction = self.direction or (None if data.affinity is None else "reference")
         guess, data, on_points, local = self._carry_on(
             field, data, locally=direction != "reference"
         )
@@ -118,11 +121,11 @@ class EnsemblePredictor(PilotedPredictor):
             experts.append(corrections(data, evidence.tuning, values, evidence.y))
             values = values + experts[1].values(data.features, backend)
         order = stops(field.points, self._degree(field), y)
-        near = nearest(field, order, field.as_queries(backend), self._degree(field), direction)
-        steps = steps_to(*near, len(y))
+        measure = direction or mean_metric(field, order)
+        steps = self._steps(field, order, field.as_queries(backend), measure)
         state = Ensemble(
             experts=experts, on_points=on_points, blend=evidence.blend, calibration=calibration,
-            direction=direction, order=order, local=local, reach=Reach.of(data, guess.relevance),
+            measure=measure, order=order, local=local, reach=Reach.of(data, guess.relevance),
             neglect=evidence.neglect,
             masses=spread(steps, data, self.n_steps or walk_length(y)),
         )  # fmt: skip
@@ -140,8 +143,7 @@ class EnsemblePredictor(PilotedPredictor):
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: Ensemble) -> Floats:
         rows, backend = inputs(queries, state.on_points), queries.backend
-        found, squares = nearest(field, state.order, queries, self._degree(field), state.direction)
-        steps = steps_to(found, squares, len(field.points))
+        steps = self._steps(field, state.order, queries, state.measure)
         homes = (
             None
             if state.homes is None
@@ -162,6 +164,16 @@ class EnsemblePredictor(PilotedPredictor):
     def _can_use(self, guess: Guess) -> bool:
         state = guess.state
         return isinstance(state, Evidence) and self.ridge in (None, state.tuning.ridges[0])
+
+    def _steps(
+        self, field: MetricField, order: Ints, queries: Queries, measure: Direction | Projection
+    ) -> Sparse:
+        k, count = self._degree(field), len(field.points)
+        if isinstance(measure, str):
+            return steps_to(*nearest(field, order, queries, k, measure), count)
+        points = remembered(measure, "stops", lambda: measure(field.points[order]), field)
+        found, squares = queries.backend.index(points).nearest(measure(queries.points), k)
+        return steps_to(order[found], squares, count)
 
     def _degree(self, field: MetricField) -> int:
         return min(self.n_neighbors + 1, len(field.points))  # a fitted row finds itself first
