@@ -53,7 +53,7 @@ class Fit:
         state, scores = parts.predictor.transduce(field, data) if len(data.labeled) else ({}, None)
         return FitResult(
             y=data.y, backend=data.backend, projection=projection, problem=problem,
-            solution=solution, certificate=certificate, field=field,
+            solution=solution, certificate=certificate, metrics=field,
             predictor=clone(parts.predictor), state=state, scores=scores,
             sample=None if field is learned else learned,
         )  # fmt: skip

@@ -8,6 +8,7 @@ import numpy as np
 
 from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop._runtime.memo import remembered
+from metricprop._runtime.threads import library_threads
 from metricprop.interfaces import (
     Backend,
     Basis,
@@ -72,6 +73,27 @@ class Checkpoint:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Deferred:
+    """A long table's metrics, until they are asked for. They would double the memory of a fit.
+
+    Attributes:
+        seen: Those of the rows that the predictor saw.
+        sample: Those that were solved for, which all others come from.
+    """
+
+    seen: MetricField
+    sample: MetricField
+    features: Floats
+    projection: Projection
+    backend: Backend
+
+    def extended(self) -> MetricField:
+        """Work out every row's metric."""
+        with library_threads(self.backend.n_jobs):
+            return self.sample.extend(self.projection(self.features), self.backend)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class FitResult:
     """All that a fit learned. A model file leaves out the scores, problem and checkpoint.
 
@@ -90,7 +112,7 @@ class FitResult:
     projection: Projection
     solution: Solution
     certificate: Certificate
-    field: MetricField
+    metrics: MetricField | Deferred
     predictor: Predictor
     state: Any
     seen: Ints | None = None
@@ -99,6 +121,12 @@ class FitResult:
     scores: Floats | None = None
     problem: Problem | None = None
     checkpoint: Checkpoint | None = None
+
+    @property
+    def field(self) -> MetricField:
+        """Every row's metric."""
+        own = self.metrics
+        return remembered(own, "field", own.extended) if isinstance(own, Deferred) else own
 
     @property
     def source(self) -> MetricField:
@@ -120,9 +148,12 @@ class FitResult:
         """Return the result without the rows that no prediction depends on."""
         if (seen := self.seen) is None:
             return self
-        own = remembered(self.field, "seen", lambda: self.field.take(seen))
+        if isinstance(self.metrics, Deferred):
+            own = self.metrics.seen
+        else:
+            own = remembered(self.field, "seen", lambda: self.field.take(seen))
         removed = np.flatnonzero(np.isin(seen, self.removed)) if len(self.removed) else self.removed
-        return replace(self, y=self.y[seen], field=own, seen=None, removed=removed, scores=None)
+        return replace(self, y=self.y[seen], metrics=own, seen=None, removed=removed, scores=None)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

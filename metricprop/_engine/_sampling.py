@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from metricprop._engine._records import Assembly, FitResult
+from metricprop._engine._records import Assembly, Deferred, FitResult
 from metricprop._engine._warm_start import WarmFit
 from metricprop._runtime.blocks import batches
 from metricprop._runtime.errors import IncompatibleError
@@ -113,20 +113,23 @@ def take(data: Data, rows: Ints | None) -> Data:
 
 
 def _with_other_rows(result: FitResult, table: Data, seen: Ints) -> FitResult:
-    """Give the rest of a table its metrics and scores."""
+    """Give the rest of a table its scores, and the means to its metrics."""
     assert result.sample is not None
-    update("the metrics of the rows outside the sample")
-    field, scores = result.sample.extend(result.projection(table.X), table.backend), None
+    update("the rows outside the sample")
+    scores = None
     if result.scores is not None:
         unlabeled = np.flatnonzero(table.y < 0)
         scores, known = np.empty((len(unlabeled), result.scores.shape[1])), np.isin(unlabeled, seen)
         scores[known], others = result.scores, np.flatnonzero(~known)
-        parts = batches(len(others), field.points.shape[1] + scores.shape[1])
+        parts = batches(len(others), result.field.points.shape[1] + scores.shape[1])
         for batch in counted(parts, "block"):
-            rows = unlabeled[others[batch]]
-            queries = field.take(rows).as_queries(table.backend, table.X[rows])
+            queries = result.queries(table.X[unlabeled[others[batch]]], None)
             scores[others[batch]] = result.predict(queries)
-    return replace(result, y=table.y, field=field, scores=scores, seen=seen)
+    metrics = Deferred(
+        seen=result.field, sample=result.sample, features=table.X, projection=result.projection,
+        backend=table.backend,
+    )  # fmt: skip
+    return replace(result, y=table.y, metrics=metrics, scores=scores, seen=seen)
 
 
 def _half_labelled(y: Ints, turns: Ints, size: int) -> Ints:

@@ -114,7 +114,7 @@ class Estimator(HasSlots):
 
     @field_.setter
     def field_(self, field: MetricField) -> None:
-        self._result = replace(self._result, field=field)
+        self._result = replace(self._result, metrics=field)
 
     @property
     def scaling_(self) -> str | None:
@@ -174,7 +174,7 @@ class Estimator(HasSlots):
             basis=TransformerBasis(transformer=self.basis) if foreign else self._part("basis"),
             # Setting a parameter of "auto" has made it a part, with constraints from the labels.
             loss=registry.create("loss", "given") if self.loss == "auto" else self._part("loss"),
-            graph=registry.create("graph", "auto", lazy=True) if unset else self._part("graph"),
+            graph=registry.create("graph", "lazy") if unset else self._part("graph"),
             **{slot: self._part(slot) for slot in ("shape", "solver")},
         )
 

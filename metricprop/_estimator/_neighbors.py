@@ -151,7 +151,7 @@ class Neighbors(Estimator):
             scores = result.predict(queries) if result.y.max() >= 0 else None
         positions, seen = np.arange(count, count + len(new.points)), result.of_seen_rows().field
         result = replace(
-            self._result, field=joined(result.field, new), sample=result.source,
+            self._result, metrics=joined(result.field, new), sample=result.source,
             y=np.r_[result.y, np.full(len(positions), -1)],
             seen=np.arange(count) if result.seen is None else result.seen,
         )  # fmt: skip

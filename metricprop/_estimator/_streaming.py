@@ -69,7 +69,7 @@ def _parts(model: MetricEstimator, X: Any) -> list[slice]:
     result = fitted(model)[1]
     if len(shape) != 2 or not isinstance(shape[0], int):
         return []
-    return batches(shape[0], result.field.points.shape[1] + len(getattr(model, "classes_", ())))
+    return batches(shape[0], result.source.points.shape[1] + len(getattr(model, "classes_", ())))
 
 
 def _lazily(

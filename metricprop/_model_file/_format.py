@@ -144,9 +144,12 @@ def _read(stream: IO[bytes]) -> SavedModel:
     nodes = {**manifest["state"].pop("fitted")["value"], **manifest["state"]}
     backend = _decode_backend(nodes.pop("backend"), fetch)
     values = {name: decode(node, fetch) for name, node in nodes.items()}
-    names = "y", "projection", "solution", "certificate", "field", "predictor", "state"
+    names = "y", "projection", "solution", "certificate", "predictor", "state"
     sampled = {name: values.pop(name) for name in ("seen", "sample", "removed") if name in values}
-    result = FitResult(backend=backend, **sampled, **{name: values.pop(name) for name in names})
+    result = FitResult(
+        backend=backend, metrics=values.pop("field"), **sampled,
+        **{name: values.pop(name) for name in names},
+    )  # fmt: skip
     check_shapes(encoder := values.pop("encoder"), result)
     index = _decode_index(values.pop("index", None), len(result.y))
     require(not has_nan([result.state, values]), "numbers")  # a plugin's may hold infinity

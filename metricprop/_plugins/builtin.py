@@ -28,6 +28,7 @@ _PARTS = {
     "graph": {
         "knn": "_methods.propagation.graphs.knn:KnnGraph",
         "guided": "_methods.propagation.graphs.guided:GuidedGraph",
+        "lazy": "_methods.propagation.graphs.guided:LazyGraph",
         "dense": "_methods.propagation.graphs.dense:DenseGraph",
         "precomputed": "_methods.propagation.graphs.precomputed:PrecomputedGraph",
         "identity": "_methods.propagation.graphs.identity:IdentityGraph",

@@ -1,5 +1,7 @@
 """A large table is solved for a sample, and its other rows are answered as new rows are."""
 
+import pickle
+
 import numpy as np
 import psutil
 import pytest
@@ -61,6 +63,39 @@ def test_fitted_rows_have_the_answers_that_they_would_get_as_new_rows():
     np.testing.assert_allclose(
         model.predict_proba(X[Y < 0]), model.label_distributions_[Y < 0], atol=1e-9
     )
+
+
+def test_the_other_rows_metrics_wait_until_asked_for_and_are_those_of_the_fitted_values(
+    monkeypatch,
+):
+    expected, sizes, given = fit(preprocess=None).field_, [], X.copy()
+    extend = mp.fields.DiagonalField.extend
+
+    def counted(self, points, *arguments, **named):
+        sizes.append(len(points))
+        return extend(self, points, *arguments, **named)
+
+    monkeypatch.setattr(mp.fields.DiagonalField, "extend", counted)
+    model = mp.MetricPropagation(unlabeled=-1, preprocess=None).fit(given, Y)
+    given[:] = 0
+    model.predict(X[:5])
+    copy = pickle.loads(pickle.dumps(model))
+    assert COUNT not in sizes
+    for own in (model, model, copy):
+        np.testing.assert_array_equal(own.field_.weights, expected.weights)
+    assert sizes.count(COUNT) == 2
+
+
+@pytest.mark.parametrize("width", [5, 200])
+def test_the_principal_coordinates_keep_the_mean_metric_s_distances(monkeypatch, width):
+    monkeypatch.setattr(walks, "_MANY_ROWS", 250)
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(300, 3)) @ rng.normal(size=(3, width))
+    field = mp.fields.DiagonalField(points=points, weights=rng.random(points.shape))
+    found = walks.mean_metric(field, np.arange(300))(points)
+    assert found.shape[1] < width
+    expected = cdist(points, points, "sqeuclidean", w=field.weights.mean(axis=0))
+    np.testing.assert_allclose(cdist(found, found, "sqeuclidean"), expected, atol=1e-8)
 
 
 def test_a_rare_class_is_in_the_sample():

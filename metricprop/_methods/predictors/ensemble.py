@@ -92,8 +92,9 @@ class EnsemblePredictor(PilotedPredictor):
         n_neighbors: How many neighbours a step of the spreading chooses among.
         n_steps: The mean length of its walks. None makes them longer when labels are few.
         direction: Whose metric finds the neighbours, as in the predictor `knn`. None is the
-            mean of all the metrics, or `"reference"` with your own affinity, which new rows then
-            need not bring. `"reference"` does without the third regression.
+            mean of all the metrics, and `"query"` once you have shaped them. With your own affinity
+            it is `"reference"`, so that new rows need not bring theirs. `"reference"` does
+            without the third regression.
         ridge: The ridge of both regressions. None learns it.
     """
 
@@ -109,7 +110,7 @@ class EnsemblePredictor(PilotedPredictor):
 
     def transduce(self, field: MetricField, data: Data) -> tuple[Ensemble, Floats]:
         direction = self.direction or (None if data.affinity is None else "reference")
-        guess, data, on_points, local = self._carry_on(
+        guess, data, on_points, local, shaped = self._carry_on(
             field, data, locally=direction != "reference"
         )
         evidence: Evidence = guess.state
@@ -121,7 +122,7 @@ class EnsemblePredictor(PilotedPredictor):
             experts.append(corrections(data, evidence.tuning, values, evidence.y))
             values = values + experts[1].values(data.features, backend)
         order = stops(field.points, self._degree(field), y)
-        measure = direction or mean_metric(field, order)
+        measure = direction or ("query" if shaped else mean_metric(field, order))
         steps = self._steps(field, order, field.as_queries(backend), measure)
         state = Ensemble(
             experts=experts, on_points=on_points, blend=evidence.blend, calibration=calibration,

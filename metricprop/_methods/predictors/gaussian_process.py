@@ -70,7 +70,9 @@ class GaussianProcess(PilotedPredictor):
     )
 
     def transduce(self, field: MetricField, data: Data) -> tuple[Posterior, Floats]:
-        guess, data, on_points, local = self._carry_on(field, data, locally=data.affinity is None)
+        guess, data, on_points, local, _ = self._carry_on(
+            field, data, locally=data.affinity is None
+        )
         assert isinstance(guess.model, Processes)
         assert guess.values is not None
         held_out = Calibration(left_out=guess.values[data.labeled, None], class_weights=np.ones(1))

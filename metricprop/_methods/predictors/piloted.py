@@ -86,12 +86,16 @@ class Local(Record):
 
 
 class Start(NamedTuple):
-    """A guess of the default pilot, the rows as its model reads them, and whether as points."""
+    """A guess of the default pilot, the rows as its model reads them, and whether as points.
+
+    The field is `shaped` if the user has made it differ from row to row.
+    """
 
     guess: Guess
     data: Data
     on_points: bool
-    local: Local | None
+    local: Local | None = None
+    shaped: bool = False
 
 
 class PilotedPredictor(Transductive):
@@ -138,7 +142,7 @@ class PilotedPredictor(Transductive):
             tuning = guess.state.tuning if np.array_equal(guess.state.y, data.y) else None
             guess = pilot.refit(replace(data, X=data.features), tuning, means)
         if not locally or np.ptp(factors[reached], axis=0).max() < _SAME:
-            return Start(guess, data, on_points, None)
+            return Start(guess, data, on_points)
         update("the regressions under each neighbourhood's metric")
         evidence, labeled, factors = guess.state, data.labeled, factors / means
         others, (targets, noises, groups) = (
@@ -158,7 +162,8 @@ class PilotedPredictor(Transductive):
             regression=regression, reading=reading, means=means, rival=rival,
             share=min(1.0, float(earned + told**2)),
         )  # fmt: skip
-        return Start(guess, data, on_points, local if local.share > _SAME**2 else None)
+        shaped = bool(paired.any() or told**2 > _SAME)
+        return Start(guess, data, on_points, local if local.share > _SAME**2 else None, shaped)
 
 
 def _share(local: Floats, usual: Floats, targets: Floats, noises: Floats) -> float:

@@ -1,4 +1,4 @@
-"""The default graph."""
+"""The default graph, with its edges and without."""
 
 from dataclasses import replace
 from typing import final
@@ -8,12 +8,10 @@ from sklearn.tree import DecisionTreeRegressor
 
 from metricprop._methods.geometry.ties import even_sample
 from metricprop._methods.propagation.graphs.identity import IdentityGraph
-from metricprop._methods.propagation.graphs.prior import shaped
 from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
 from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
 from metricprop._plugins.registry import create
 from metricprop._runtime.arrays import Floats
-from metricprop._runtime.checks import check_choice
 from metricprop.interfaces import (
     Capabilities,
     Coupling,
@@ -33,7 +31,7 @@ _SAMPLE, _MAIN = 1_000, 64  # rows and coordinates
 class GuidedGraph(Graph):
     """The graph `knn`, with a prior for each row that comes from the guess.
 
-    This is the default graph. A row's prior is large on the coordinates that the guess depends on
+    A row's prior is large on the coordinates that the guess depends on
     at that row. Where no label is near, it is the features' plain distance. Without labels, or
     with a scheme that is neither quadratic nor proximal, all rows share a prior.
 
@@ -48,8 +46,6 @@ class GuidedGraph(Graph):
         ridge: How strongly the weights are drawn to the prior. None is 3 where each row has its
             own prior, and otherwise 0.02.
         prior: A factor on every row's prior, or an array of factors.
-        lazy: Whether to make no edges while there are no pairs or triplets to carry. A model does
-            so while its graph, loss and shape are unset, since the prior is smooth already.
     """
 
     scheme: Scheme | str = "pairwise"
@@ -57,22 +53,16 @@ class GuidedGraph(Graph):
     prior: float | Floats = 1.0
     bandwidth: str | float = "local"
     n_neighbors: int = 15
-    lazy: bool = False
     capabilities = Capabilities(uses={"scheme", "metrics", "guess"}, refuses={"affinity"})
 
     def validate(self) -> None:
         self._knn().validate()
-        check_choice(self, "lazy", False, True)
 
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
         if data.guess is None:
             return self._knn().build(data, field)
         prior = data.guess.sensitivities
         stretch, ridge = _stretch(data.X, prior), _RIDGE if self.ridge is None else self.ridge
-        if self.lazy and data.pairs is None and data.triplets is None and not field:
-            alone = IdentityGraph(ridge=ridge, prior=shaped(self.prior, prior.shape) * prior)
-            rule = Extension(n_neighbors=self.n_neighbors, draws_ties=True, stretch=stretch)
-            return replace(alone.build(data), extension=rule)
         coupling = self._knn().build(data if field else replace(data, X=data.X * stretch), field)
         if not field:
             coupling = replace(coupling, extension=replace(coupling.extension, stretch=stretch))
@@ -83,11 +73,33 @@ class GuidedGraph(Graph):
 
     def _knn(self) -> Graph:
         given = self.get_params(deep=False)
-        del given["lazy"]
         if self.ridge is None:
             del given["ridge"]
         graph: Graph = create("graph", "knn", **given)
         return graph
+
+
+@final
+class LazyGraph(Graph):
+    """The graph `guided`, whose edges are made only if there are pairs or triplets to carry.
+
+    This is the default graph, since the prior is smooth already. Setting a parameter of the default
+    graph, another loss or another shape turns it into `guided`. A refinement has edges too.
+
+    Formula:
+        regulariser = 3 * sum_i |w_i - sensitivity_i|^2
+    """
+
+    capabilities = Capabilities(uses={"metrics", "guess"}, refuses={"affinity"})
+
+    def build(self, data: Data, field: MetricField | None = None) -> Coupling:
+        graph = GuidedGraph()
+        if data.guess is None or data.pairs is not None or data.triplets is not None or field:
+            return graph.build(data, field)
+        prior = data.guess.sensitivities
+        stretch = _stretch(data.X, prior)
+        rule = Extension(n_neighbors=graph.n_neighbors, draws_ties=True, stretch=stretch)
+        return replace(IdentityGraph(ridge=_RIDGE, prior=1.0 * prior).build(data), extension=rule)
 
 
 def _stretch(points: Floats, prior: Floats) -> Floats:
