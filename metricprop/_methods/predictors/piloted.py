@@ -141,7 +141,7 @@ class PilotedPredictor(Transductive):
         if np.abs(means - 1) @ reading.variances > 2 * _SAME:
             tuning = guess.state.tuning if np.array_equal(guess.state.y, data.y) else None
             guess = pilot.refit(replace(data, X=data.features), tuning, means)
-        if not locally or np.ptp(factors[reached], axis=0).max() < _SAME:
+        if not locally or (np.abs(factors[reached] - means) @ reading.variances).max() < _SAME:
             return Start(guess, data, on_points)
         update("the regressions under each neighbourhood's metric")
         evidence, labeled, factors = guess.state, data.labeled, factors / means
