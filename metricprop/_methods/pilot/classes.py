@@ -24,7 +24,7 @@ _IF_LINEAR = np.array([0.25, 2.0, 0.25, 1.0])  # factors on that prior: a linear
 # Chances of neglect over which a metric turns plain. It loses more in a new class than it gains.
 _PLAIN = 0.05, 0.25
 _MANY_WRONG = 0.003  # of the labels: fewer change too few answers to pay for a second fit
-_ESCAPED = 8  # held-out labels that are right only by a copy which was not found
+_ESCAPED = 20  # groups' worth of evidence that is put down to copies which were not found
 _LEAST_DISCOUNT = 0.003  # of a doubted label: it keeps the regressions well conditioned
 
 
@@ -145,9 +145,9 @@ def _fit(
     prior = _prior(y) * (_IF_LINEAR if tuning.kernels[1].form == "linear" else 1.0)
     # A row whose class has no other label was left with nothing to be told from.
     counts = trust(data)[labeled] * tuning.held.weights * tuning.held.comparable
-    has_copies = len(tuning.held.originals) < len(labeled)
-    weights = stack(scores, y[labeled], counts, prior, _ESCAPED if has_copies else 1)
-    given = np.arange(len(labeled)), y[labeled]
+    weights, given = stack(scores, y[labeled], counts, prior), (np.arange(len(labeled)), y[labeled])
+    if len(tuning.held.originals) < len(labeled):  # some copies escape, and flatter the others
+        weights[:3] /= 1 + _ESCAPED / (tuning.held.groups.max() + 1 + _ESCAPED)
     lifts = softmax(np.tensordot(weights, scores, 1), axis=1)[given] / np.exp(scores[-1][given])
     share = shrinkage(lifts, counts, len(tuning.held.originals))
     blend = Blend(weights=weights, shrinkage=share, exceptions=np.zeros(y.max() + 1))

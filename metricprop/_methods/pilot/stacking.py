@@ -15,17 +15,14 @@ _SPREAD = 0.6  # of the prior, in the log of the temperature and of each weight
 _HANDFUL = 3  # labels, of which only half is believed until they bear each other out
 
 
-def stack(experts: Floats, y: Ints, counts: Floats, prior: Floats, lucky: int = 1) -> Floats:
-    """Return the weights, given scores by expert, held-out row and class, and what rows count.
-
-    So many rows are taken to be `lucky`, and their labels for any class's.
-    """
+def stack(experts: Floats, y: Ints, counts: Floats, prior: Floats) -> Floats:
+    """Return the weights, given scores by expert, held-out row and class, and what rows count."""
     usable = np.flatnonzero(counts)
     usable = usable[:: 1 + len(usable) * experts.shape[2] // _MOST_SCORES]
     scores, hot = experts[:, usable], y[usable, None] == np.arange(experts.shape[2])
     counts = counts[usable, None]
     # Platt's softened targets keep the weights finite where no row is wrong.
-    doubt = lucky / (counts.sum() + 2 * lucky)
+    doubt = 1 / (counts.sum() + 2)
     targets = (1 - doubt) * hot + doubt / experts.shape[2]
     precision = np.linalg.inv(_SPREAD**2 * (1 + np.eye(len(prior))))
 
