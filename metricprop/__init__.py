@@ -1,4 +1,4 @@
-"""A distance metric for every row, learned from a few labels and propagated over a graph."""
+"""A distance metric for every row, learned from a few labels by methods that you compose."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -18,7 +18,7 @@ import pluggy
 
 __all__ = ["API_VERSION", "Entry", "hookimpl", "metricprop_parts"]
 
-API_VERSION = 3
+API_VERSION = 4
 """The newest plugin API that this release hosts. A plugin states its own as `METRICPROP_API`."""
 
 hookimpl = pluggy.HookimplMarker("metricprop")

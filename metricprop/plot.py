@@ -194,7 +194,8 @@ def convergence(model: Model, *, ax: "Axes | None" = None) -> "Axes":
         )
     ax.set(xlabel="Check of the solver", ylabel="Relative distance from the final objective")
     verdict = "certified" if model.certificate_.ok else "not certified"
-    ax.set_title(f"Objective {solution.objective:.6g} at iteration {solution.n_iter}, {verdict}")
+    title = f"Objective {solution.objective:.6g} at iteration {solution.n_iter}, {verdict}"
+    ax.set_title(title if model.certificate_.residuals else "There was nothing to solve")
     ax.legend()
     return ax
 

@@ -141,7 +141,11 @@ def cells(part, methods, options):
     for dataset in part.load(options.folder):
         if not tables.chosen(dataset.name, options.sets):
             continue
-        features = dataset.preprocessed(part.preprocess) if part.preprocess else dataset
+        features = (
+            dataset.preprocessed(part.preprocess, plain=part.preprocess == "minmax")
+            if part.preprocess
+            else dataset
+        )
         for name in filter(methods.__contains__, (*part.ours, *part.peers)):
             method, shown = (SETTINGS[name], dataset) if name in SETTINGS else (name, features)
             if name in SETTINGS and not part.neighbours:

@@ -42,7 +42,10 @@ def doubt(dataset, seed):
     given, hidden, classes = np.flatnonzero(clean >= 0), clean < 0, np.unique(clean[clean >= 0])
     y, changed = clean.copy(), rng.choice(given, round(CHANGED * len(given)), replace=False)
     y[changed] = [rng.choice(classes[classes != label]) for label in y[changed]]
-    X, codes = dataset.preprocessed("minmax").X, np.unique(y[given], return_inverse=True)[1]
+    X, codes = (
+        dataset.preprocessed("minmax", plain=True).X,
+        np.unique(y[given], return_inverse=True)[1],
+    )
     near = np.flatnonzero(hidden)[cdist(X[changed], X[hidden]).argmin(axis=1)]
 
     def row(method, doubts, answers, clean_answers):

@@ -41,7 +41,11 @@ def narrow(folder: Path) -> list[Dataset]:
     """Return the papers' small sets that have few enough features for a full metric in each row."""
     papers = datasets.sources(folder / "uci")
     own = [dataset for dataset in small(folder) if dataset.name in papers]
-    return [dataset for dataset in own if dataset.preprocessed("minmax").X.shape[1] <= NARROW]
+    return [
+        dataset
+        for dataset in own
+        if dataset.preprocessed("minmax", plain=True).X.shape[1] <= NARROW
+    ]
 
 
 def everyday(task: str, folder: Path, most: int = EVERYDAY) -> list[Dataset]:

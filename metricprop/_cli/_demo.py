@@ -33,5 +33,10 @@ def demo(labeled: float, quiet: bool, **method: Any) -> None:
         "",
         *str(found).splitlines()[:3],
         "",
-        f"Solution: {found.certificates[0]}",
+        f"Parts: {found.parts}.",
+        *(
+            f"Solution: {certificate}"
+            for certificate in found.certificates
+            if certificate.residuals
+        ),
     )

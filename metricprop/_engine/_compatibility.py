@@ -5,8 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, product
 
+from scipy import sparse
+
 from metricprop._engine._records import Assembly
-from metricprop._engine._settings import equal, settings
+from metricprop._engine._settings import equal
 from metricprop._plugins import registry
 from metricprop._plugins.registry import describe
 from metricprop._runtime.errors import IncompatibleError, MetricPropError, warn
@@ -29,11 +31,12 @@ _FORM_BASES = {"loss": Problem, "penalty": Penalty, "scheme": Regularizer}
 _SHAPED_BY = {"regularizer": ("scheme", "ridge", "prior"), "edges": ("bandwidth",)}
 
 
-def check_assembly(assembly: Assembly, data: Data, n_refinements: int) -> None:
+def check_assembly(assembly: Assembly, data: Data) -> None:
     """Hold the parts' declarations against each other and the inputs, before any work."""
     for name, slot in _READERS.items():
         _check_input(name, getattr(assembly, slot), given=getattr(data, name) is not None)
-    for part in vars(assembly).values():
+    _check_weights(assembly, data)
+    for part in assembly.parts.values():
         _check_task(part, regression=data.targets is not None)
     if reason := _unmet(assembly, assembly.loss):
         graphs = _substitutes(assembly, "graph", assembly.loss)
@@ -42,7 +45,7 @@ def check_assembly(assembly: Assembly, data: Data, n_refinements: int) -> None:
         raise _refusal(
             assembly, "solver", reason + _use("solver", _substitutes(assembly, "solver"))
         )
-    for message in _ignored(assembly, data, n_refinements):
+    for message in _ignored(assembly, data):
         warn(message)
 
 
@@ -66,20 +69,56 @@ def check_problem(assembly: Assembly, data: Data, problem: Problem) -> None:
     if reason := declined(assembly.solver, problem):
         able = registry.parts("solver", lambda solver: not declined(solver, problem))
         raise _refusal(assembly, "solver", f"{reason}.{_use('solver', able)}")
-    if data.sample_weight is not None and not (
-        problem.weighted or "weights" in assembly.loss.capabilities.uses
-    ):
-        warn(f"The {describe(assembly.loss)} ignores the weights.")
+    if data.sample_weight is not None and data.constrained and not problem.weighted:
+        _require_reader("weights", assembly.loss)  # unless its problem applies them itself
+
+
+def warn_of_idle_parts(assembly: Assembly, data: Data, coupling: Coupling) -> None:
+    """Name what the user chose, and has no effect since there is nothing to solve."""
+    graph, loss, solver = assembly.graph, assembly.loss, assembly.solver
+    has_cross_terms = sparse.csr_array(assembly.shape.operator(2))[:, [1]].count_nonzero()
+    idle = {
+        f"the {describe(solver)}": "solver" in assembly.named,
+        f"the {describe(assembly.shape)}": has_cross_terms,
+        f"the {describe(graph)}": "graph" in assembly.named and coupling.affinity.nnz,
+        _chosen(loss, loss.get_params(deep=False), loss): True,
+        _chosen(graph, ("scheme", "ridge", "bandwidth"), loss): True,
+        "n_refinements": assembly.n_refinements,
+    }
+    if names := [name for name, is_idle in idle.items() if name and is_idle]:
+        plain = "pair" if data.targets is None else "least-squares"
+        warn(
+            f"The {describe(loss)} has no constraint here, so there is nothing to solve, and the "
+            f"fit ignores {', '.join(names)}. Name a loss that learns from the labels, such as "
+            f"loss={plain!r}, or pass pairs or triplets."
+        )
+
+
+def _require_reader(name: str, part: Part) -> None:
+    """Refuse an input that the part which should read it has not declared."""
+    if name not in (uses := part.capabilities.uses):
+        kind, words = registry.kind_of(part), ", ".join(sorted(map(repr, {*uses, name})))
+        readers = registry.parts(kind, lambda other: name in other.capabilities.uses)
+        raise IncompatibleError(
+            f"The {describe(part)} cannot use the {name}. A {kind} that reads them declares "
+            f"`capabilities = Capabilities(uses={{{words}}})`.{_use(kind, readers)}"
+        )
+
+
+def _check_weights(assembly: Assembly, data: Data) -> None:
+    if data.pair_weight is not None or data.triplet_weight is not None:
+        _require_reader("weights", assembly.loss)
+    weights = () if data.sample_weight is None else data.sample_weight[data.labeled]
+    if len(set(weights)) > 1 and "weights" not in assembly.predictor.capabilities.uses:
+        piloted = assembly.guided and "weights" in assembly.pilot.capabilities.uses
+        if not (data.constrained or piloted):
+            _require_reader("weights", assembly.predictor)
+        warn(f"The {describe(assembly.predictor)} ignores the weights.")
 
 
 def _check_input(name: str, part: Part, *, given: bool) -> None:
-    if given and name in part.capabilities.refuses:
-        readers = registry.parts(
-            registry.kind_of(part), lambda other: name in other.capabilities.uses
-        )
-        raise IncompatibleError(
-            f"The {describe(part)} cannot use the {name}.{_use(registry.kind_of(part), readers)}"
-        )
+    if given:
+        _require_reader(name, part)
     if not given and name in part.capabilities.needs:
         raise IncompatibleError(f"The {describe(part)} needs your own {name}: pass {name}= to fit.")
 
@@ -142,25 +181,23 @@ def _refusal(assembly: Assembly, slot: str, reason: str) -> IncompatibleError:
     return IncompatibleError(f"The {solver} cannot solve the {loss} over the {graph}: {reason}")
 
 
-def _ignored(assembly: Assembly, data: Data, n_refinements: int) -> Iterator[str]:
-    """Word each input and setting that would have no effect."""
-    graph, loss = assembly.graph, assembly.loss
-    for name, slot in _READERS.items():
-        part = getattr(assembly, slot)
-        if getattr(data, name) is not None and name not in part.capabilities.uses:
-            yield f"The {describe(part)} ignores the {name}."
+def _ignored(assembly: Assembly, data: Data) -> Iterator[str]:
+    """Word each setting that would have no effect."""
+    graph, loss, pilot, predictor = (
+        assembly.graph,
+        assembly.loss,
+        assembly.pilot,
+        assembly.predictor,
+    )
+    chosen = "pilot" in assembly.named or _chosen(pilot, pilot.get_params(deep=False), loss)
+    if chosen and not assembly.guided:
+        default = "ensemble" if data.targets is None else "gaussian-process"
+        yield (
+            f"No part asks the {describe(pilot)} for its guess, so it is ignored. "
+            f"predictor={default!r} would."
+        )
 
-    pilot, usual = assembly.pilot, settings(registry.create("pilot", "auto"))
-    if not (assembly.guided or pilot is assembly.predictor or equal(settings(pilot), usual)):
-        yield f"No part asks the {describe(pilot)} for its guess, so it is ignored."
-
-    uses, predictor = loss.capabilities.uses, assembly.predictor
-    if "weights" not in uses and not (data.pair_weight is None and data.triplet_weight is None):
-        yield f"The {describe(loss)} ignores the weights of pairs and triplets."
-    weights = () if data.sample_weight is None else data.sample_weight[data.labeled]
-    if len(set(weights)) > 1 and "weights" not in predictor.capabilities.uses:
-        yield f"The {describe(predictor)} ignores the weights."
-
+    uses = loss.capabilities.uses
     unread: Iterable[str] = graph.get_params(deep=False)
     if reads_graph := uses & {*_COUPLING}:
         # The regulariser is made from the edges.
@@ -168,7 +205,7 @@ def _ignored(assembly: Assembly, data: Data, n_refinements: int) -> Iterator[str
         unread = (*unread, *(() if uses & {*_SHAPED_BY} else _SHAPED_BY["edges"]))
     if names := _chosen(graph, unread, loss):
         yield f"The {describe(loss)} ignores {names}."
-    if n_refinements and not (reads_graph and "metrics" in graph.capabilities.uses):
+    if assembly.n_refinements and not (reads_graph and "metrics" in graph.capabilities.uses):
         yield f"The {describe(graph if reads_graph else loss)} ignores n_refinements."
     if not len(data.labeled) and (names := _chosen(predictor, predictor.get_params(False), loss)):
         yield f"Without labels nothing is predicted, so the fit ignores {names}."

@@ -1,15 +1,30 @@
-"""The seven steps of a fit, from features to certified metrics and scores."""
+"""The seven steps of a fit, from features to metrics and scores."""
 
 from dataclasses import dataclass, replace
 
 from sklearn.base import clone
 
-from metricprop._engine._compatibility import check_shape
+from metricprop._engine._compatibility import check_shape, warn_of_idle_parts
 from metricprop._engine._guidance import by_coordinates, in_basis
 from metricprop._engine._records import Assembly, FitOptions, FitResult
 from metricprop._engine._solving import certify, pose
 from metricprop._runtime.progress import begin
-from metricprop.interfaces import Coupling, Data, Guess, MetricField, Problem, Projection, Solution
+from metricprop.interfaces import (
+    Certificate,
+    Coupling,
+    Data,
+    Guess,
+    MetricField,
+    Problem,
+    Projection,
+    Solution,
+    Status,
+)
+
+_INPUTS = (
+    "affinity", "pairs", "triplets", "sample_weight", "pair_weight", "triplet_weight", "groups",
+    "seed",
+)  # fmt: skip
 
 
 @dataclass(eq=False)
@@ -38,11 +53,15 @@ class Fit:
 
         begin("Step 3 of 4, the metrics")
         solution: Solution | None = None
-        for remaining in range(self.options.n_refinements, -1, -1):
+        for remaining in range(parts.n_refinements, -1, -1):
             problem = pose(parts, posed, coupling)
+            if trivial := problem.trivial_solution():
+                warn_of_idle_parts(parts, posed, coupling)
+                solution = replace(trivial, status=Status.OPTIMAL)
+                certificate, learned = Certificate(residuals={}), problem.field(solution)
+                break
             options = replace(self.options.solving, start=solution or self.start(problem))
-            solution = parts.solver.solve(problem, options)
-            solution, certificate = certify(problem, solution, parts.solver)
+            solution, certificate = certify(problem, parts.solver.solve(problem, options), parts)
             learned = problem.field(solution)
             if remaining:
                 coupling = parts.graph.build(posed, learned)
@@ -53,7 +72,8 @@ class Fit:
         state, scores = parts.predictor.transduce(field, data) if len(data.labeled) else ({}, None)
         return FitResult(
             y=data.y, backend=data.backend, projection=projection, problem=problem,
-            solution=solution, certificate=certificate, metrics=field,
+            solution=solution, certificate=certificate, metrics=field, assembly=parts,
+            inputs={name: getattr(data, name) for name in _INPUTS},
             predictor=clone(parts.predictor), state=state, scores=scores,
             sample=None if field is learned else learned,
         )  # fmt: skip

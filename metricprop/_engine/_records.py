@@ -1,17 +1,21 @@
 """What the engine takes and returns."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, Literal, Self
 
 import numpy as np
 
+from metricprop._plugins import registry
+from metricprop._plugins.host import SLOTS
 from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop._runtime.memo import remembered
 from metricprop._runtime.threads import library_threads
 from metricprop.interfaces import (
     Backend,
     Basis,
+    Calibration,
     Certificate,
     Coupling,
     Data,
@@ -19,6 +23,7 @@ from metricprop.interfaces import (
     Guess,
     Loss,
     MetricField,
+    Part,
     Pilot,
     Predictor,
     Problem,
@@ -35,20 +40,55 @@ _NO_ROWS = field(default_factory=lambda: np.empty(0, np.intp))
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Assembly:
-    """The parts of a method, in the order in which a fit uses them."""
+    """A method: its parts, in the order in which a fit uses them, and how it runs them.
 
-    pilot: Pilot | Predictor
+    In a loaded model, a part that is missing is a string that says so.
+
+    Attributes:
+        n_refinements: How many times to rebuild the graph from the metrics and solve again.
+        subsample: For how many rows to pose the problem; None is all.
+        named: The slots that were not left at "auto".
+    """
+
+    pilot: Pilot
     basis: Basis
     graph: Graph
     loss: Loss
     shape: Shape
     solver: Solver
     predictor: Predictor
+    n_refinements: int = 0
+    subsample: int | Literal["auto"] | None = "auto"
+    named: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The parts, by slot."""
+        return {slot: part for slot, part in vars(self).items() if slot in SLOTS}
 
     @property
     def guided(self) -> bool:
         """Whether any part asks for the pilot's guess."""
-        return any("guess" in part.capabilities.uses for part in vars(self).values())
+        return any(map(asks_for_guess, self.parts.values()))
+
+    def entries(self, rows: Ints, count: int) -> dict[str, dict[str, Any]]:
+        """Return, by slot, some rows' entries of the parameters that have one for each row."""
+        found: dict[str, dict[str, Any]] = {}
+        for slot, part in self.parts.items():
+            for name, axes in getattr(part, "per_row", {}).items():
+                if np.ndim(value := getattr(part, name)) == axes and len(value) == count:
+                    found.setdefault(slot, {})[name] = np.asarray(value)[rows]
+        return found
+
+    def for_rows(self, rows: Ints, count: int) -> Self:
+        """Return the method for some of `count` rows."""
+        entries = self.entries(rows, count).items()
+        return replace(self, **{s: copy(self.parts[s]).set_params(**own) for s, own in entries})
+
+
+def asks_for_guess(part: object) -> bool:
+    """Say whether a part needs a pilot to run before it."""
+    return isinstance(part, Part) and "guess" in part.capabilities.uses
 
 
 @dataclass(kw_only=True, eq=False)
@@ -99,12 +139,15 @@ class FitResult:
 
     Attributes:
         y: The labels that were given, with -1 for none.
-        predictor: A copy of the predictor, which later changes to the model do not reach.
+        assembly: A copy of the method, which later changes to the model do not reach.
+        inputs: The seen rows' `Data`, but for their features and labels, to fit them again.
+        predictor: A copy of the predictor.
         state: What that predictor prepared.
         seen: The rows that the state speaks of, or None for all. They include the labelled ones.
         sample: If the problem was not posed for all rows, the metrics that the others come from.
         removed: The rows that searches leave out, in order.
-        scores: Its scores for the unlabelled rows, or None if no row has a label.
+        calibration: One from cross-validation, if it must outlive the means to that.
+        scores: The predictor's scores for the unlabelled rows, or None if no row has a label.
     """
 
     y: Ints
@@ -113,11 +156,14 @@ class FitResult:
     solution: Solution
     certificate: Certificate
     metrics: MetricField | Deferred
+    assembly: Assembly
+    inputs: dict[str, Any]
     predictor: Predictor
     state: Any
     seen: Ints | None = None
     sample: MetricField | None = None
     removed: Ints = _NO_ROWS
+    calibration: Calibration | None = None
     scores: Floats | None = None
     problem: Problem | None = None
     checkpoint: Checkpoint | None = None
@@ -132,6 +178,29 @@ class FitResult:
     def source(self) -> MetricField:
         """The metrics that were solved for."""
         return self.field if self.sample is None else self.sample
+
+    @property
+    def refittable(self) -> Assembly:
+        """The method for the rows that were seen."""
+        return (
+            self.assembly if self.seen is None else self.assembly.for_rows(self.seen, len(self.y))
+        )
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The part that ran in each slot, or None."""
+        found, labeled = self.assembly.parts | {"backend": self.backend}, self.y.max() >= 0
+        auto, chosen = found["solver"], self.solution.solver
+        if registry.kind_of(auto) and registry.name_of(auto) == "auto" and chosen:
+            limits = {name: value for name, value in auto.get_params().items() if value is not None}
+            known = chosen in registry.available("solver")
+            found["solver"] = registry.create("solver", chosen, **limits) if known else chosen
+        ran = {
+            "pilot": labeled and self.assembly.guided,
+            "solver": self.certificate.residuals,
+            "predictor": labeled,
+        }
+        return {slot: part if ran.get(slot, True) else None for slot, part in found.items()}
 
     def queries(self, features: Floats, affinity: Sparse | None) -> Queries:
         """Return new rows as queries, whose own metrics are worked out only if they are needed."""
@@ -161,13 +230,9 @@ class FitOptions:
     """How to run a fit.
 
     Attributes:
-        n_refinements: How many times to rebuild the graph from the metrics and solve again.
-        subsample: For how many rows to pose the problem; None is all.
         solving: The solver's threads and reporting.
         previous: An earlier fit, of which whatever still holds is reused.
     """
 
-    n_refinements: int
-    subsample: int | Literal["auto"] | None
     solving: SolveOptions
     previous: FitResult | None

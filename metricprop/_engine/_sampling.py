@@ -1,7 +1,7 @@
 """Which rows of a large table the steps of a fit see. The others are answered as new rows are."""
 
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from metricprop.interfaces import Data, Ints, MetricField, Projection, unit_leng
 _SOLVED_NUMBERS, _SOLVED_ROWS = 750_000, (500, 10_000)
 # Labels do gain from more rows to spread over, but only with the logarithm of their number.
 _SEEN_NUMBERS, _SEEN_ROWS = 16_000_000, (10_000, 50_000)
+_BY_POSITION = "affinity", "pairs", "triplets"
 _WORTH_IT = 2  # a table must be so many times the sample, or it is solved whole
 _SOLVER_ARRAYS, _SCORE_ARRAYS = 8, 10  # the fewest that a solver, and a guess, hold at once
 
@@ -39,8 +40,11 @@ class SampledFit(WarmFit):
     """Runs the steps on a sample of a large table, and then answers the other rows."""
 
     def run(self, data: Data) -> FitResult:
-        seen, self._solved = sample = draw(data, self.assembly, self.options.subsample)
+        seen, self._solved = sample = draw(data, self.assembly)
         _check_size(data, sample, guessing=self.assembly.guided)
+        if self._solved is not None:
+            rows = self._solved if seen is None else seen[self._solved]
+            self.assembly = self.assembly.for_rows(rows, len(data.X))
         result = super().run(take(data, seen))
         return result if seen is None else _with_other_rows(result, data, seen)
 
@@ -65,9 +69,10 @@ class SampledFit(WarmFit):
         return learned if self._solved is None else learned.extend(data.X, data.backend)
 
 
-def draw(data: Data, assembly: Assembly, size: int | Literal["auto"] | None) -> Sample:
+def draw(data: Data, assembly: Assembly) -> Sample:
     """Draw the rows for a model's `subsample`."""
-    (count, width), by_row = data.X.shape, _given_by_row(data, assembly)
+    (count, width), size = data.X.shape, assembly.subsample
+    by_row = [name for name in _BY_POSITION if getattr(data, name) is not None]
     if size == "auto":
         # Only through a guess can a few rows stand for all the labels.
         graph, loss = assembly.graph.capabilities.uses, assembly.loss.capabilities.uses
@@ -78,7 +83,7 @@ def draw(data: Data, assembly: Assembly, size: int | Literal["auto"] | None) -> 
     if size is None or size >= count:
         return Sample()
     if by_row:
-        raise IncompatibleError(f"A sample of the rows cannot keep {by_row}. Use subsample=None.")
+        raise IncompatibleError(f"A sample cannot keep the {by_row[0]}. Use subsample=None.")
     # The draw ignores the labels, so that labelling a row that was seen allows a warm start.
     turns = np.random.default_rng(data.seed).permutation(count)
     seen = (turns < max(size, np.clip(_SEEN_NUMBERS // width, *_SEEN_ROWS))) | (data.y >= 0)
@@ -141,18 +146,3 @@ def _half_labelled(y: Ints, turns: Ints, size: int) -> Ints:
     first = np.zeros(len(y), bool)
     first[labeled[np.lexsort((turns[labeled], ranks[labeled]))[: size // 2]]] = True
     return np.sort(np.lexsort((turns, ~first))[:size])
-
-
-def _given_by_row(data: Data, assembly: Assembly) -> str | None:
-    """Name an input or a setting that speaks of the rows by their positions."""
-    for name in ("affinity", "pairs", "triplets"):
-        if getattr(data, name) is not None:
-            return f"the {name}"
-    for slot, part in vars(assembly).items():
-        for name, value in part.get_params().items():
-            shape = (
-                (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-            )
-            if shape[:1] == (len(data.X),):
-                return f"{slot}__{name}"
-    return None

@@ -8,7 +8,7 @@ from metricprop._engine._compatibility import check_coupling, check_problem
 from metricprop._engine._records import Assembly
 from metricprop._plugins.registry import describe, name_of
 from metricprop._runtime.errors import warn
-from metricprop.interfaces import Certificate, Coupling, Data, Problem, Solution, Solver, Status
+from metricprop.interfaces import Certificate, Coupling, Data, Problem, Solution, Status
 
 
 def pose(assembly: Assembly, data: Data, coupling: Coupling) -> Problem:
@@ -20,9 +20,13 @@ def pose(assembly: Assembly, data: Data, coupling: Coupling) -> Problem:
     return problem
 
 
-def certify(problem: Problem, solution: Solution, solver: Solver) -> tuple[Solution, Certificate]:
+def certify(problem: Problem, solution: Solution, parts: Assembly) -> tuple[Solution, Certificate]:
     """Let the problem's certificate overrule the solver's word."""
-    certificate = problem.certify(solution)
+    certificate, solver = problem.certify(solution), parts.solver
+    if not parts.loss.convex and "gap" in (residuals := dict(certificate.residuals)):
+        # Without convexity a gap bounds nothing, but it is still 0 at a stationary point.
+        residuals["stationarity"] = max(residuals.pop("gap"), residuals.get("stationarity", 0.0))
+        certificate = replace(certificate, residuals=residuals, assumes=())
     claimed = Status.INACCURATE if solution.status == Status.OPTIMAL else solution.status
     status = Status.OPTIMAL if certificate.ok else claimed
     if status not in (Status.OPTIMAL, Status.FIXED_SWEEPS):

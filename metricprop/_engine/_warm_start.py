@@ -63,7 +63,8 @@ class WarmFit(Fit):
     def _graph_holds(self, before: Checkpoint, posed: Data) -> bool:
         uses = self.assembly.graph.capabilities.uses
         other_guess = "guess" in uses and self._now.guess is not before.guess
-        if other_guess or not equal(before.posed.X, posed.X):
+        other_loss = before.posed.constrained != posed.constrained
+        if other_guess or other_loss or not equal(before.posed.X, posed.X):
             return False
         if "labels" in uses:
             return equal(before.posed.y, posed.y)

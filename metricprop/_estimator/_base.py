@@ -11,15 +11,17 @@ import joblib
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop import _engine, _model_file
-from metricprop._engine import Assembly, FitOptions, FitResult
+from metricprop._engine import Assembly, FitOptions, FitResult, asks_for_guess
 from metricprop._methods.geometry.bases.transformer import TransformerBasis
 from metricprop._model_file import SavedModel
 from metricprop._plugins import registry
-from metricprop._plugins.slots import HasSlots
+from metricprop._plugins.builtin import AUTO, FOR_NUMBERS, PLAIN
+from metricprop._plugins.slots import Auto, HasSlots
 from metricprop._runtime import progress
 from metricprop._runtime.arrays import Floats
 from metricprop._runtime.atomic import PathLike
@@ -28,7 +30,7 @@ from metricprop._runtime.checks import (
     check_choice,
     check_count,
 )
-from metricprop._runtime.errors import IncompatibleError, InputError, warn
+from metricprop._runtime.errors import InputError, warn
 from metricprop._runtime.threads import count_threads, library_threads
 from metricprop._tables import encode
 from metricprop._tables.encode import Encoder
@@ -50,12 +52,20 @@ from metricprop.interfaces import (
 
 Same = TypeVar("Same", bound="Estimator")
 
+_SLOTS = "pilot", "basis", "graph", "loss", "shape", "solver", "predictor"
+_RENUMBERED = (
+    "Pairs and triplets name rows by position. scikit-learn's cross-validation fits clones on "
+    "fewer rows without renumbering them, so that they name the wrong ones. Use "
+    "metricprop.model_selection.MetricSearchCV."
+)
+
 
 class Estimator(HasSlots):
     """The parameters, and a fit's result."""
 
     _result: FitResult
-    _is_new_clone = False
+    _deferred = "pilot", "basis", "graph", "loss", "predictor"
+    _origin: Literal["", "clone", "fold"] = ""  # until its first fit
     _index: "pd.Index[Any] | None" = None  # of the fitted rows, if they came in a frame
     _encoded: tuple[str, Encoder, Floats] | None = None  # the last table, by its hash
 
@@ -71,6 +81,7 @@ class Estimator(HasSlots):
         shape: Shape | str = "diagonal",
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
+        encode: str = "auto",
         columns: Mapping[str, str] | None = None,
         unlabeled: Any = "auto",
         n_refinements: int = 0,
@@ -89,6 +100,7 @@ class Estimator(HasSlots):
         self.shape = shape
         self.backend = backend
         self.preprocess = preprocess
+        self.encode = encode
         self.columns = columns
         self.unlabeled = unlabeled
         self.n_refinements = n_refinements
@@ -117,6 +129,10 @@ class Estimator(HasSlots):
         self._result = replace(self._result, metrics=field)
 
     @property
+    def parts_(self) -> dict[str, Any]:
+        return self._result.parts
+
+    @property
     def scaling_(self) -> str | None:
         return self._encoder.scaling
 
@@ -143,39 +159,49 @@ class Estimator(HasSlots):
 
         The file holds the fitted rows' values. It holds their index too only if `index` is true.
         """
-        content = *fitted(self), self._answers(), self._index if index else None
-        _model_file.write(path, SavedModel(self.get_params(deep=False), *content))
+        encoder, result = fitted(self)
+        if not _model_file.can_hold(result.assembly):  # a loaded model could not cross-validate
+            result = self._with_calibration(result)
+        parameters = self.get_params(deep=False)
+        for slot in self._deferred:
+            if isinstance(value := parameters[slot], Auto):
+                parameters |= {f"{slot}__{name}": own for name, own in vars(value).items()}
+        content = encoder, result, self._answers(), self._index if index else None
+        _model_file.write(path, SavedModel(parameters, *content))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.preprocess is not None
-        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        # A fold's rows look like any others. The only sign of cross-validation is that it asks a
+        # new clone for its tags, to learn how to cut X.
+        if self._origin:
+            self._origin = "fold"
         return tags
 
     def __sklearn_clone__(self) -> Self:
-        # A fold's rows look like any others. Being a clone is the only sign of cross-validation.
         clone: Self = super().__sklearn_clone__()
-        clone._is_new_clone = True
+        clone._origin = "clone"
         return clone
 
-    def _assembly(self) -> Assembly:
+    def _assembly(self, *, labeled: bool = True) -> Assembly:
+        """Resolve "auto": a named loss or graph gets plain parts, unless one asks for the pilot."""
         check_choice(self, "preprocess", "auto", "rank", "shared", "minmax", None)
+        check_choice(self, "encode", "auto", "plain")
         check_choice(self, "warm_start", False, True)
         check_count(self, "n_refinements", minimum=0)
         if self.subsample not in ("auto", None):
             check_count(self, "subsample", minimum=2)
         foreign = not isinstance(self.basis, Part) and hasattr(self.basis, "transform")
-        predictor = self._part("predictor")
-        own_pilot = self.pilot == "auto" and "guess" in (predictor.capabilities.gives or ())
-        unset = self.graph == self.loss == "auto" and self.shape == "diagonal"
+        named = {"basis": TransformerBasis(transformer=self.basis)} if foreign else {}
+        named |= {s: self._part(s) for s in _SLOTS if s not in named and getattr(self, s) != "auto"}
+        names = AUTO | ({} if labeled else {"graph": PLAIN["graph"]})  # no guess can guide it
+        if named.keys() & {"loss", "graph"} and not any(map(asks_for_guess, named.values())):
+            names |= PLAIN
+        if isinstance(self, RegressorMixin):
+            names = {slot: FOR_NUMBERS.get(name, name) for slot, name in names.items()}
+        parts: Any = {s: named.get(s) or self._part(s, names.get(s, "auto")) for s in _SLOTS}
         return Assembly(
-            pilot=predictor if own_pilot else self._part("pilot"),
-            predictor=predictor,
-            basis=TransformerBasis(transformer=self.basis) if foreign else self._part("basis"),
-            # Setting a parameter of "auto" has made it a part, with constraints from the labels.
-            loss=registry.create("loss", "given") if self.loss == "auto" else self._part("loss"),
-            graph=registry.create("graph", "lazy") if unset else self._part("graph"),
-            **{slot: self._part(slot) for slot in ("shape", "solver")},
+            **parts, n_refinements=self.n_refinements, subsample=self.subsample, named=(*named,)
         )
 
     def _kinds(self) -> Mapping[Any, str]:
@@ -184,19 +210,17 @@ class Estimator(HasSlots):
         return self.columns or {}
 
     def _read(
-        self, table: Any, target: encode.Target, assembly: Assembly, affinity: Any, pairs: Any,
-        triplets: Any,
-    ) -> tuple[Encoder, Data]:  # fmt: skip
+        self, table: Any, target: encode.Target, affinity: Any, pairs: Any, triplets: Any
+    ) -> tuple[Encoder, Data]:
         """Return all that a fit is given, but for the labels."""
-        backend = self._backend(assembly.solver)
-        kinds = kinds_of(self, table)
-        digest = joblib.hash((table, self.preprocess, kinds)) if self.warm_start else ""
+        backend, settings = copy(self._part("backend")), encoding_of(self, table)
+        digest = joblib.hash((table, settings)) if self.warm_start else ""
         if (
             not (digest and self._encoded and digest == self._encoded[0])
             or self._encoded[1].read_labels
         ):
             with library_threads(self.n_jobs):
-                self._encoded = digest, *encode.fit_encoder(table, self.preprocess, kinds, target)
+                self._encoded = digest, *encode.fit_encoder(table, **settings, target=target)
         _, encoder, features = self._encoded
         count = len(features)
         pairs, pair_weight = encode.check_pairs(pairs, count)
@@ -213,14 +237,11 @@ class Estimator(HasSlots):
             seed=_seed(self.random_state),
             backend=backend,
         )
-        if self._is_new_clone and data.supervised.any():
-            warn(
-                "Pairs and triplets name rows by position, and this model is a clone. "
-                "scikit-learn's cross-validation fits clones on fewer rows without renumbering "
-                "them, so that they name the wrong ones. There, use "
-                "metricprop.model_selection.MetricSearchCV."
-            )
-        self._is_new_clone = False
+        if data.supervised.any() and self._origin == "fold":
+            raise InputError(f"{_RENUMBERED} To fit a copy on all rows, make it by copy.deepcopy.")
+        if data.supervised.any() and self._origin:
+            warn(f"This model is a clone. {_RENUMBERED}")
+        self._origin = ""
         return encoder, data
 
     def _fit(self, X: Any, encoder: Encoder, data: Data, assembly: Assembly) -> FitResult:
@@ -231,15 +252,13 @@ class Estimator(HasSlots):
             result = _engine.fit(limited, assembly, options)
         self._hold(encoder, replace(result, backend=data.backend, scores=None))
         self.problem_, self._index = result.problem, self._index_of(X)
+        if self.verbose:
+            _say(f"Parts: {in_words(result.parts)}")
         return result
 
     def _options(self, previous: FitResult | None) -> FitOptions:
-        return FitOptions(
-            n_refinements=self.n_refinements,
-            subsample=self.subsample,
-            solving=SolveOptions(n_jobs=count_threads(self.n_jobs), report=self._report),
-            previous=previous,
-        )
+        solving = SolveOptions(n_jobs=count_threads(self.n_jobs), report=self._report)
+        return FitOptions(solving=solving, previous=previous)
 
     def _report(self, iteration: int, objective: float, residual: float) -> None:
         if self.verbose:
@@ -260,20 +279,14 @@ class Estimator(HasSlots):
         """Return what the task adds to a model file."""
         return {}
 
+    def _with_calibration(self, result: FitResult) -> FitResult:
+        """Return a result that can give confidence without being fitted again."""
+        raise NotImplementedError
+
     def _restore(self, saved: SavedModel) -> Self:
         self._hold(saved.encoder, saved.result)
         self._index = saved.row_index
         return self.set_params(**saved.parameters)
-
-    def _backend(self, solver: Solver) -> Backend:
-        wanted: Backend = registry.create("backend", solver.backend)
-        backend: Backend = wanted if self.backend == "auto" else self._part("backend")
-        if solver.backend != Solver.backend and type(backend) is not type(wanted):
-            raise IncompatibleError(
-                f"The {registry.describe(solver)} cannot run on the {registry.describe(backend)}."
-                f" Use backend={solver.backend!r}."
-            )
-        return copy(backend)
 
     def _limited(self, backend: Backend) -> Backend:
         """Return a back end that keeps within the model's number of threads, and its own."""
@@ -287,12 +300,10 @@ class Estimator(HasSlots):
         """Yield the result, and new rows or else the fitted ones as queries, within `n_jobs`."""
         encoder, result = fitted(self)
         result = replace(result, backend=self._limited(result.backend))
-        checkpoint = result.checkpoint
-        if affinity is not None and (
-            X is None or (checkpoint and checkpoint.data.affinity is None)
-        ):
+        # Format 3 and earlier ones do not hold the inputs.
+        if affinity is not None and (X is None or result.inputs.get("affinity", True) is None):
             reason = "is for new rows" if X is None else "needs a model that was fitted on one"
-            warn(f"The affinity is ignored: it {reason}.")
+            raise InputError(f"An affinity {reason}. Leave it out.")
         with library_threads(self.n_jobs):
             if X is None:
                 yield result, result.field.as_queries(result.backend)
@@ -309,10 +320,21 @@ def fitted(model: Estimator) -> tuple[Encoder, FitResult]:
     return model._encoder, replace(model._result, **public)  # noqa: SLF001 (the one way in)
 
 
-def kinds_of(model: Estimator, table: Any) -> dict[str, str]:
-    """Return the kinds that a model sets for a table's columns, without that of the labels."""
+def encoding_of(model: Estimator, table: Any) -> dict[str, Any]:
+    """Return a model's arguments for `fit_encoder`. The kind of the labels is no column's."""
     kinds, names = model._kinds().items(), getattr(table, "columns", ())  # noqa: SLF001
-    return {str(name): kind for name, kind in kinds if name != "y" or name in names}
+    own = {str(name): kind for name, kind in kinds if name != "y" or name in names}
+    return {"scaling": model.preprocess, "plain": model.encode == "plain", "kinds": own}
+
+
+def in_words(parts: Mapping[str, Any]) -> str:
+    """List the parts that ran."""
+    return ", ".join(registry.describe(part) for part in parts.values() if part is not None)
+
+
+def calibrate(model: Estimator) -> None:
+    """Have a fitted model keep its calibration, so that files and workers get it too."""
+    model._result = model._with_calibration(fitted(model)[1])  # noqa: SLF001
 
 
 def remember(model: Estimator, reading: dict[str, Any]) -> None:

@@ -12,11 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from metricprop._engine import FitResult
 from metricprop._estimator._base import shares
+from metricprop._estimator._calibration import class_chances
 from metricprop._estimator._metrics import MetricEstimator
 from metricprop._estimator._streaming import streamed
 from metricprop._estimator.review import (
-    calibration_of,
-    class_chances,
     nearest_of_class,
     novelty,
     suggestions,
@@ -43,7 +42,11 @@ from metricprop.interfaces import (
 class MetricPropagation(ClassifierMixin, MetricEstimator):
     """Learns a metric for every row from a few labels, and labels the other rows with them.
 
-    Each slot takes a registered name or a part; `"auto"` is the default method's.
+    Each slot takes a registered name or a part. With all at `"auto"`, the model is a Gaussian
+    process with automatic relevance determination, stacked with label spreading, whose regional
+    length scales are each row's metric. Name a loss or a graph, and `"auto"` is the plain part: the
+    basis `identity`, the graph `knn`, the loss `pair` and the predictor `knn`. That holds unless a
+    named part asks for the pilot's guess, as `predictor="ensemble"` does.
 
     Parameters:
         loss: What the labels ask of the metrics.
@@ -51,14 +54,14 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         solver: What solves the problem; `"auto"` picks one that can.
         predictor: How metrics give labels.
         basis: The coordinates of the metrics. A linear scikit-learn transformer also serves.
-        pilot: What makes the first guess, if another part asks for one. `"auto"` is `kernel`, with
-            the settings of the default predictor.
+        pilot: What makes the first guess, if another part asks for one. `"auto"` is `kernel`.
         shape: What a row's metric may be: `"diagonal"`, `"full"`, `"anchored"` or `"global"`.
-        backend: Where the searches and regressions run; `"auto"` is the solver's choice.
+        backend: Where the searches and regressions run; `"auto"` is `cpu`.
         preprocess: How to scale numbers. `"rank"` takes the mean of each one's [0, 1] range and
             its rank, and `"shared"` one factor for all, as suits pixels and embeddings. `"auto"`
-            chooses between those. `"minmax"` takes the range alone and fills in gaps, as the papers
-            do. None leaves X as it is.
+            chooses between those. `"minmax"` takes the range alone, and None scales nothing.
+        encode: `"plain"` imputes missing values, and gives a date one feature and a category one
+            for each value, as the papers do. `"auto"` keeps what is missing, and a date's cycles.
         columns: The kinds of some columns by name, in place of what would be decided: `"number"`,
             `"date"`, `"category"`, `"ordered"`, `"text"`, `"embedding"` or `"ignored"`. A `"code"`
             is a category whose letter case matters, and `{"y": "code"}` says so of the labels.
@@ -79,12 +82,13 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         classes_: The classes, sorted.
         transduction_: A label for every fitted row; given labels are kept.
         label_distributions_: Each fitted row's probabilities, by class.
+        parts_: The part that ran in each slot, or None.
         scaling_: The `preprocess` that was applied, as `"auto"` decided it.
         columns_: Each column's `kind`, its number of `features`, and any `reason` for the kind.
         field_: The fitted rows' metrics, in the basis's coordinates.
         problem_: What was solved. A loaded model does not have it.
         solution_: The solver's answer, with `objective`, `status` and `history`.
-        solver_: The registered name of the solver that gave it; None if an old file does not say.
+        solver_: The registered name of the solver that gave it; None if none ran.
         certificate_: The problem's verdict on it, with `ok` and `residuals`.
 
     Examples:
@@ -92,8 +96,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         >>> model = mp.MetricPropagation().fit(heights, ["ash", "ash", None, "oak", "oak", None])
         >>> model.transduction_.tolist()
         ['ash', 'ash', 'ash', 'oak', 'oak', 'oak']
-        >>> model.predict([[5.2]]).tolist(), model.certificate_.ok
-        (['oak'], True)
+        >>> model.predict([[5.2]]).tolist()
+        ['oak']
     """
 
     def __init__(
@@ -108,6 +112,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         shape: Shape | str = "diagonal",
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
+        encode: str = "auto",
         columns: Mapping[str, str] | None = None,
         unlabeled: Any = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
@@ -120,7 +125,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
     ) -> None:
         super().__init__(
             loss=loss, graph=graph, solver=solver, predictor=predictor, basis=basis, pilot=pilot,
-            shape=shape, backend=backend, preprocess=preprocess, columns=columns,
+            shape=shape, backend=backend, preprocess=preprocess, encode=encode, columns=columns,
             unlabeled=unlabeled, n_refinements=n_refinements, subsample=subsample,
             warm_start=warm_start, n_jobs=n_jobs, random_state=random_state, verbose=verbose,
         )  # fmt: skip
@@ -150,7 +155,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
             groups: Each row's patient, site or the like. A group's labels are held out together, so
                 that the confidence is that for other groups.
         """
-        assembly, table = self._assembly(), encode.as_table(X)
+        table = encode.as_table(X)
         classes, codes = encode.encode_labels(y, table.shape[0], self.unlabeled, self._kinds())
         classes, codes, weights = encode.weigh_labels(
             classes, codes, sample_weight, self.class_weight
@@ -158,7 +163,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         encode.check_order(X, sample_weight, "sample_weight")
         encode.check_order(X, y)
         target = encode.Target.of_classes(y, codes)
-        encoder, data = self._read(table, target, assembly, affinity, pairs, triplets)
+        assembly = self._assembly(labeled=len(classes) > 0)
+        encoder, data = self._read(table, target, affinity, pairs, triplets)
         data = replace(data, y=codes, sample_weight=weights)
         data = replace(data, groups=encode.read_groups(groups, X, codes))
         if y is not None or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
@@ -208,6 +214,9 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         | `novelty` | higher where labels are scarce or far away, as around an unseen class |
         | `like` | the index of the nearest other labelled row of that class, or None |
 
+        If the predictor's scores are not calibrated, as a vote's are not, the first call fits the
+        model four more times, to see how it does on labels that it was not given.
+
         Examples:
             >>> heights = np.r_[np.arange(20), np.arange(100, 120)][:, None]
             >>> species = ["ash"] * 20 + ["oak"] * 19 + [None]
@@ -221,7 +230,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         with self._asking(X, affinity) as (result, queries):
             new = None if X is None else queries
             scores = self.label_distributions_ if X is None else result.predict(queries)
-            labels, chances = scores.argmax(axis=1), class_chances(result, new, scores)
+            labels, chances = scores.argmax(axis=1), self._chances(result, scores, X is None)
             like, novel = nearest_of_class(result, new, labels), novelty(result, new)
         own = labels[:, None] == np.arange(len(self.classes_))
         doubt = np.where(X is None and result.y >= 0, (chances * ~own).sum(axis=1), np.nan)
@@ -250,7 +259,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         self._need_two_classes()
         require_count("n", n, 0)
         with self._asking(None, None) as (result, _):
-            return suggestions(result, class_chances(result, None, self.label_distributions_), n)
+            return suggestions(result, self._chances(result, self.label_distributions_, True), n)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return the accuracy on the labelled rows of X."""
@@ -268,8 +277,11 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         return self.label_distributions_, new
 
     def _held_out(self, result: FitResult) -> Floats:
-        calibration = calibration_of(result)
+        calibration = self._calibration(result)
         return shares(calibration.left_out * calibration.class_weights)
+
+    def _chances(self, result: FitResult, scores: Floats, are_fitted: bool) -> Floats:
+        return class_chances(self._calibration(result), scores, result.y if are_fitted else None)
 
     def _append_answers(self, scores: Floats | None, count: int) -> None:
         new = np.empty((count, 0)) if scores is None else shares(scores)
@@ -307,10 +319,7 @@ def guesses(model: MetricPropagation, X: Any) -> tuple[Ints, Floats]:
     model._need_labels()  # noqa: SLF001
     with model._asking(X, None) as (result, queries):  # noqa: SLF001
         scores = model.label_distributions_ if X is None else result.predict(queries)
-        labels, chances = (
-            scores.argmax(axis=1),
-            class_chances(result, None if X is None else queries, scores),
-        )
+        labels, chances = scores.argmax(axis=1), model._chances(result, scores, X is None)  # noqa: SLF001
     return labels, chances[np.arange(len(labels)), labels]
 
 

@@ -3,7 +3,6 @@
 from copy import deepcopy
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
 from metricprop import _model_file
@@ -11,17 +10,22 @@ from metricprop._estimator._base import Same
 from metricprop._estimator._classifier import MetricPropagation
 from metricprop._estimator._metrics import MetricEstimator
 from metricprop._estimator._regressor import MetricPropagationRegressor
+from metricprop._estimator._resampling import held_out
+from metricprop._methods.pilot.holding_out import HeldOut
 from metricprop._model_file import SavedModel
 from metricprop._plugins import registry
-from metricprop._plugins.host import SLOTS
+from metricprop._plugins.slots import updated
 from metricprop._runtime.arrays import Ints
 from metricprop._runtime.atomic import PathLike
+from metricprop.interfaces import Data
 
 Model = MetricPropagation | MetricPropagationRegressor
 
 
 def recipe(name: str, /, **parameters: Any) -> MetricPropagation:
     """Return a named assembly, unfitted, with any changes to its parameters.
+
+    A part that you pass, by name or as an instance, replaces the recipe's and all its settings.
 
     Examples:
         >>> model = mp.recipe("isd-l1", loss__lam=100)
@@ -34,11 +38,7 @@ def recipe(name: str, /, **parameters: Any) -> MetricPropagation:
 def assemble(model: Same, name: str, parameters: dict[str, Any]) -> Same:
     """Set a new model to a recipe, with changes."""
     settings = dict(registry.lookup("recipe", name))
-    # A part that the caller replaces takes the recipe's settings for that part with it.
-    slots = parameters.keys() & SLOTS
-    replaced = tuple(f"{key}__" for key in slots if parameters[key] != settings.get(key))
-    kept = {key: value for key, value in settings.items() if not key.startswith(replaced)}
-    return model.set_params(**{**deepcopy(kept), **parameters})
+    return model.set_params(**updated(deepcopy(settings), parameters))
 
 
 def load(path: PathLike) -> Any:
@@ -58,15 +58,19 @@ def load(path: PathLike) -> Any:
 
 
 def fresh_copy(model: Same, changes: dict[str, Any]) -> Same:
-    """Return an unfitted copy that, unlike a clone, takes pairs and triplets without a warning."""
+    """Return an unfitted copy that, unlike a clone, takes pairs and triplets without question."""
     copy = type(model)(**clone(model).get_params(deep=False))
     return copy.set_params(**clone(changes, safe=False))
 
 
 def for_rows(model: Same, rows: Ints, count: int) -> Same:
     """Return an unfitted copy for some of `count` rows, with their part of any setting by row."""
-    settings, cut = model.get_params(), {}
-    for name, axes in {"loss__margin": 1, "loss__threshold": 1, "graph__prior": 2}.items():
-        if np.ndim(value := settings.get(name)) == axes and len(value) == count:
-            cut[name] = np.asarray(value)[rows]
-    return fresh_copy(model, cut)
+    entries = model._assembly().entries(rows, count).items()  # noqa: SLF001
+    return fresh_copy(
+        model, {f"{s}__{name}": cut for s, own in entries for name, cut in own.items()}
+    )
+
+
+def held_out_by(data: Data, model: Model) -> HeldOut:
+    """Say which labels a model would hide together."""
+    return held_out(data, model._assembly())  # noqa: SLF001

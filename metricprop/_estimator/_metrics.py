@@ -14,14 +14,17 @@ from metricprop._engine import FitResult
 from metricprop._estimator._base import listening, shares
 from metricprop._estimator._explanation import column_weights, telling_words
 from metricprop._estimator._neighbors import Neighbors
-from metricprop._estimator._resampling import fitted_features, halves
+from metricprop._estimator._resampling import cross_validated, fitted_features, halves
 from metricprop._runtime.arrays import Floats
 from metricprop._runtime.checks import (
     check_affinity,
     require_count,
 )
 from metricprop._runtime.errors import InputError
+from metricprop._runtime.memo import remembered
+from metricprop._runtime.threads import library_threads
 from metricprop.interfaces import (
+    Calibration,
     Data,
     Queries,
 )
@@ -113,23 +116,42 @@ class MetricEstimator(TransformerMixin, Neighbors):
     def _explained_by_halves(self, X: Any, affinity: Any) -> Iterator[Floats]:
         """Yield the shares of `explain` by fits on halves of the labels, in pairs."""
         with self._asking(X, affinity) as (result, queries), listening(self):
-            encoder, before = self._encoder, result.checkpoint
-            data = before.data if before else self._restored_data(result)
+            encoder, data = self._encoder, self._data(result)
             rows = fitted_features(encoder, result) if X is None else queries.features
             assert rows is not None
             edges = (
                 data.affinity if X is None else check_affinity(affinity, (len(rows), len(data.X)))
             )
-            for half in halves(
-                replace(data, backend=result.backend), self._assembly(), self._options(None)
-            ):
+            for half in halves(data, result.refittable, self._options(None)):
                 whole = X is None and len(half.y) == len(rows)
                 field = half.field if whole else half.queries(rows, edges).field()
                 yield shares(column_weights(encoder, half.projection, field, X)[1])
 
-    def _restored_data(self, result: FitResult) -> Data:
-        features, layout = fitted_features(self._encoder, result), self._encoder.layout
-        return Data(X=features, y=result.y, targets=self._targets(), layout=layout)
+    def _data(self, result: FitResult) -> Data:
+        """Return what the fit was given, for the rows that it saw."""
+        if result.checkpoint:
+            return replace(result.checkpoint.data, backend=result.backend)
+        rows, targets = slice(None) if result.seen is None else result.seen, self._targets()
+        return Data(
+            X=fitted_features(self._encoder, result)[rows], y=result.y[rows],
+            targets=None if targets is None else targets[rows], layout=self._encoder.layout,
+            backend=result.backend, **result.inputs,
+        )  # fmt: skip
+
+    def _calibration(self, result: FitResult) -> Calibration:
+        """Return the predictor's own, or else cross-validate the model, once for each fit."""
+
+        def cross_validate() -> Calibration:
+            with library_threads(self.n_jobs), listening(self):
+                return cross_validated(self._data(result), result.refittable, self._options(None))
+
+        known = result.calibration or result.predictor.calibration(result.state)
+        return known or remembered(result.assembly, "calibration", cross_validate)
+
+    def _with_calibration(self, result: FitResult) -> FitResult:
+        if result.y.max() < 0 or result.predictor.calibration(result.state):
+            return result
+        return replace(result, calibration=self._calibration(result))
 
     def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:
         """Return the task's answers as coordinates, for the fitted rows and for some queries."""

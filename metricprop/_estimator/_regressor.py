@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from metricprop._engine import FitResult
 from metricprop._estimator._intervals import limits, margins
 from metricprop._estimator._metrics import MetricEstimator
 from metricprop._estimator._streaming import streamed
-from metricprop._estimator.review import calibration_of
 from metricprop._model_file import SavedModel, require
 from metricprop._plugins.registry import describe
 from metricprop._runtime.arrays import Floats
@@ -27,27 +26,25 @@ from metricprop.interfaces import Queries
 class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
     """Learns a metric for every row from a few numeric targets, and gives the other rows values.
 
-    It has the parameters of `MetricPropagation`, but for `class_weight`. Here `"auto"` is the
-    predictor `gaussian-process`, a setting of the loss makes it `least-squares`, and -1 is a target
-    like any other.
+    It has the parameters of `MetricPropagation`, but for `class_weight`. Here the default's
+    predictor is `gaussian-process`, the plain loss is `least-squares`, and -1 is a target like any
+    other.
 
     Attributes:
         transduction_: A value for every fitted row; given targets are kept.
-        field_: As in `MetricPropagation`, and so are `problem_`, `solution_`, `solver_`,
+        field_: As in `MetricPropagation`, and so are `parts_`, `problem_`, `solution_`, `solver_`,
             `certificate_`, `scaling_` and `columns_`.
 
     Examples:
         >>> X = np.linspace(0, 3, 31)[:, None]
         >>> y = np.where(np.arange(31) % 2, np.nan, 10 * X[:, 0])
         >>> model = mp.MetricPropagationRegressor().fit(X, y)
-        >>> model.transduction_[14:17].round(), model.certificate_.is_proof
-        (array([14., 15., 16.]), True)
+        >>> model.transduction_[14:17].round()
+        array([14., 15., 16.])
         >>> low, high = model.predict_interval([[1.5]])[0]
         >>> bool(low < 15 < high)
         True
     """
-
-    _automatic: ClassVar = {"loss": "least-squares", "predictor": "gaussian-process"}
 
     def fit(
         self,
@@ -67,7 +64,7 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         encode.check_order(X, y)
         encode.check_order(X, sample_weight, "sample_weight")
         target = encode.Target.of_numbers(y, targets)
-        encoder, data = self._read(table, target, assembly, affinity, pairs, triplets)
+        encoder, data = self._read(table, target, affinity, pairs, triplets)
         data = replace(data, y=encode.slices(targets), targets=targets, sample_weight=weights)
         data = replace(data, groups=encode.read_groups(groups, X, data.y))
         scores = self._fit(X, encoder, data, assembly).scores
@@ -132,7 +129,7 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         return self._estimates[:, :1] - centre, result.predict(queries)[:, :1] - centre
 
     def _held_out(self, result: FitResult) -> Floats:
-        return calibration_of(result, self._targets()).left_out - np.median(self.transduction_)
+        return self._calibration(result).left_out - np.median(self.transduction_)
 
     def _targets(self) -> Floats:
         return np.where(self._result.y < 0, np.nan, self.transduction_)

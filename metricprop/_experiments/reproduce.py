@@ -80,7 +80,7 @@ def capped(most: int, caps: Iterable[str], known: Iterable[str]) -> Callable[[Ce
 
 
 def _prepared(paper: Paper, dataset: Dataset) -> Dataset:
-    scaled = dataset.preprocessed("minmax")
+    scaled = dataset.preprocessed("minmax", plain=True)
     if not paper.reduces or scaled.X.shape[1] <= len(scaled.y):
         return scaled
     return replace(scaled, X=PCA(len(scaled.y), svd_solver="full").fit_transform(scaled.X))

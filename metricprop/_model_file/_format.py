@@ -10,21 +10,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from metricprop._engine import FitResult
+from metricprop._engine import Assembly, FitResult
 from metricprop._model_file._archive import Archive, write_archive
 from metricprop._model_file._codec import MissingPartError, UnsavableError, decode, encode
-from metricprop._model_file._upgrade import upgrade, upgrade_answers
+from metricprop._model_file._upgrade import (
+    assembly_of,
+    upgrade,
+    upgrade_answers,
+    upgrade_parameters,
+)
 from metricprop._model_file._validation import check_shapes, has_nan, require, try_out
 from metricprop._plugins import registry
 from metricprop._plugins.host import SLOTS
 from metricprop._runtime.atomic import PathLike, atomic_write
-from metricprop._runtime.errors import InputError, PluginError, warn
+from metricprop._runtime.errors import InputError, PluginError, warn, without_warnings
 from metricprop._runtime.limits import LimitError
 from metricprop._tables.encode import Encoder
 from metricprop._version import __version__
 from metricprop.interfaces import Solution
 
-FORMAT, VERSION = "metricprop-model", 3
+FORMAT, VERSION = "metricprop-model", 4
+_OPTIONAL = "seen", "sample", "removed", "calibration"
 _BAD_VALUE = ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError
 
 Model = TypeVar("Model")
@@ -57,9 +63,11 @@ def write(path: PathLike, model: SavedModel) -> None:
         return {name: encode(value, store) for name, value in values.items()}
 
     result, parameters = model.result, model.parameters.items()
+    method = vars(result.assembly).items()
     fitted = each(
         encoder=model.encoder, projection=result.projection, y=result.y,
-        predictor=result.predictor, state=result.state,
+        predictor=result.predictor, state=result.state, inputs=result.inputs,
+        calibration=result.calibration,
     )  # fmt: skip
     if result.sample is not None:
         fitted |= each(seen=result.seen, sample=result.sample)
@@ -77,10 +85,20 @@ def write(path: PathLike, model: SavedModel) -> None:
         "version": VERSION,
         "written_by": __version__,
         "parameters": {name: _encode_setting(name, value, store) for name, value in parameters},
+        "method": {name: _encode_setting(name, value, store) for name, value in method},
         "state": {"fitted": {"type": "fitted", "value": fitted}, **state, **each(**model.answers)},
     }
     with atomic_write(path) as stream:
         write_archive(stream, manifest, arrays)
+
+
+def can_hold(assembly: Assembly) -> bool:
+    """Say whether a file can hold all the parts of a method, so that it can be run again."""
+    try:
+        encode([*assembly.parts.values()], lambda array: "")
+    except UnsavableError:
+        return False
+    return True
 
 
 def read(path: PathLike, build: Callable[[SavedModel], Model]) -> Model:
@@ -120,7 +138,8 @@ def _encode_setting(name: str, value: Any, store: Callable[[NDArray[Any]], str])
     try:
         return encode(value, store)
     except UnsavableError:
-        return f"{type(value).__name__} (not saved with the model)" if name in SLOTS else None
+        is_part = name.rpartition("__")[2] in SLOTS
+        return f"{type(value).__name__} (not saved with the model)" if is_part else None
 
 
 def _decode_parameter(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
@@ -145,20 +164,26 @@ def _read(stream: IO[bytes]) -> SavedModel:
     backend = _decode_backend(nodes.pop("backend"), fetch)
     values = {name: decode(node, fetch) for name, node in nodes.items()}
     names = "y", "projection", "solution", "certificate", "predictor", "state"
-    sampled = {name: values.pop(name) for name in ("seen", "sample", "removed") if name in values}
+    optional = {name: values.pop(name) for name in _OPTIONAL if name in values}
+    parameters = {k: _decode_parameter(node, fetch) for k, node in manifest["parameters"].items()}
+    if manifest["version"] < 4:
+        parameters = upgrade_parameters(parameters, values)
+        assembly = assembly_of(parameters, values)
+    else:
+        with without_warnings():  # the parameters have given them
+            method = {k: _decode_parameter(node, fetch) for k, node in manifest["method"].items()}
+        assembly = Assembly(**method)
     result = FitResult(
-        backend=backend, metrics=values.pop("field"), **sampled,
+        backend=backend, metrics=values.pop("field"), assembly=assembly,
+        inputs=values.pop("inputs", {}), **optional,
         **{name: values.pop(name) for name in names},
     )  # fmt: skip
     check_shapes(encoder := values.pop("encoder"), result)
     index = _decode_index(values.pop("index", None), len(result.y))
     require(not has_nan([result.state, values]), "numbers")  # a plugin's may hold infinity
-    if manifest["version"] < VERSION:
+    if manifest["version"] < 3:
         with np.errstate(divide="raise"):
             result, values = upgrade(result), upgrade_answers(values)
-    parameters = {}
-    for name, node in manifest["parameters"].items():
-        parameters[name] = _decode_parameter(node, fetch)
     return SavedModel(parameters, encoder, result, values, index)
 
 

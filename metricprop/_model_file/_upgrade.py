@@ -1,6 +1,6 @@
-"""Turns what formats 1 and 2 hold into today's records. No other code knows of old files.
+"""Turns what earlier formats hold into today's records. No other code knows of old files.
 
-In those formats a built-in predictor's state is a dict of arrays, and format 1 lacks some keys.
+In formats 1 and 2 a built-in predictor's state is a dict of arrays, and format 1 lacks some keys.
 """
 
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from metricprop._engine import FitResult
+from metricprop._engine import Assembly, FitResult
 from metricprop._methods.pilot.classes import Blend
 from metricprop._methods.pilot.experts import Experts
 from metricprop._methods.pilot.kernels import Kernel
@@ -20,9 +20,39 @@ from metricprop._methods.predictors.ensemble import Ensemble, EnsemblePredictor
 from metricprop._methods.predictors.gaussian_process import GaussianProcess, Posterior
 from metricprop._methods.predictors.kernel import KernelPredictor, Walks
 from metricprop._methods.predictors.knn import KnnPredictor, Voters
+from metricprop._methods.propagation.graphs.guided import GuidedGraph
+from metricprop._plugins import registry
 from metricprop.interfaces import Calibration, Floats, Ints
 
 Arrays = dict[str, Any]
+
+
+def upgrade_parameters(parameters: Arrays, state: Arrays) -> Arrays:
+    """Return parameters that mean today what these meant up to format 3."""
+    found = {"encode": "plain" if parameters["preprocess"] in ("minmax", None) else "auto"}
+    found = parameters | found | ({"graph": "guided"} if parameters["graph"] == "lazy" else {})
+    if isinstance(graph := found["graph"], GuidedGraph) and vars(graph)["ridge"] is None:
+        graph.ridge = 3.0 if state["y"].max() >= 0 else 0.02
+    if found["loss"] != "auto" or graph != "auto":
+        found |= {slot: name for slot, name in _defaults(state).items() if found[slot] == "auto"}
+    return found
+
+
+def assembly_of(parameters: Arrays, state: Arrays) -> Assembly:
+    """Return the method of a file that has only its parameters."""
+    names = _defaults(state) | {"pilot": "kernel", "shape": "diagonal", "solver": "auto"}
+    names |= {slot: parameters[slot] for slot in names if parameters.get(slot, "auto") != "auto"}
+    parts: Arrays = {
+        slot: registry.create(slot, name) if name in registry.available(slot) else name
+        for slot, name in names.items()
+    }
+    steps = {name: parameters[name] for name in parameters.keys() & {"n_refinements", "subsample"}}
+    return Assembly(**parts, **steps)
+
+
+def _defaults(state: Arrays) -> dict[str, str]:
+    predictor = "ensemble" if "classes" in state else "gaussian-process"
+    return {"basis": "relevance", "graph": "guided", "loss": "given", "predictor": predictor}
 
 
 def upgrade(result: FitResult) -> FitResult:

@@ -28,7 +28,6 @@ _PARTS = {
     "graph": {
         "knn": "_methods.propagation.graphs.knn:KnnGraph",
         "guided": "_methods.propagation.graphs.guided:GuidedGraph",
-        "lazy": "_methods.propagation.graphs.guided:LazyGraph",
         "dense": "_methods.propagation.graphs.dense:DenseGraph",
         "precomputed": "_methods.propagation.graphs.precomputed:PrecomputedGraph",
         "identity": "_methods.propagation.graphs.identity:IdentityGraph",
@@ -87,6 +86,7 @@ _PARTS = {
         "reach": "_methods.pilot.reach:Reach",
         "trend": "_methods.pilot.trend:Trend",
         "calibration": "interfaces:Calibration",
+        "temperature": "_estimator._calibration:Temperature",
         "ensemble": "_methods.predictors.ensemble:Ensemble",
         "local": "_methods.predictors.piloted:Local",
         "reading": "_methods.predictors.piloted:Reading",
@@ -99,6 +99,7 @@ _PARTS = {
 
 _PAPER: dict[str, object] = {
     "preprocess": "minmax",
+    "encode": "plain",
     "basis": "identity",
     "predictor": "knn",
     "predictor__n_neighbors": 5,
@@ -117,6 +118,7 @@ _ISD = {
 }
 _FROME: dict[str, object] = {
     "preprocess": "minmax",
+    "encode": "plain",
     "basis": "identity",
     "graph": "identity",
     "loss": "triplet",
@@ -158,7 +160,7 @@ _RECIPES: dict[str, tuple[str, dict[str, object]]] = {
 }
 
 AUTO = {
-    "loss": "self-training",
+    "loss": "given",
     "graph": "guided",
     "predictor": "ensemble",
     "basis": "relevance",
@@ -167,6 +169,12 @@ AUTO = {
     "backend": "cpu",
 }
 """The default method's part for each slot that is left at "auto"."""
+
+PLAIN = {"basis": "identity", "graph": "knn", "loss": "pair", "predictor": "knn"}
+"""What "auto" is beside a loss or a graph that the user has named."""
+
+FOR_NUMBERS = {"ensemble": "gaussian-process", "pair": "least-squares"}
+"""What a regressor takes in place of those that need classes."""
 
 
 @hookimpl

@@ -1,19 +1,46 @@
 """Parameters that hold parts, by name or as instances."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from metricprop._plugins import registry
 from metricprop._plugins.host import SLOTS
 from metricprop._runtime.errors import InputError, suggest
 
 
+class Auto(str):
+    """The word "auto", with settings for whichever part it stands for when the model is fitted."""
+
+    def __new__(cls, **settings: Any) -> Self:
+        self = super().__new__(cls, "auto")
+        vars(self).update(settings)
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the settings, as a part does."""
+        return dict(vars(self))
+
+    def __getnewargs__(self) -> Any:
+        return ()
+
+    def __sklearn_clone__(self) -> "Auto":
+        return Auto(**clone(vars(self), safe=False))
+
+    def __repr__(self) -> str:
+        return f"auto({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+def updated(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Merge arguments of `set_params`. A part that is replaced takes its settings with it."""
+    replaced = tuple(f"{name}__" for name in changes)
+    return {k: v for k, v in settings.items() if not k.startswith(replaced)} | changes
+
+
 class HasSlots(BaseEstimator):
     """A model or a part. Its parameters named after a kind (`loss`, `penalty`, ...) are slots."""
 
-    _automatic: ClassVar[Mapping[str, str]] = {}  # by slot, where "auto" is not the default's part
+    _deferred: ClassVar[tuple[str, ...]] = ()  # the slots whose "auto" depends on the others
 
     def set_params(self, **parameters: Any) -> Self:
         """Set parameters; `slot__name` reaches into a slot, even one that holds only a name."""
@@ -29,8 +56,11 @@ class HasSlots(BaseEstimator):
             else:
                 own[name] = value
         for name, inner in nested.items():
+            if name in self._deferred and own[name] == "auto":
+                own[name] = Auto(**updated(getattr(own[name], "__dict__", {}), inner))
+                continue
             if name in SLOTS and isinstance(own[name], str):
-                own[name] = self._create(name, own[name])
+                own[name] = registry.create(name, own[name])
             if not hasattr(own[name], "set_params"):
                 raise InputError(f"{name} is {own[name]!r}, which has no parameters to set.")
             own[name].set_params(**inner)
@@ -38,9 +68,11 @@ class HasSlots(BaseEstimator):
             setattr(self, name, value)
         return self
 
-    def _part(self, kind: str) -> Any:
-        value = getattr(self, kind)
-        part = self._create(kind, value) if isinstance(value, str) else value
+    def _part(self, kind: str, auto: str = "auto") -> Any:
+        part = value = getattr(self, kind)
+        if isinstance(value, str):
+            settings = vars(clone(value)) if isinstance(value, Auto) else {}
+            part = registry.create(kind, auto if value == "auto" else value, **settings)
         if not isinstance(part, HasSlots) or registry.kind_of(part) != kind:
             names = ", ".join(registry.available(kind))
             raise InputError(f"{kind} must be an instance of a {kind} or one of {names}: {value!r}")
@@ -50,13 +82,11 @@ class HasSlots(BaseEstimator):
             raise type(error)(f"In the {registry.describe(part)}, {error}") from None
         return part
 
-    def _create(self, kind: str, name: str) -> Any:
-        return registry.create(kind, self._automatic.get(kind, name) if name == "auto" else name)
-
     def __getstate__(self) -> dict[str, Any]:
         # Another process lacks what `register` added here, so those entries travel along.
         state = dict(super().__getstate__())
-        keys = [(kind, name) for kind, name in state.items() if isinstance(name, str)]
+        settings = [state, *(vars(value) for value in state.values() if isinstance(value, Auto))]
+        keys = [key for own in settings for key in own.items() if isinstance(key[1], str)]
         if entries := [registry.registered[key] for key in keys if key in registry.registered]:
             state["_entries"] = entries
         return state

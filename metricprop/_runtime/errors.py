@@ -3,12 +3,15 @@
 import inspect
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from traceback import walk_stack
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ON_THE_WAY = {"metricprop", "sklearn", "contextlib", "functools"}
+_silent = ContextVar("silent", default=False)
 
 
 class MetricPropError(Exception):
@@ -101,8 +104,20 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Silence `warn` in this thread alone, which `warnings.catch_warnings` cannot do."""
+    token = _silent.set(True)
+    try:
+        yield
+    finally:
+        _silent.reset(token)
+
+
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn from the user's own line, which is the first outside the packages that a call passes."""
+    if _silent.get():
+        return
     frames = walk_stack(inspect.currentframe())  # noqa: TID251
     packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames)
     depth = next((n for n, package in enumerate(packages) if package not in _ON_THE_WAY), 0)

@@ -34,7 +34,7 @@ class Capabilities:
     | `labels`, `pairs`, `triplets`, `affinity` | the arguments of `fit` |
     | `targets` | the numbers of a regression, in `data.targets` |
     | `weights` | those of labels (a predictor), pairs and triplets (a loss) or terms (a solver) |
-    | `guess` | a predictor's first model of the labels, in `data.guess` |
+    | `guess` | the pilot's first model of the labels, in `data.guess` |
     | `metrics` | the field that a graph receives in a refinement |
     | `penalty`, `scheme` | the part in a loss's or a graph's slot of that name |
     | `neighbors`, `edges`, `regularizer` | a coupling's neighbour lists, affinity and cost |
@@ -45,30 +45,22 @@ class Capabilities:
     `quadratic scheme` and `proximal scheme` (which includes the quadratic) name built-in forms.
 
     Attributes:
-        uses: What it reads. An input or a setting that it would ignore gets a warning.
+        uses: What it reads. A fit refuses an input that it leaves out, and warns of a setting.
         needs: What it cannot work without. If that is missing, the fit is refused.
-        refuses: Inputs that are an error to give it.
         gives: What it hands to later parts. None says nothing, and leaves the matter to those
             parts' `unsupported`.
 
     Examples:
-        >>> class Pairless(mp.interfaces.Loss):
-        ...     capabilities = mp.interfaces.Capabilities(uses={"labels"}, refuses={"pairs"})
-        ...     def problem(self, data, coupling): ...
-        >>> try:
-        ...     mp.MetricPropagation(loss=Pairless()).fit([[0], [1]], pairs=[(0, 1, -1)])
-        ... except mp.IncompatibleError as error:
-        ...     print(error)
-        The loss 'Pairless' cannot use the pairs. Use loss='pair'.
+        >>> mp.interfaces.Capabilities(uses={"labels", "pairs", "regularizer"}).needs
+        frozenset()
     """
 
     uses: Declared = frozenset()
     needs: Declared = frozenset()
-    refuses: Declared = frozenset()
     gives: Declared | None = None
 
     def __post_init__(self) -> None:
-        for entry in {*self.uses, *self.needs, *self.refuses, *(self.gives or ())}:
+        for entry in {*self.uses, *self.needs, *(self.gives or ())}:
             if entry not in _WORDS and not all(isinstance(cls, type) for cls in _form(entry)):
                 words = suggest(entry, (*_WORDS, *_NAMED_FORMS))
                 raise InputError(f"There is no capability {entry!r}. {words}")

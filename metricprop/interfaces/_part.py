@@ -2,6 +2,7 @@
 
 import inspect
 from abc import ABC
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, dataclass_transform
 
@@ -16,6 +17,10 @@ class Part(HasSlots, ABC):
     Declare them as annotated class attributes, as in a dataclass, or write a scikit-learn style
     `__init__`. Either way `get_params`, `set_params`, `clone` and `GridSearchCV` reach them.
 
+    Attributes:
+        per_row: The parameters that may be an array with an entry for each row, each with that
+            array's number of axes. A fit on a sample or on a fold takes those rows' entries.
+
     Examples:
         >>> class Steep(mp.interfaces.PiecewisePenalty):
         ...     slope: float = 2.0
@@ -26,6 +31,7 @@ class Part(HasSlots, ABC):
     """
 
     kind: ClassVar[str]
+    per_row: ClassVar[Mapping[str, int]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

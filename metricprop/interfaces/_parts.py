@@ -78,9 +78,7 @@ class Graph(Part):
     @property
     def capabilities(self) -> Capabilities:
         """Unless it says otherwise, a graph may read the labels and a refinement's metrics."""
-        if self.takes_affinity:
-            return Capabilities(uses={"labels", "metrics", "affinity"})
-        return Capabilities(uses={"labels", "metrics"}, refuses={"affinity"})
+        return Capabilities(uses={"labels", "metrics", *["affinity"] * self.takes_affinity})
 
     @abstractmethod
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
@@ -115,7 +113,7 @@ class Loss(Part):
     """Turns labels and a coupling into a problem.
 
     Attributes:
-        convex: Whether its problems are. If so, the testing kit insists on trying that.
+        convex: Whether its problems are. If not, no certificate of theirs is a proof.
 
     Examples:
         >>> class Apart(mp.interfaces.Loss):
@@ -134,10 +132,12 @@ class Loss(Part):
 
     @property
     def capabilities(self) -> Capabilities:
-        """Unless it says otherwise, a loss may read all supervision and all of the coupling."""
-        return Capabilities(
-            uses={"labels", "pairs", "triplets", "neighbors", "edges", "regularizer"}
-        )
+        """Unless it says otherwise, a loss reads the labels and may read all of the coupling."""
+        return Capabilities(uses={"labels", "neighbors", "edges", "regularizer"})
+
+    def has_constraints(self, data: Data) -> bool:
+        """Say whether it may ask anything of these rows. Parts find that in `data.constrained`."""
+        return True
 
     def unsupported(self, coupling: Coupling) -> str | None:
         """Say why this loss cannot use a graph's coupling, and which graph would do."""
@@ -162,10 +162,6 @@ class Predictor(Part):
     """
 
     kind: ClassVar[str] = "predictor"
-
-    def guess(self, data: Data) -> Guess:
-        """Stand in for the pilot `"auto"`. Only a predictor that `gives` a guess is asked."""
-        raise NotImplementedError
 
     def prepare(self, field: MetricField, data: Data) -> Any:
         """Return what `scores` needs to remember: a `Record`, or a dict of arrays and records."""
@@ -202,5 +198,5 @@ class Predictor(Part):
         return state.get("errors") if isinstance(state, dict) else None
 
     def calibration(self, state: Any) -> Calibration | None:
-        """Vouch that the scores are probabilities. If not, `review` asks the default predictor."""
+        """Vouch that the scores are probabilities. If not, `review` cross-validates the model."""
         return None

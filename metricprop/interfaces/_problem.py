@@ -60,6 +60,7 @@ class Certificate:
     Attributes:
         residuals: Named measures that are all 0 at an optimum. One named `gap` is a bound: the
             objective is above the optimal one by at most that share of `max(1, |objective|)`.
+            There are none if there was nothing to solve.
         tol: The largest residual that passes.
         assumes: What it takes on trust.
 
@@ -83,6 +84,8 @@ class Certificate:
         return self.ok and "gap" in self.residuals
 
     def __str__(self) -> str:
+        if not self.residuals:
+            return "nothing to solve: the loss has no constraint, so the metrics are the prior"
         figures = ", ".join(f"{name} {value:.1e}" for name, value in self.residuals.items())
         verdict = f"{'certified' if self.ok else 'not certified'} at {self.tol:.0e} ({figures})"
         limit = ": nearly stationary, with no bound on the distance to the optimum"
@@ -141,6 +144,10 @@ class Problem(ABC):
     @abstractmethod
     def field(self, solution: Solution) -> MetricField:
         """Return the metrics that a solution gives the rows."""
+
+    def trivial_solution(self) -> Solution | None:
+        """Return the answer if there is nothing to solve. A fit then runs no solver."""
+        return None
 
     def in_shape(self, shape: Shape) -> "Problem":
         """Return the problem for the model's shape. One that knows no shapes takes the default."""

@@ -35,6 +35,7 @@ class Data:
         pair_weight: The same for the pairs.
         triplet_weight: The same for the triplets.
         groups: A number for each row, if the user has said which belong together.
+        constrained: False if the loss has said that it asks nothing of these rows.
         seed: The seed for any randomness.
         backend: Where to search and to measure distances.
         guess: A first model of the labels, if there are any and a part has asked for one.
@@ -56,6 +57,7 @@ class Data:
     pair_weight: Floats | None = None
     triplet_weight: Floats | None = None
     groups: Ints | None = None
+    constrained: bool = True
     seed: int = 0
     backend: Backend = field(default_factory=lambda: registry.create("backend", "cpu"))
     guess: Guess | None = None
@@ -213,3 +215,8 @@ class Coupling:
     neighbors: Ints | None = None
     stranded: Ints = field(default_factory=lambda: np.empty(0, np.intp))
     extension: Extension = Extension()
+
+    def costs_nothing_at_prior(self, data: Data) -> bool:
+        """Say whether the prior minimises the regulariser, so that only a loss can move it."""
+        prior = np.full(data.X.shape, self.regularizer.prior)
+        return bool(abs(self.regularizer.value(prior)) <= 1e-12 * np.vdot(prior, prior))

@@ -17,7 +17,6 @@ class Solver(Part):
     """Solves problems of the forms that its capabilities name in `needs`.
 
     Attributes:
-        backend: The name of the back end that a model with this solver takes for `"auto"`.
         priority: Of the installed solvers that take a problem, `auto` prefers the highest.
 
     Examples:
@@ -27,7 +26,6 @@ class Solver(Part):
     """
 
     kind: ClassVar[str] = "solver"
-    backend: ClassVar[str] = "cpu"
     priority: ClassVar[int] = 0
 
     def unsupported(self, problem: Problem) -> str | None:

@@ -9,11 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metricprop._estimator import MetricPropagation, Model, assemble, fresh_copy, kinds_of
+from metricprop._estimator import (
+    MetricPropagation,
+    Model,
+    assemble,
+    encoding_of,
+    fresh_copy,
+    held_out_by,
+    in_words,
+)
 from metricprop._methods.pilot.holding_out import HeldOut
-from metricprop._methods.pilot.part import tuned
 from metricprop._runtime.arrays import Floats, Ints
-from metricprop._runtime.errors import InputError
+from metricprop._runtime.errors import InputError, without_warnings
 from metricprop._runtime.progress import begin
 from metricprop._runtime.threads import library_threads
 from metricprop._tables import encode
@@ -44,6 +51,7 @@ class Evaluation:
         held_out: By position, each tested row's `truth` and `answer`, and `confidence` or else
             `low` and `high`.
         certificates: One for each fit.
+        parts: Those that ran in the first fit, in words.
 
     Examples:
         >>> X, y = np.arange(20)[:, None], np.repeat(["ash", "oak"], 10)
@@ -52,6 +60,7 @@ class Evaluation:
     """
 
     recipe: str = "Model"
+    parts: str
     rows: int
     labeled: int
     folds: int
@@ -109,26 +118,27 @@ def evaluate(
         )
     if not isinstance(folds, Sequence) and y.count() < folds:
         raise TooFewLabelsError(f"`folds` is {folds}, but only {y.count()} rows have a label.")
-    with warnings.catch_warnings(action="ignore"):  # the fits give the same ones
-        encoder, features = encode.fit_encoder(
-            table, model.preprocess, kinds_of(model, table), target
-        )
+    with without_warnings():  # the fits give the same ones
+        encoder, features = encode.fit_encoder(table, **encoding_of(model, table), target=target)
     data = Data(
         X=features, y=codes, layout=encoder.layout, groups=encode.read_groups(groups, X, codes)
     )
     with library_threads(model.n_jobs):
-        held = tuned(replace(data, targets=None if y.dtype == object else y.to_numpy())).held
+        held = held_out_by(
+            replace(data, targets=None if y.dtype == object else y.to_numpy()), model
+        )
     hidden = folds if isinstance(folds, Sequence) else _deal(y, data, held, folds, seed)
     model = fresh_copy(model, {"unlabeled": None})
     given = {"sample_weight": sample_weight, "groups": data.groups}
     given = {name: np.asarray(value) for name, value in given.items() if value is not None}
-    ours, baseline = (_tested(each, table, y, hidden, given) for each in (model, _euclidean(model)))
+    ours = _tested(model, table, y, hidden, given)
+    baseline = _tested(_euclidean(model), table, y, hidden, given, sure=y.dtype != object)
     begin("Comparing the labelled rows with the others")
     shift = find_shift(data, held, encoder, seed, model.n_jobs)
     sampling = _sampling(data, held, shift, hidden)
     return Evaluation(
         rows=len(y), labeled=int(y.count()), folds=len(hidden), model=ours.figures(sampling),
-        euclidean=baseline.figures(sampling), held_out=ours.rows,
+        euclidean=baseline.figures(sampling), held_out=ours.rows, parts=ours.parts,
         shift=ours.allowing_for(shift, sampling) if shift else None, certificates=ours.certificates,
         **({} if ours.numeric else ours.details(sampling, *[least] * bool(least))),
     )  # fmt: skip
@@ -140,6 +150,7 @@ class _Tested:
 
     rows: pd.DataFrame
     certificates: list[Certificate]
+    parts: str
 
     @property
     def numeric(self) -> bool:
@@ -157,6 +168,7 @@ class _Tested:
         count, mean = len(self.rows), self.losses.mean()
         certified = [certificate.ok for certificate in self.certificates]
         counts = {"tested": count, "certified": sum(certified), "fits": len(certified)}
+        counts["solved"] = sum(bool(certificate.residuals) for certificate in self.certificates)
         if not self.numeric:
             return {**_mistakes(self.losses, sampling), **counts}
         truth = self.rows["truth"].astype(float)
@@ -242,30 +254,30 @@ def _sampling(data: Data, held: HeldOut, shift: Shift | None, hidden: Sequence[I
 
 
 def _tested(
-    model: Model, X: Any, y: Any, hidden: Sequence[Ints], arguments: dict[str, Any] | None = None
-) -> _Tested:
-    """Fit a model as each set of rows loses its labels in turn."""
+    model: Model, X: Any, y: Any, hidden: Sequence[Ints], arguments: dict[str, Any], *,
+    sure: bool = True,
+) -> _Tested:  # fmt: skip
+    """Fit a model as each set of rows loses its labels in turn, and perhaps ask how sure it is."""
     truth, rows = np.asarray(y, dtype=object), np.arange(len(y))
     codes = pd.factorize(truth)[0]
-    whole = Task(X=X, y=codes, targets=truth, train=rows, test=rows[:0], arguments=arguments or {})
+    whole = Task(X=X, y=codes, targets=truth, train=rows, test=rows[:0], arguments=arguments)
 
-    def read(model: Model, task: Task) -> tuple[pd.DataFrame, Certificate]:
-        found = answers(model).assign(truth=truth, answer=model.transduction_.astype(object))
-        tested = found.drop(columns="prediction").iloc[task.test]
-        return tested, model.certificate_
+    def read(model: Model, task: Task) -> tuple[pd.DataFrame, Certificate, str]:
+        found = answers(model).drop(columns="prediction") if sure else pd.DataFrame(index=rows)
+        found = found.assign(truth=truth, answer=model.transduction_.astype(object))
+        return found.iloc[task.test], model.certificate_, in_words(model.parts_)
 
     with warnings.catch_warnings():
         # That is the doing of the folds, not a fact about the user's labels.
         warnings.filterwarnings("ignore", ".* of the classes have one labelled row")
         fits = cross_validate([[model]], list(map(whole.hiding, hidden)), read)
-    parts, certificates = zip(*fits, strict=True)
-    found = pd.concat(parts).sort_index()
-    return _Tested(rows=found, certificates=list(certificates))
+    found, certificates, parts = zip(*fits, strict=True)
+    return _Tested(rows=pd.concat(found).sort_index(), certificates=[*certificates], parts=parts[0])
 
 
 def _euclidean(model: Model) -> Model:
     """Return Euclidean 5-NN, with a model's preprocessing and weights."""
-    shared = {"preprocess", "n_jobs", "class_weight"} & model.get_params(deep=False).keys()
+    shared = {"preprocess", "encode", "columns", "n_jobs", "class_weight"} & vars(model).keys()
     settings = {name: getattr(model, name) for name in shared}
     return assemble(type(model)(), "euclidean", {**settings, "unlabeled": None})
 

@@ -46,7 +46,9 @@ def report(results: Figures) -> str:
         methods.append(results[key] | {"name": _BASELINES[key], "certified": None})
     methods = [each | {"range": _range(each)} for each in methods]
     errors = _MISSES if "rmse" in results["model"] else _MISTAKES
-    lines = _aligned({"Method": "{name}", **errors, "Certified": "{certified} of {fits}"}, methods)
+    certified = {"Certified": "{certified} of {fits}"} if results["model"]["solved"] else {}
+    lines = _aligned({"Method": "{name}", **errors, **certified}, methods)
+    lines += ["", *textwrap.wrap(f"Parts: {results['parts']}.", _WIDTH)]
     if results["rows"] > results["labeled"]:
         lines += ["", "The interval is for the error on the rows without a label."]
     if results["shift"]:

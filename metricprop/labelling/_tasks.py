@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metricprop._estimator import MetricPropagation, Model, fitted, load, remember
+from metricprop._estimator import (
+    MetricPropagation,
+    Model,
+    calibrate,
+    fitted,
+    in_words,
+    load,
+    remember,
+)
 from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import begin
@@ -177,16 +185,20 @@ def predict(
     options = replace(options, habits=Habits.restored(encoder.reading))
     source = open_source(path, options, expected, scheduler, place, escape_formulas)
     begin("Predicting")
+    if isinstance(own, MetricPropagation):
+        calibrate(own)
     done = source.write(own, partial(_filling.predicted, least), worked_in=False)
     counts = _filling.summary(own, done.answered, done.unsure, least)
     return Outcome(own, f"{source.summary()}\nPredicted {counts}", source, done)
 
 
 def _fit(model: Model, source: File | Folder, columns: Columns) -> tuple[Training, str]:
-    """Fit, and say on what and how well the problem was solved."""
+    """Fit, and say on what, by which parts, and how well any problem was solved."""
     data = source.training(columns, model)
     begin(f"Fitting {data}")
     model.fit(data.X, data.y, **data.arguments)
+    if isinstance(model, MetricPropagation):
+        calibrate(model)
     remember(model, asdict(habits(data.table, data.X)))
     summary, sample = source.summary(data), fitted(model)[1].sample
     for kind, own in model.columns_.query("kind != 'number'").groupby("kind"):
@@ -196,5 +208,8 @@ def _fit(model: Model, source: File | Folder, columns: Columns) -> tuple[Trainin
         summary += (
             " They seem to share a unit, and were scaled together; if not, `set` preprocess=rank."
         )
-    solved = "" if sample is None else f", for a sample of {len(sample.points):,} rows"
-    return data, f"{summary}\nSolution: {model.certificate_}{solved}."
+    summary += f"\nParts: {in_words(model.parts_)}."
+    if model.parts_["solver"]:
+        solved = "" if sample is None else f", for a sample of {len(sample.points):,} rows"
+        summary += f"\nSolution: {model.certificate_}{solved}."
+    return data, summary

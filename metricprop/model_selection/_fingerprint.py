@@ -21,7 +21,7 @@ import pandas as pd
 
 from metricprop._plugins import registry
 from metricprop._plugins.host import SLOTS
-from metricprop._plugins.slots import HasSlots
+from metricprop._plugins.slots import Auto, HasSlots
 
 
 def fingerprint(value: Any) -> tuple[str, str]:
@@ -47,8 +47,10 @@ class _Reader(pickle.Pickler):
         if isinstance(value, HasSlots):
             settings = value.get_params(deep=False)
             for slot in settings.keys() & SLOTS:
-                if isinstance(name := settings[slot], str) and name in registry.available(slot):
-                    settings[slot] = registry.create(slot, name)
+                if isinstance(name := settings[slot], Auto):
+                    settings[slot] = {key: _part(key, own) for key, own in vars(name).items()}
+                else:
+                    settings[slot] = _part(slot, name)
             return type(value), settings
         if isinstance(value, pd.DataFrame):  # whose pickle depends on how it was put together
             return repr(value.dtypes.to_dict()), pd.util.hash_pandas_object(value, False).to_numpy()
@@ -73,6 +75,12 @@ class _Reader(pickle.Pickler):
             with suppress(KeyError, OSError, TypeError):
                 parts.append(inspect.getsource(sys.modules[module]))
         return parts + _own_code(value)
+
+
+def _part(key: str, value: Any) -> Any:
+    """Return the part that a setting names, whose code then counts, or else the setting."""
+    named = key in SLOTS and isinstance(value, str) and value in registry.available(key)
+    return registry.create(key, value) if named else value
 
 
 def _own_code(value: Any) -> list[Any]:

@@ -53,9 +53,9 @@ class Dataset:
         """A hash of the contents."""
         return fingerprint((self.X, self.y, self.targets))[0]
 
-    def preprocessed(self, preprocess: str) -> Self:
+    def preprocessed(self, preprocess: str, *, plain: bool = False) -> Self:
         """Return the set as numbers, scaled over all its rows; no label has a say in that."""
-        return replace(self, X=fit_encoder(self.X, preprocess)[1])
+        return replace(self, X=fit_encoder(self.X, preprocess, plain=plain)[1])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -9,23 +9,22 @@ from tables import blobs
 
 import metricprop as mp
 
-KINDS = ("loss", "penalty", "graph", "scheme", "solver", "predictor", "basis")
+KINDS = ("loss", "penalty", "graph", "scheme", "solver", "predictor", "basis", "shape", "pilot")
 X, Y, TRUTH = blobs(24, spread=0.4)
 AFFINITY = np.exp(-10 * cdist(X, X, "sqeuclidean"))
 
 
 def cover():
-    """Return every (loss, graph, solver), with the other kinds chosen to cover all pairs."""
+    """Return assemblies in which every two parts of different kinds meet."""
     names = {kind: mp.available(kind) for kind in KINDS}
     missing = {
         frozenset([(a, first), (b, second)])
         for a, b in combinations(KINDS, 2)
         for first, second in product(names[a], names[b])
     }
-    main, chosen = ("loss", "graph", "solver"), []
-    seeds = [dict(zip(main, trio, strict=True)) for trio in product(*map(names.get, main))]
-    while seeds or missing:
-        assembly = seeds.pop() if seeds else dict(min(missing, key=sorted))
+    chosen = []
+    while missing:
+        assembly = dict(sorted(min(missing, key=sorted)))
         for kind in (kind for kind in KINDS if kind not in assembly):
             turn = len(chosen) % len(names[kind])
             assembly[kind] = max(

@@ -3,15 +3,17 @@
 import numpy as np
 from scipy import sparse
 
-from metricprop._runtime.errors import warn
+from metricprop._runtime.errors import InputError, warn
 from metricprop.interfaces import Coupling, Data, Floats, Sparse
 
 _DEGENERATE = 1e-3  # a squared distance across all the data, where the losses ask for about 1
 _NEIGHBORS = 5  # as many as vote in the papers
 
 
-def repaired(diagonals: Floats, data: Data, coupling: Coupling) -> Sparse | None:
-    """Return each row's shares in the rows' metrics, or None if all metrics are next to 0.
+def repaired(
+    diagonals: Floats, data: Data, coupling: Coupling, *, constrained: bool
+) -> Sparse | None:
+    """Return each row's shares in the rows' metrics, or None if they are a prior of 0, unchanged.
 
     A row with no weights would be everyone's nearest neighbour, so it takes its neighbours' mean.
     """
@@ -22,8 +24,16 @@ def repaired(diagonals: Floats, data: Data, coupling: Coupling) -> Sparse | None
         )
     X = data.X
     zero = np.einsum("if,f->i", diagonals, np.ptp(X, axis=0) ** 2) < _DEGENERATE
-    if zero.all():
+    if zero.all():  # in a small unit, even large weights give small distances
+        zero = diagonals.max(axis=1) <= _DEGENERATE * np.max(coupling.regularizer.prior)
+    if zero.all() and not constrained:
         return None
+    if zero.all():
+        raise InputError(
+            "All the weights fell to 0, so that every distance is 0. Most likely the loss pulls "
+            "rows together and pushes none apart, or has its sign reversed. Give it a term that "
+            "keeps unlike rows apart, or raise graph__ridge and graph__prior."
+        )
     sound, shares = np.flatnonzero(~zero), sparse.diags_array(1.0 * ~zero, format="csr")
     if zero.any():
         k = min(_NEIGHBORS, len(sound))

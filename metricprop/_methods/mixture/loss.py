@@ -42,12 +42,7 @@ class IsmetsLoss(Loss):
     @property
     def capabilities(self) -> Capabilities:
         centres = {"neighbors"} if self.variant == "exact" else set()
-        return Capabilities(
-            uses={"labels", *centres},
-            needs=centres,
-            refuses={"pairs", "triplets"},
-            gives={MixtureProblem},
-        )
+        return Capabilities(uses={"labels", *centres}, needs=centres, gives={MixtureProblem})
 
     def validate(self) -> None:
         check_count(self, "n_bases")

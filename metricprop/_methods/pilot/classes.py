@@ -61,6 +61,7 @@ class Evidence:
         values: Both regressions' values at every row, a labelled one's without its label.
         discounts: The factor on each label's weight, which is lower where it is doubted.
         neglect: Each row's chance of being where the labelling did not go.
+        spreading: The `n_neighbors` and `n_steps` for which the blend was fitted.
     """
 
     y: Ints
@@ -70,6 +71,7 @@ class Evidence:
     values: Floats
     discounts: Floats
     neglect: Floats
+    spreading: tuple[int, int | None]
     roughness: ClassVar[float] = 1.0  # the second is no model of the same kind as the first
 
     def lessons(self, data: Data) -> tuple[Floats, Floats, Ints]:
@@ -128,6 +130,7 @@ def guess_classes(data: Data, tuning: Tuning, n_neighbors: int, n_steps: int | N
             values=values,
             discounts=discounts,
             neglect=lonely,
+            spreading=(n_neighbors, n_steps),
         ),
     )
 

@@ -54,7 +54,7 @@ class KernelPilot(Pilot):
             check_number(self, "ridge", positive=True)
 
     def guess(self, data: Data) -> Guess:
-        guess = self.refit(data)
+        guess = fit_model(data, **self.get_params())
         if not guess.skill:
             return guess
         update("each neighbourhood's relevance")
@@ -66,14 +66,19 @@ class KernelPilot(Pilot):
         )  # fmt: skip
         return replace(guess, sensitivities=factors)
 
-    def refit(self, data: Data, tuning: Any = None, factors: Floats | None = None) -> Guess:
-        """Guess with the same rates in every row: perhaps those of a `tuning`, times `factors`."""
-        update("the columns' relevance")
-        data, tuning = _centred(data), tuning or tuned(data, self.ridge)
-        tuning = tuning if factors is None else tuning.stretched(factors)
-        if data.targets is None:
-            return guess_classes(data, tuning, self.n_neighbors, self.n_steps)
-        return guess_numbers(data, tuning)
+
+def fit_model(
+    data: Data, tuning: Any = None, factors: Floats | None = None, *, ridge: float | None,
+    **spreading: Any,
+) -> Guess:  # fmt: skip
+    """Fit with the same rates in every row: perhaps those of a `tuning`, times `factors`."""
+    update("the columns' relevance")
+    data, tuning = _centred(data), tuning or tuned(data, ridge)
+    tuning = tuning if ridge is None else replace(tuning, ridges=(ridge, ridge))
+    tuning = tuning if factors is None else tuning.stretched(factors)
+    if data.targets is None:
+        return guess_classes(data, tuning, **spreading)
+    return guess_numbers(data, tuning)
 
 
 def tuned(data: Data, ridge: float | None = None) -> Tuning:

@@ -1,7 +1,7 @@
 """The default predictor."""
 
 from dataclasses import dataclass, replace
-from typing import final, get_args
+from typing import Any, final, get_args
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from metricprop.interfaces import (
     Data,
     Direction,
     Floats,
-    Guess,
     Ints,
     MetricField,
     Projection,
@@ -29,6 +28,7 @@ from metricprop.interfaces import (
     Record,
     Sparse,
     check_choice,
+    check_count,
 )
 
 _LONG = 30_000  # rows
@@ -82,7 +82,8 @@ class EnsemblePredictor(PilotedPredictor):
     This is the default predictor for classes. The two regressions and the four factors a are those
     of the pilot `kernel`, with each feature's rate times its mean weight. A third regression is the
     first under each neighbourhood's own weights. Its share grows as the labels bear it out, and
-    as you have shaped the metrics.
+    as the metrics differ from the pilot's. After another pilot, or in a basis that mixes the
+    features, this predictor fits the regressions itself, in the basis.
 
     Formula:
         p = softmax(a1 * first + a2 * second + (a1 + a2) * share * (third - first)
@@ -92,25 +93,27 @@ class EnsemblePredictor(PilotedPredictor):
         n_neighbors: How many neighbours a step of the spreading chooses among.
         n_steps: The mean length of its walks. None makes them longer when labels are few.
         direction: Whose metric finds the neighbours, as in the predictor `knn`. None is the
-            mean of all the metrics, and `"query"` once you have shaped them. With your own affinity
-            it is `"reference"`, so that new rows need not bring theirs. `"reference"` does
+            mean of all the metrics, and `"query"` if the loss has constraints. With your own
+            affinity it is `"reference"`, so that new rows need not bring theirs. `"reference"` does
             without the third regression.
-        ridge: The ridge of both regressions. None learns it.
+        ridge: The ridge of both regressions. None keeps the pilot's.
     """
 
     n_neighbors: int = 10
     n_steps: int | None = None
     direction: Direction | None = None
-    ridge: float | None = None
-    capabilities = Capabilities(uses={"labels", "weights", "guess"}, gives={"guess"})
+    capabilities = Capabilities(uses={"labels", "weights", "guess"})
 
     def validate(self) -> None:
         super().validate()
+        check_count(self, "n_neighbors")
+        if self.n_steps is not None:
+            check_count(self, "n_steps")
         check_choice(self, "direction", None, *get_args(Direction))
 
     def transduce(self, field: MetricField, data: Data) -> tuple[Ensemble, Floats]:
         direction = self.direction or (None if data.affinity is None else "reference")
-        guess, data, on_points, local, shaped = self._carry_on(
+        guess, data, on_points, local = self._carry_on(
             field, data, locally=direction != "reference"
         )
         evidence: Evidence = guess.state
@@ -122,7 +125,7 @@ class EnsemblePredictor(PilotedPredictor):
             experts.append(corrections(data, evidence.tuning, values, evidence.y))
             values = values + experts[1].values(data.features, backend)
         order = stops(field.points, self._degree(field), y)
-        measure = direction or ("query" if shaped else mean_metric(field, order))
+        measure = direction or ("query" if data.constrained else mean_metric(field, order))
         steps = self._steps(field, order, field.as_queries(backend), measure)
         state = Ensemble(
             experts=experts, on_points=on_points, blend=evidence.blend, calibration=calibration,
@@ -162,9 +165,11 @@ class EnsemblePredictor(PilotedPredictor):
     def calibration(self, state: Ensemble) -> Calibration:
         return state.calibration
 
-    def _can_use(self, guess: Guess) -> bool:
-        state = guess.state
-        return isinstance(state, Evidence) and self.ridge in (None, state.tuning.ridges[0])
+    def _settings(self) -> dict[str, Any]:
+        return {"ridge": self.ridge, "n_neighbors": self.n_neighbors, "n_steps": self.n_steps}
+
+    def _agrees(self, evidence: Evidence) -> bool:
+        return super()._agrees(evidence) and evidence.spreading == (self.n_neighbors, self.n_steps)
 
     def _steps(
         self, field: MetricField, order: Ints, queries: Queries, measure: Direction | Projection

@@ -15,7 +15,6 @@ from metricprop.interfaces import (
     Capabilities,
     Data,
     Floats,
-    Guess,
     Ints,
     MetricField,
     Queries,
@@ -61,18 +60,13 @@ class GaussianProcess(PilotedPredictor):
         value = (1 - share) * (a * rough + (1 - a) * smooth) + share * local
 
     Attributes:
-        ridge: The noise of both processes, against their variance. None learns it.
+        ridge: The noise of both processes, against their variance. None keeps the pilot's.
     """
 
-    ridge: float | None = None
-    capabilities = Capabilities(
-        uses={"targets", "weights", "guess"}, needs={"targets"}, gives={"guess"}
-    )
+    capabilities = Capabilities(uses={"targets", "weights", "guess"}, needs={"targets"})
 
     def transduce(self, field: MetricField, data: Data) -> tuple[Posterior, Floats]:
-        guess, data, on_points, local, _ = self._carry_on(
-            field, data, locally=data.affinity is None
-        )
+        guess, data, on_points, local = self._carry_on(field, data, locally=data.affinity is None)
         assert isinstance(guess.model, Processes)
         assert guess.values is not None
         held_out = Calibration(left_out=guess.values[data.labeled, None], class_weights=np.ones(1))
@@ -97,7 +91,3 @@ class GaussianProcess(PilotedPredictor):
 
     def calibration(self, state: Posterior) -> Calibration | None:
         return state.calibration
-
-    def _can_use(self, guess: Guess) -> bool:
-        model = guess.model
-        return isinstance(model, Processes) and self.ridge in (None, model.spreads.noise)

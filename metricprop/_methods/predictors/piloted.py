@@ -5,19 +5,20 @@ the pilot's two regressions. What differs from row to row goes to a third, whose
 weights of their own rows.
 """
 
-from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from metricprop._methods.pilot.part import KernelPilot
+from metricprop._methods.pilot.classes import Evidence
+from metricprop._methods.pilot.numbers import NumericEvidence
+from metricprop._methods.pilot.part import fit_model
 from metricprop._methods.pilot.regression import Regression, regress
 from metricprop._methods.predictors.vote import Transductive
 from metricprop._runtime.errors import InputError
-from metricprop._runtime.progress import update
+from metricprop._runtime.progress import begin, update
 from metricprop.interfaces import (
     Backend,
     Data,
@@ -29,6 +30,7 @@ from metricprop.interfaces import (
     Queries,
     Record,
     Sparse,
+    check_number,
 )
 
 _SAME = 0.05  # weights so near to the pilot's own are not worth another regression
@@ -86,34 +88,29 @@ class Local(Record):
 
 
 class Start(NamedTuple):
-    """A guess of the default pilot, the rows as its model reads them, and whether as points.
-
-    The field is `shaped` if the user has made it differ from row to row.
-    """
+    """The fitted regressions, the rows as they read them, and whether as points."""
 
     guess: Guess
     data: Data
     on_points: bool
     local: Local | None = None
-    shaped: bool = False
 
 
 class PilotedPredictor(Transductive):
-    """Its parameters that the pilot also has are those of the pilot `"auto"`."""
+    """Answers by Gaussian processes, which it takes over from the pilot `kernel` where it can."""
+
+    ridge: float | None = None
 
     def validate(self) -> None:
-        self._pilot().validate()
+        if self.ridge is not None:
+            check_number(self, "ridge", positive=True)
 
-    def guess(self, data: Data) -> Guess:
-        return self._pilot().guess(data)
+    def _settings(self) -> dict[str, Any]:
+        return {"ridge": self.ridge}
 
-    def _pilot(self) -> KernelPilot:
-        shared = self.get_params().keys() & KernelPilot().get_params()
-        return KernelPilot(**{name: getattr(self, name) for name in shared})
-
-    @abstractmethod
-    def _can_use(self, guess: Guess) -> bool:
-        """Whether the guess is the default pilot's, with the ridge that this predictor asks for."""
+    def _agrees(self, evidence: Any) -> bool:
+        """Whether the pilot's model was fitted with this predictor's settings."""
+        return self.ridge is None or evidence.tuning.ridges == (self.ridge, self.ridge)
 
     def _carry_on(self, field: MetricField, data: Data, *, locally: bool) -> Start:
         """Fit what the field asks for. Only `locally` will new rows need metrics of their own.
@@ -121,12 +118,14 @@ class PilotedPredictor(Transductive):
         Another pilot or a basis of the user's own should count for the answers, and can do so only
         through the points.
         """
-        guess, pilot = data.guess, self._pilot()
-        basis = guess.basis if guess and self._can_use(guess) else None
+        guess = data.guess
+        ours = guess and isinstance(guess.state, Evidence | NumericEvidence)
+        basis = guess.basis if guess and ours else None
         on_points = basis is None
         if guess is None or basis is None:
+            begin("Step 4 of 4, the predictor's own Gaussian processes in the basis")
             data = replace(data, X=field.points, features=field.points, layout=None)
-            guess, basis = pilot.refit(data), sparse.eye_array(data.X.shape[1])
+            guess, basis = fit_model(data, **self._settings()), sparse.eye_array(data.X.shape[1])
         variances = data.features.var(axis=0) * guess.relevance**2
         reading = Reading(
             basis=sparse.csr_array(normalize(basis)), variances=variances / (variances.sum() or 1.0)
@@ -138,9 +137,11 @@ class PilotedPredictor(Transductive):
         factors, reached = reading.shapes(weights), reached | paired | ~reached.any()
         means = reading.shapes(weights[reached].mean(axis=0, keepdims=True))[0]
         means = np.maximum(means, np.finfo(float).eps)
-        if np.abs(means - 1) @ reading.variances > 2 * _SAME:
+        moved = np.abs(means - 1) @ reading.variances > 2 * _SAME
+        if moved or not self._agrees(guess.state):
             tuning = guess.state.tuning if np.array_equal(guess.state.y, data.y) else None
-            guess = pilot.refit(replace(data, X=data.features), tuning, means)
+            rows = replace(data, X=data.features)
+            guess = fit_model(rows, tuning, means if moved else None, **self._settings())
         if not locally or (np.abs(factors[reached] - means) @ reading.variances).max() < _SAME:
             return Start(guess, data, on_points)
         update("the regressions under each neighbourhood's metric")
@@ -162,8 +163,7 @@ class PilotedPredictor(Transductive):
             regression=regression, reading=reading, means=means, rival=rival,
             share=min(1.0, float(earned + told**2)),
         )  # fmt: skip
-        shaped = bool(paired.any() or told**2 > _SAME)
-        return Start(guess, data, on_points, local if local.share > _SAME**2 else None, shaped)
+        return Start(guess, data, on_points, local if local.share > _SAME**2 else None)
 
 
 def _share(local: Floats, usual: Floats, targets: Floats, noises: Floats) -> float:

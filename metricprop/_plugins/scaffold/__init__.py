@@ -51,6 +51,8 @@ def _render(name: str, kind: str) -> dict[str, str]:
         "module": module,
         "Class": "".join(map(str.capitalize, [*name.removesuffix(f"-{kind}").split("-"), kind])),
         "slot": _SLOTS.get(kind, kind),
+        # A named loss brings plain parts, which leave the answers to this one.
+        "base": "" if kind == "pilot" else 'loss="pair"',
         "api": API_VERSION,
         "release": __version__,
     }

@@ -41,6 +41,7 @@ class Encoder:
         fill: What stands in for each feature's gaps; empty if gaps are refused.
         keeps_gaps: Whether a gap can be told from every value, as the `layout` says.
         variances: Each feature's variance over the fitted rows.
+        scaled: False if every `low` is 0 and every `factor` 1, on purpose.
         shared: Whether all numbers have one factor, because they share a unit.
         reading: How the command line read the fitted file, for it to read new ones alike.
     """
@@ -54,6 +55,7 @@ class Encoder:
     knots: Floats = _none()  # noqa: RUF009
     ranks: Floats = _none()  # noqa: RUF009
     variances: Floats = _none()  # noqa: RUF009
+    scaled: bool = True
     shared: bool = False
     reduction: Reduction | None = None
     reading: dict[str, Any] = field(default_factory=dict)
@@ -81,7 +83,7 @@ class Encoder:
     @property
     def scaling(self) -> str | None:
         """The `preprocess` that was applied, as "auto" decided it."""
-        if len(self.knots) or not len(self.fill):
+        if len(self.knots) or not (self.scaled and len(self.fill)):
             return "rank" if len(self.knots) else None
         return "shared" if self.shared else "minmax"
 
@@ -182,39 +184,38 @@ class Encoder:
 
 
 def fit_encoder(
-    X: object, mode: str | None, kinds: Mapping[str, str] | None = None,
-    target: Target | None = None,
+    X: object, scaling: str | None, kinds: Mapping[str, str] | None = None,
+    target: Target | None = None, plain: bool = False,
 ) -> tuple[Encoder, Floats]:  # fmt: skip
-    """Learn the encoding of a model's `preprocess` and `columns`, and return the features too."""
+    """Learn the encoding of a model's `preprocess`, `columns` and `encode`, and apply it."""
     table = as_table(X)
-    count, names, keeps_gaps = table.shape[0], column_names(table), mode not in (None, "minmax")
-    reduction = fit_reduction(table, weigh=mode is not None) if sparse.issparse(table) else None
+    count, names, keeps_gaps = table.shape[0], column_names(table), not plain
+    reduction = fit_reduction(table, weigh=bool(scaling)) if sparse.issparse(table) else None
     labels = reduction.names if reduction else names or [f"x{f}" for f in range(table.shape[1])]
-    left_out = give_away(labels, table, target if mode else None)
+    left_out = give_away(labels, table, target)
     if sparse.issparse(table):
         _check_size(count, len(labels))
         table = reduction(table) if reduction else sparse.csr_array(table).toarray()
     judge = Judge(
-        kinds=kinds or {}, keeps_gaps=keeps_gaps, screens=bool(mode and names and names[1:]),
+        kinds=kinds or {}, keeps_gaps=keeps_gaps, screens=bool(names and names[1:]),
         targets=target.outputs if target else np.empty((count, 0)),
     )  # fmt: skip
     columns = tuple(judge.columns(labels, table, left_out))
-    if mode is None and (others := [c.name for c in columns if c.kind != "number"]):
-        raise InputError(f"The column {others[0]!r} is not numeric. Use preprocess='auto'.")
-    _check_size(count, width := sum(column.width for column in columns))
-    raw = _read(table, columns, allow_gaps=mode is not None)
-    rules: dict[str, Any] = {"fill": np.empty(0), "low": np.zeros(width), "factor": np.ones(width)}
-    if mode is not None:
-        columns, raw = _with_gaps_noted(columns, without_rounding_noise(raw), marks=keeps_gaps)
-        groups = [group for column in columns for group in column.groups]
-        fill = stand_ins(raw, groups, modes=not keeps_gaps)
+    _check_size(count, sum(column.width for column in columns))
+    raw = _read(table, columns, allow_gaps=True)
+    raw = without_rounding_noise(raw) if scaling else raw
+    columns, raw = _with_gaps_noted(columns, raw, marks=keeps_gaps)
+    groups = [group for column in columns for group in column.groups]
+    fill = stand_ins(raw, groups, modes=not keeps_gaps)
+    rules: dict[str, Any] = {"low": np.zeros(len(fill)), "factor": np.ones(len(fill))}
+    if scaling:
         components = reduction.axes.shape[1] if reduction else 0
         fixed = np.arange(raw.shape[1]) >= raw.shape[1] - components
-        rules = scales(raw if keeps_gaps else filled(raw, fill), fill, groups, mode, fixed)
-        rules["fill"] = fill
+        rules = scales(raw if keeps_gaps else filled(raw, fill), fill, groups, scaling, fixed)
     encoder = Encoder(
-        columns=columns, named=bool(names), keeps_gaps=keeps_gaps, reduction=reduction, **rules
-    )
+        columns=columns, named=bool(names), fill=fill, keeps_gaps=keeps_gaps, reduction=reduction,
+        scaled=bool(scaling), **rules,
+    )  # fmt: skip
     features = encoder.scale(raw)
     return replace(encoder, variances=features.var(axis=0)), features
 
@@ -261,11 +262,8 @@ def _read(
     if wrong.any():
         row, feature = np.argwhere(wrong)[0]
         name = [column.name for column in columns for _ in range(column.width)][feature]
-        remedy = (
-            "Fill it, or use preprocess='auto'" if np.isnan(raw[row, feature]) else "Replace it"
-        )
         found = "NaN" if np.isnan(raw[row, feature]) else "infinity or too large a value"
-        raise RowError(f"X has {found} in row", int(row), f"of the column {name!r}. {remedy}.")
+        raise RowError(f"X has {found} in row", int(row), f"of the column {name!r}. Replace it.")
     return np.ascontiguousarray(raw)
 
 

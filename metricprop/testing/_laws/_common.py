@@ -62,7 +62,9 @@ def fits(part: Part, trial: Trial) -> None:
     model.set_params(loss=clone(loss), graph=clone(graph), n_jobs=1).set_params(**{slot: part})
     data = trial.draw("data", _strategies.data_for(graph))
     y = _strategies.with_targets(data).targets if regression else data.y
-    model.fit(data.X, y, affinity=data.affinity, pairs=data.pairs, triplets=data.triplets)
+    uses = loss.capabilities.uses
+    read = {name: getattr(data, name) for name in ("pairs", "triplets") if name in uses}
+    model.fit(data.X, y, affinity=data.affinity, **read)
     method = "predict" if regression else "predict_proba"
     found, again = (
         getattr(each, method)(data.X, affinity=data.affinity)

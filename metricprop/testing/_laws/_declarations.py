@@ -40,9 +40,9 @@ def uses(part: Loss | Graph, trial: Trial) -> None:
     data = trial.data(graph, _scenes.square())
     # A guess is made of the labels, so a part that uses one may read them too.
     changes: dict[str, dict[str, Any]] = {} if data.guess else {"labels": {"y": np.sort(data.y)}}
-    if isinstance(part, Loss):
-        changes["pairs"] = {"pairs": np.array([[0, 2, 1], [1, 5, -1]])}
-        changes["triplets"] = {"triplets": np.array([[0, 2, 1]])}
+    for word, rows in {"pairs": [[0, 2, 1], [1, 5, -1]], "triplets": [[0, 2, 1]]}.items():
+        if isinstance(part, Loss) and word in part.capabilities.uses:  # or a fit refuses them
+            changes[word] = {word: np.array(rows)}
     coupling, capabilities = graph.build(data), part.capabilities
     if loss.unsupported(coupling):
         raise NotApplicableError
@@ -53,15 +53,15 @@ def uses(part: Loss | Graph, trial: Trial) -> None:
         problem = snapshot(part.problem(data, coupling))
         return {path: leaf for path, leaf in problem.items() if not path.startswith("data.")}
 
-    plain, own = output(data), type(part).capabilities is not Loss.capabilities
-    for word in sorted(changes.keys() - capabilities.refuses):
+    plain = output(data)
+    for word in sorted(changes):
         try:
             changed = difference(output(replace(data, **changes[word])), plain)
         except InputError:
             continue  # it drops nothing silently
         if word not in capabilities.uses:
             require(not changed, f"it does not declare {word!r}, but with other ones {changed}")
-        elif own and word != "labels":
+        elif word != "labels":
             require(changed, f"it declares {word!r}, but they leave its constraints as they were")
     if isinstance(part, Graph) and "metrics" not in capabilities.uses:
         weights = trial.draw("weights", _strategies.weights(data.X.shape))

@@ -141,7 +141,7 @@ def weights_count(loss: Loss, trial: Trial) -> None:
     if not isinstance(tripled, MarginProblem | ConvexProblem):
         raise NotApplicableError
     if not tripled.weighted and "weights" not in loss.capabilities.uses:
-        raise NotApplicableError  # a fit says that they are ignored
+        raise NotApplicableError  # a fit refuses them
     weights = trial.draw("weights", _strategies.weights(data.X.shape))
 
     def penalties(**changes: Any) -> float:

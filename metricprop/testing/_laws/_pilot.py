@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from metricprop.interfaces import Pilot, Predictor
+from metricprop.interfaces import Pilot
 from metricprop.testing import _scenes, _strategies
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
 
-def well_formed(pilot: Pilot | Predictor, trial: Trial) -> None:
+def well_formed(pilot: Pilot, trial: Trial) -> None:
     """The guess has probabilities, and a number from 0 for each row and feature."""
     data = trial.weighed(trial.data(None))
     made, (count, width) = pilot.guess(data), data.X.shape

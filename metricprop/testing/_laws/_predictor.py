@@ -9,7 +9,6 @@ from metricprop._plugins.registry import create
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Data, Floats, MetricField, Predictor, Queries, Record
 from metricprop.testing import _scenes, _strategies
-from metricprop.testing._laws._pilot import well_formed
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
 
@@ -99,13 +98,6 @@ def weights_count(predictor: Predictor, trial: Trial) -> None:
     require(after > before, f"at ten times the weight its share goes from {before} to {after}")
 
 
-def guess(predictor: Predictor, trial: Trial) -> None:
-    """If it gives a guess, that has probabilities, and a number from 0 for each row and feature."""
-    if "guess" not in (predictor.capabilities.gives or ()):
-        raise NotApplicableError
-    well_formed(predictor, trial)
-
-
 def regression(predictor: Predictor, trial: Trial) -> None:
     """If it uses targets, values are near those of their cluster, and follow a change of unit."""
     if "targets" not in predictor.capabilities.uses:
@@ -130,7 +122,7 @@ def _only_for_classes(predictor: Predictor) -> None:
         raise NotApplicableError
 
 
-_FORM = finite_scores, renaming_classes, any_batch, plain_state, transduction, guess
+_FORM = finite_scores, renaming_classes, any_batch, plain_state, transduction
 LAWS = *_FORM, near_labels_win, weights_count, regression
 
 
@@ -158,6 +150,6 @@ def transduced(predictor: Predictor, field: MetricField, data: Data) -> Floats:
 
 def piloted(predictor: Predictor, data: Data) -> Data:
     """Add the guess that a fit would give the predictor."""
-    uses, gives = predictor.capabilities.uses, predictor.capabilities.gives or ()
-    pilot = predictor if "guess" in gives else create("pilot", "auto")
-    return replace(data, guess=pilot.guess(data)) if "guess" in uses else data
+    if "guess" not in predictor.capabilities.uses:
+        return data
+    return replace(data, guess=create("pilot", "auto").guess(data))

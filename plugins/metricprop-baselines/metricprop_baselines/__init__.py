@@ -20,6 +20,7 @@ _PARTS = {
 
 _KNN: dict[str, object] = {
     "preprocess": "minmax",
+    "encode": "plain",
     "basis": "identity",
     "loss": "none",
     "graph": "identity",

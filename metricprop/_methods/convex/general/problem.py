@@ -115,6 +115,11 @@ class ConvexProblem(Problem):
     def in_shape(self, shape: Shape) -> Self:
         return replace(self, shape=shape)
 
+    def trivial_solution(self) -> ConvexSolution | None:
+        if len(self.pairs) or not self.coupling.costs_nothing_at_prior(self.data):
+            return None
+        return self.solution(weights=self.terms.quadratic.prior)
+
     @cached_property
     def terms(self) -> Objective:
         """The objective's terms with their maps, for a solver that steps."""

@@ -96,7 +96,7 @@ class Space:
         """Return the rows' metrics."""
         X, extension = self._data.X, self._coupling.extension
         diagonals = self.mixing @ (weights @ self.on_diagonal)
-        repair = repaired(diagonals, self._data, self._coupling)
+        repair = repaired(diagonals, self._data, self._coupling, constrained=len(self._pairs) > 0)
         if repair is None:
             return DiagonalField(points=X, weights=np.ones(X.shape), extension=extension)
         if self._is_diagonal:

@@ -20,6 +20,9 @@ class NoLoss(Loss):
 
     capabilities = Capabilities(uses={"regularizer"}, gives={MarginProblem})
 
+    def has_constraints(self, data: Data) -> bool:
+        return False
+
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
         penalty = create("penalty", "hinge")
         return MarginProblem(

@@ -1,6 +1,6 @@
 """ISD's loss."""
 
-from typing import final
+from typing import ClassVar, final
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class PairConstraints(Loss):
     threshold: float | Floats = 1.0
     n_same: int = 10
     free_margin: bool = False
+    per_row: ClassVar = {"margin": 1, "threshold": 1}
     capabilities = MARGIN_LOSS
 
     def validate(self) -> None:

@@ -14,9 +14,8 @@ from metricprop.interfaces import Coupling, Data, Floats
 class SelfTrainingLoss(PairConstraints):
     """The loss `pair` for every row, where an unlabelled row takes its guessed label.
 
-    The default for classes takes it once you set one of its parameters. Since many labels are only
-    guesses, its margin is wider and its `lam` lower than those of `pair`. A given label that is
-    probably wrong is left out.
+    Since many labels are only guesses, its margin is wider and its `lam` lower than those of
+    `pair`. A given label that is probably wrong is left out.
 
     Formula:
         z = D_i(x_j) - threshold + margin  for the n_same nearest j of i's given or guessed class

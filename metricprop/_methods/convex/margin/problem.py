@@ -1,4 +1,4 @@
-"""The convex margin problem: ISD, Frome's methods and the default."""
+"""The convex margin problem: ISD and Frome's methods."""
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -99,6 +99,12 @@ class MarginProblem(MarginTerms, Problem):
         digest = np.empty(0) if answer.edge_duals is None else answer.edge_duals.sum(axis=-1)
         return deepcopy(self._last_certificate.get(measure, *variables, digest))
 
+    def trivial_solution(self) -> MarginSolution | None:
+        if self.n_rows or not self.coupling.costs_nothing_at_prior(self.data):
+            return None
+        prior = np.full(self.data.X.shape, self.coupling.regularizer.prior, float)
+        return self.solution(weights=prior, rows=np.empty(0, np.intp), duals=np.empty(0))
+
     def in_shape(self, shape: Shape) -> Problem:
         """Keep the structure that the fast solvers use if it still holds, or else list it out."""
         cost = self.coupling.regularizer
@@ -117,7 +123,7 @@ class MarginProblem(MarginTerms, Problem):
 
     def field(self, solution: Solution) -> DiagonalField:
         X, weights = self.data.X, self._own(solution).weights
-        repair = repaired(weights, self.data, self.coupling)
+        repair = repaired(weights, self.data, self.coupling, constrained=self.n_rows > 0)
         weights = np.ones(X.shape) if repair is None else repair @ weights
         return DiagonalField(points=X, weights=weights, extension=self.coupling.extension)
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -65,6 +66,7 @@ class AffinityGraph(Graph):
     scheme: Scheme | str = "pairwise"
     ridge: float = 0.02
     prior: float | Floats = 1.0
+    per_row: ClassVar = {"prior": 2}
 
     @property
     def capabilities(self) -> Capabilities:

@@ -26,7 +26,7 @@ class GaussianGraph(AffinityGraph):
     """
 
     bandwidth: Literal["local", "mean"] | float = "local"
-    capabilities = Capabilities(uses={"scheme", "metrics"}, refuses={"affinity"})
+    capabilities = Capabilities(uses={"scheme", "metrics"})
 
     def validate(self) -> None:
         super().validate()

@@ -1,6 +1,6 @@
 """No graph at all."""
 
-from typing import final
+from typing import ClassVar, final
 
 from scipy import sparse
 
@@ -25,7 +25,8 @@ class IdentityGraph(Graph):
 
     ridge: float = 0.5
     prior: float | Floats = 0.0
-    capabilities = Capabilities(refuses={"affinity"}, gives={"regularizer"})
+    per_row: ClassVar = {"prior": 2}
+    capabilities = Capabilities(gives={"regularizer"})
 
     def validate(self) -> None:
         check_number(self, "ridge")
