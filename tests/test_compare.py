@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_iris, load_wine, make_friedman1
 from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, get_scorer, log_loss
 from sklearn.model_selection import GridSearchCV
@@ -18,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.semi_supervised import LabelSpreading
 
 import metricprop as mp
-from metricprop.model_selection import Comparison, compare
+from metricprop.model_selection import Comparison, LabeledKFold, MetricSearchCV, compare
 
 IRIS = load_iris(return_X_y=True)
 NUMBERED = {"numbered": (np.arange(90.0)[:, None], np.repeat(["a", "b", "c"], [50, 30, 10]))}
@@ -68,7 +69,7 @@ def test_all_get_the_same_labels_and_only_semi_supervised_ones_see_other_rows(lo
         assert one["tested"].tolist() == other["tested"].tolist()
         assert sorted([*one["rows"], *one["tested"]]) == list(range(90))
     assert len({tuple(run["rows"]) for run in plain}) == 4
-    assert found.scores.columns.tolist() == ["dataset", "method", "repeat", "error", "seconds"]
+    assert [*found.scores] == ["dataset", "method", "repeat", "error", "seconds", "certified"]
     assert found.scores["error"].tolist() == pytest.approx([(21 + 7) / 63] * 8)
 
 
@@ -358,3 +359,37 @@ def test_the_better_method_wins_whichever_way_the_score_runs(scoring, tmp_path):
     assert found.wins.loc["knn", "blind"] == "1/0/0"
     assert found.ranks.to_dict() == {"blind": 2, "knn": 1}
     assert ("higher is better" in str(found)) == (scoring not in ("error", "log-loss"))
+
+
+def composed(**parameters):
+    model = mp.MetricPropagation(loss="pair", graph="knn", basis="identity", predictor="knn")
+    return model.set_params(**parameters)
+
+
+def test_uncertified_fits_are_recorded_stored_and_told_once(monkeypatch):
+    cut, grid = composed(loss__lam=1e3, solver__max_iter=1), {"loss__lam": [1e3]}
+    sweeps = composed(loss__lam=1e3, solver=mp.create("solver", "alternating", max_iter=1))
+    assert sweeps.fit(*IRIS).solution_.status == "fixed_sweeps"
+    uncertified = {
+        "cut": cut,
+        "sweeps": sweeps,
+        "last": make_pipeline(StandardScaler(), cut),
+        "first": make_pipeline(cut, KNeighborsClassifier()),
+        "search": MetricSearchCV(cut, grid, cv=2),
+        "grid": GridSearchCV(cut, grid, cv=LabeledKFold(2)),
+    }
+    methods = uncertified | {"whole": composed(), "other": make_pipeline(DummyClassifier())}
+    lines = [f"{name} was not certified on iris in 2 of 2 runs." for name in uncertified]
+    for _ in ("fitted", "stored"):
+        with pytest.warns(ConvergenceWarning) as heard:
+            found = compare(methods, {"iris": IRIS}, 0.2, 2, store="runs", verbose=False)
+        assert [str(each.message) for each in heard] == [" ".join(lines)]
+        assert found.scores["certified"].tolist() == ([False] * 6 + [True, pd.NA]) * 2
+        assert str(found).endswith("\n\n".join(lines))
+        monkeypatch.setattr("metricprop.model_selection.Cell.run", lambda *_: pytest.fail("ran"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_nothing_is_said_if_no_certificate_fails():
+    methods = {"whole": composed(), "other": DummyClassifier()}
+    assert "certified" not in str(compare(methods, {"iris": IRIS}, 0.2, 1, verbose=False))

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ from joblib import parallel_config
 from joblib.parallel import ThreadingBackend
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
 from sklearn.datasets import make_friedman1
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import f1_score, log_loss
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -217,3 +218,29 @@ def test_a_search_of_a_regressor_scores_as_scikit_learn_s(scoring):
     assert ours.score(X, y) == pytest.approx(theirs.score(X[:50], y[:50]))
     assert (is_regressor(ours), hasattr(ours, "predict_proba")) == (True, False)
     assert ours.predict_interval(X[:3]).shape == (3, 2)
+
+
+@pytest.mark.parametrize("backend", ["sequential", "threading", "loky"])
+def test_the_search_records_each_uncertified_fit_and_warns_once(backend, capfd):
+    model = mp.MetricPropagation(loss="pair", graph="knn", basis="identity", predictor="knn")
+    sweeps = mp.create("solver", "alternating", max_iter=1)
+    grid = [{"loss__lam": [1e3, 1e2], "solver__max_iter": [1, 5_000]}, {"solver": [sweeps]}]
+    search = MetricSearchCV(model, grid, cv=2, n_jobs=2)
+    with parallel_config(backend=backend), pytest.warns(ConvergenceWarning) as heard:
+        results = search.fit(X, Y).cv_results_
+    assert len(heard) == 1
+    assert "certified" not in capfd.readouterr().err
+    for index, params in enumerate(results["params"]):
+        with warnings.catch_warnings(action="ignore"):
+            ok = clone(model).set_params(**params).fit(X, Y).certificate_.ok
+        assert ok == (index in (1, 3))
+        assert [results[f"split{fold}_certified"][index] for fold in (0, 1)] == [ok, ok]
+        assert (f"{params} in 2 of 2 folds" in str(heard[0].message)) != ok
+
+
+def test_the_search_s_warning_covers_the_refit():
+    model = mp.MetricPropagation(loss="pair", graph="knn", basis="identity", predictor="knn")
+    search = MetricSearchCV(model, {"loss__lam": [1e3], "solver__max_iter": [1]}, cv=2)
+    with pytest.warns(ConvergenceWarning, match="on all rows") as heard:
+        search.fit(X, Y)
+    assert len(heard) == 1

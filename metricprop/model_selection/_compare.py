@@ -1,5 +1,6 @@
 """A fair comparison in one call."""
 
+import json
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import clone, is_regressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 
 from metricprop._estimator import MetricEstimator, MetricPropagation
@@ -19,12 +21,12 @@ from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.checks import require_choice, require_count
 from metricprop._runtime.errors import InputError, warn
 from metricprop._tables import encode
-from metricprop.model_selection._comparison import Comparison
+from metricprop.model_selection._comparison import Comparison, uncertified
 from metricprop.model_selection._folds import LabeledKFold, Split
 from metricprop.model_selection._runs import Answer, Cell, Dataset, Runner, failures
 from metricprop.model_selection._scoring import ERROR, NAMED, RMSE, Scoring, innermost, of_scorer
 from metricprop.model_selection._search import MetricSearchCV
-from metricprop.model_selection._task import Task
+from metricprop.model_selection._task import Task, certified
 
 _SEMI_SUPERVISED = (
     MetricEstimator, MetricSearchCV, LabelPropagation, LabelSpreading, SelfTrainingClassifier,
@@ -51,7 +53,8 @@ def compare(
     """Hide most labels of each set at random, and score every estimator on those rows.
 
     All estimators get the same stratified splits. A supervised one sees only the labelled rows. A
-    run that fails is reported with a warning, and the others go on.
+    run that fails is reported with a warning, and the others go on. One `ConvergenceWarning`
+    counts the fits whose certificate did not pass, which are scored like the rest.
 
     Parameters:
         estimators: scikit-learn classifiers, or else regressors, by name. They are cloned, and a
@@ -119,7 +122,10 @@ def compare(
     results = runner(cells, lambda cell: n_repeats)
     for failure in (failed := failures(results)):
         warn(failure)
-    scores = results[["dataset", "method", "repeat", "error", "seconds"]]
+    verdicts = pd.array([json.loads(n).get("certified") for n in results["notes"]], "boolean")
+    scores = results[["dataset", "method", "repeat", "error", "seconds"]].assign(certified=verdicts)
+    if lines := uncertified(scores):
+        warn(" ".join(lines), ConvergenceWarning)
     scores = scores if scoring == "error" else scores.rename(columns={"error": "score"})
     return Comparison(scores=scores, failures=failed, _sizes=sizes, _scoring=measure)
 
@@ -132,8 +138,9 @@ def _answer(
     elif inductive:
         task = task.inductive()
     start = time.perf_counter()
-    found = ask(task.fit(estimator), task)
-    return Answer(found=found, seconds=time.perf_counter() - start)
+    found = ask(model := task.fit(estimator), task)
+    seconds = time.perf_counter() - start
+    return Answer(found=found, seconds=seconds, notes={"certified": certified(model)})
 
 
 def _numbered(estimator: Any, classes: list[Any]) -> Any:

@@ -17,7 +17,9 @@ class Comparison:
     Attributes:
         scores: A row for each run: `dataset`, `method`, `repeat`, `error` and `seconds`, which
             cover fitting and predicting. A run that failed has NaN for both. With another
-            `scoring`, `score` takes the place of `error`.
+            `scoring`, `score` takes the place of `error`. `certified` is the fit's
+            `certificate_.ok`, also inside a pipeline or as a search's `best_estimator_`. It is
+            missing if there is no certificate.
         failures: A sentence for each method and set on which runs failed.
 
     Examples:
@@ -26,7 +28,7 @@ class Comparison:
         >>> sets = {"wine": load_wine(return_X_y=True)}
         >>> found = mp.model_selection.compare(methods, sets, 2, 3, verbose=False)
         >>> found.scores.shape
-        (6, 5)
+        (6, 6)
     """
 
     scores: pd.DataFrame
@@ -71,7 +73,8 @@ class Comparison:
             "Wins/ties/losses of each row against each column (corrected paired t-test, 95%)",
             self.wins.to_string(),
         ]
-        return "\n\n".join([*sections[: 2 if means.shape[1] == 1 else None], *self.failures])
+        remarks = *self.failures, *uncertified(self.scores)
+        return "\n\n".join([*sections[: 2 if means.shape[1] == 1 else None], *remarks])
 
     @property
     def _column(self) -> str:
@@ -86,3 +89,12 @@ class Comparison:
         table = self.scores.groupby(["dataset", "method"])[self._column].agg(statistic).unstack()
         order = {"index": "dataset", "columns": "method"}
         return pd.DataFrame(table.reindex(**{k: self.scores[v].unique() for k, v in order.items()}))
+
+
+def uncertified(scores: pd.DataFrame) -> list[str]:
+    """Count the fits that were not certified, in a line for each method and set that has any."""
+    return [
+        f"{method} was not certified on {dataset} in {(~ok).sum()} of {len(ok)} runs."
+        for (dataset, method), ok in scores.groupby(["dataset", "method"], sort=False)["certified"]
+        if not ok.all()
+    ]

@@ -99,7 +99,7 @@ class Cell:
             task = replace(task, targets=np.where(task.y >= 0, truth, np.nan))
         try:
             with parallel_config(backend="sequential"), warnings.catch_warnings():
-                # Splits leave tiny classes by design, and each solver's status is in the notes.
+                # Splits leave tiny classes by design, and the notes say how each solve ended.
                 warnings.simplefilter("ignore", DataWarning)
                 warnings.simplefilter("ignore", ConvergenceWarning)
                 answer = self.method(task)

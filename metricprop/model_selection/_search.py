@@ -1,6 +1,8 @@
 """A grid search that keeps whatever names rows true to them."""
 
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -8,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, is_regressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import get_tags
@@ -15,9 +18,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from metricprop._estimator import MetricPropagationRegressor, Model, fresh_copy, scored_rows
-from metricprop._runtime.arrays import Floats, Sparse
+from metricprop._runtime.arrays import Floats, Mask, Sparse
 from metricprop._runtime.checks import check_affinity, check_weights
-from metricprop._runtime.errors import InputError
+from metricprop._runtime.errors import InputError, warn
 from metricprop._tables import encode
 from metricprop.model_selection._folds import LabeledKFold
 from metricprop.model_selection._task import Task, cross_validate
@@ -31,6 +34,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     Candidates that differ only in `loss__lam` or in the predictor are warm starts of one model:
     in each fold they share a basis and a graph, and each starts at the next lower `lam`'s answer.
+    One `ConvergenceWarning` names the candidates with uncertified fits, which are ranked as usual.
 
     Parameters:
         estimator: A `MetricPropagation` or a `MetricPropagationRegressor`.
@@ -43,7 +47,8 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     Attributes:
         cv_results_: `params`, `param_<name>`, `split<k>_test_score` and the `mean_`, `std_` and
-            `rank_test_score` of every candidate, as in `GridSearchCV`.
+            `rank_test_score` of every candidate, as in `GridSearchCV`. `split<k>_certified` is
+            each fit's `certificate_.ok`.
         best_index_: The best candidate's position in `cv_results_`; the first, in a tie.
         best_params_: Its parameters.
         best_score_: Its mean score.
@@ -110,14 +115,22 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         scorer = check_scoring(
             self.estimator, self.scoring or ("r2" if is_regressor(self) else "accuracy")
         )
-        found = cross_validate(models, tasks, partial(_score, scorer, truth), self.n_jobs)
-        scores = np.empty((len(tasks), len(candidates)))
-        scores[:, np.concatenate(paths)] = np.reshape(found, scores.shape)
-        results = _results(candidates, scores)
+        with _quiet_solvers():  # here too, since threads would restore each other's filters
+            found = cross_validate(models, tasks, partial(_score, scorer, truth), self.n_jobs)
+        order = np.argsort(np.concatenate(paths))
+        scores, ok = np.reshape(np.transpose(found), (2, len(tasks), -1))[..., order]
+        results = _results(candidates, scores, ok == 1)
         best = int(results["rank_test_score"].argmin())
+        counts = zip(candidates, (ok == 0).sum(axis=0), strict=True)
+        uncertified = [f"{params} in {n} of {len(tasks)} folds" for params, n in counts if n]
         if self.refit:
             model = fresh_copy(self.estimator, candidates[best])
-            self.best_estimator_ = model.fit(X, y, **given)
+            with _quiet_solvers():
+                self.best_estimator_ = model.fit(X, y, **given)
+            uncertified += [f"{candidates[best]} on all rows"] * (not model.certificate_.ok)
+        if uncertified:
+            remedy = "Raise solver__max_iter, or graph__ridge, which makes the problem easier."
+            warn(f"Fits were not certified: {'; '.join(uncertified)}. {remedy}", ConvergenceWarning)
         self.cv_results_, self.best_index_, self.best_params_ = results, best, candidates[best]
         self.best_score_ = float(results["mean_test_score"][best])
         return self
@@ -165,7 +178,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _tasks(
         self, X: Any, y: Any, groups: Any, given: Mapping[str, Any]
-    ) -> tuple[list[Task], NDArray[Any], Any]:
+    ) -> tuple[Sequence[Task], NDArray[Any], Any]:
         """Return the folds, y in its own type, and the marker that the whole of y settles."""
         X = encode.as_table(X)
         count, unlabeled = X.shape[0], self.estimator.unlabeled
@@ -186,7 +199,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             "triplets": encode.check_triplets(given["triplets"], count),
         }
         arguments = {name: value for name, value in checked.items() if given[name] is not None}
-        task = partial(Task, X=X, y=codes, targets=y, arguments=arguments)
+        task = partial(_Fold, X=X, y=codes, targets=y, arguments=arguments)
 
         cv = _FOLDS if self.cv is None else self.cv
         if isinstance(cv, int | np.integer):
@@ -201,6 +214,20 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if not all(len(each.test) for each in tasks):
             raise InputError("A test set has no labelled row. Use cv=LabeledKFold().")
         return tasks, truth, marker
+
+
+@contextmanager
+def _quiet_solvers() -> Iterator[None]:
+    """Hold back each uncertified fit's own warning, since the search gives one for all."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* not certified", ConvergenceWarning)
+        yield
+
+
+class _Fold(Task):
+    """A task that is quiet in a worker process too, which does not inherit warning filters."""
+
+    fit = _quiet_solvers()(Task.fit)
 
 
 class _TestView(BaseEstimator):
@@ -232,14 +259,15 @@ def _paths(candidates: list[dict[str, Any]]) -> list[list[int]]:
     return [sorted(path, key=lambda i: candidates[i].get(_LAM, 0)) for path in paths.values()]
 
 
-def _score(scorer: Any, truth: NDArray[Any], model: Model, task: Task) -> float:
+def _score(scorer: Any, truth: NDArray[Any], model: Model, task: Task) -> tuple[float, bool]:
     edges, weights = task.arguments.get("affinity"), task.arguments.get("sample_weight")
     view = model if edges is None else _TestView(model, edges[task.test][:, task.train])
     weighted = {} if weights is None else {"sample_weight": weights[task.test]}
-    return float(scorer(view, task.features(task.test), truth[task.test], **weighted))
+    score = scorer(view, task.features(task.test), truth[task.test], **weighted)
+    return float(score), model.certificate_.ok
 
 
-def _results(candidates: list[dict[str, Any]], scores: Floats) -> dict[str, Any]:
+def _results(candidates: list[dict[str, Any]], scores: Floats, ok: Mask) -> dict[str, Any]:
     means = scores.mean(axis=0)
     if np.isnan(means).all():
         raise InputError("Every candidate scored NaN. Use fewer folds, or another scorer.")
@@ -248,6 +276,7 @@ def _results(candidates: list[dict[str, Any]], scores: Floats) -> dict[str, Any]
         "params": candidates,
         **{f"param_{name}": [candidate.get(name) for candidate in candidates] for name in names},
         **{f"split{fold}_test_score": row for fold, row in enumerate(scores)},
+        **{f"split{fold}_certified": row for fold, row in enumerate(ok)},
         "mean_test_score": means,
         "std_test_score": scores.std(axis=0),
         "rank_test_score": rankdata(np.where(np.isnan(means), np.inf, -means), "min").astype(int),

@@ -95,6 +95,16 @@ class Task:
         return np.column_stack([moved, table[:, width:], weights])[(moved >= 0).all(axis=1)]
 
 
+def certified(model: Any) -> bool | None:
+    """Say whether a fit's certificates pass, or None if it has none. A search has its refit's."""
+    if hasattr(model, "steps"):
+        verdicts = {certified(step) for _, step in model.steps} - {None}
+        return all(verdicts) if verdicts else None
+    if hasattr(model, "best_estimator_"):
+        return certified(model.best_estimator_)
+    return getattr(getattr(model, "certificate_", None), "ok", None)
+
+
 def cross_validate(
     paths: Sequence[Sequence[Any]],
     tasks: Sequence[Task],

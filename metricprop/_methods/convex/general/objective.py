@@ -64,6 +64,11 @@ class Objective:
         values = (term.value(term.argument(weights, distances)) for term in self.terms)
         return self._loss(distances)[0] + self.quadratic.at(weights)[0] + sum(values)
 
+    def start(self) -> Floats:
+        """Return the prior, shrunk if that is cheaper: steps are slow to cross a linear loss."""
+        prior = self.quadratic.prior
+        return min(map(self.project, (prior, self.space.shrunk(prior))), key=self.value)
+
     def at(self, weights: Floats, duals: Sequence[Floats], step: float | None = None) -> Point:
         """Take tangents near the duals that fit, by proxes of a length or else each term's own."""
         distances = self.space.distances(weights)
@@ -97,14 +102,13 @@ class Objective:
         weights, moduli, scale = point.weights, self.quadratic.moduli, max(1.0, abs(point.value))
         slack = abs(point.slack) / scale if point.slack >= -_ROUNDING * scale else np.inf
         if not (curved := moduli.all()):
-            # As if a move as long as the weights cost as much as the objective is.
-            sizes = self.space.sizes
-            moduli = sizes * scale / dot(sizes, 1 + weights**2)
-        step = self.project(weights - gradient / (2 * moduli)) - weights
-        cost = dot(moduli, step**2)
-        if not curved:
-            return {"stationarity": float(np.sqrt(cost / scale)), "complementarity": slack}
-        return {"gap": abs(dot(gradient, step) + cost) / scale + slack, "complementarity": slack}
+            # As if a move as long as the weights, in the columns' units, cost the whole objective.
+            sizes, units = self.space.sizes, self.space.per_weight(self.space.units)
+            moduli = sizes * scale / dot(sizes, 1 + (weights / units) ** 2) / units**2
+        step = self.space.project(weights - gradient / (2 * moduli), moduli) - weights
+        gain = abs(dot(gradient + moduli * step, step)) / scale
+        found = {"gap": gain + slack} if curved else {"stationarity": gain**0.5}
+        return found | {"complementarity": slack}
 
     def _loss(self, distances: Floats) -> tuple[float, Floats]:
         if self.smooth is None or not len(distances):

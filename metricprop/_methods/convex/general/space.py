@@ -10,6 +10,7 @@ from scipy import sparse
 from metricprop._methods.geometry.diagonal_field import DiagonalField
 from metricprop._methods.geometry.matrix_field import MatrixField
 from metricprop._methods.geometry.repair import repaired
+from metricprop._methods.geometry.shapes import Diagonal, Full
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Coupling, Data, Floats, Ints, MetricField, Pairs, Shape
 
@@ -33,6 +34,8 @@ class Space:
             raise InputError(f"A shape's operator needs {width**2} columns, not {operator.shape}.")
         self.on_diagonal = operator[:, np.arange(width) * (width + 1)]
         self._is_diagonal = self.on_diagonal.count_nonzero() == operator.count_nonzero()
+        # Rescaling a column maps the orthant and the semidefinite cone onto themselves.
+        self._is_scalable = type(shape).project in (Diagonal.project, Full.project)
         gram = sparse.linalg.splu((operator @ operator.T).tocsc())
         self.from_diagonal = sparse.csr_array(gram.solve(self.on_diagonal.toarray()).T)
 
@@ -86,11 +89,35 @@ class Space:
         products = gaps[:, first] * gaps[:, second] @ by_entry
         return cp.sum(cp.multiply(self.mixing[owners] @ weights, products), axis=1)
 
+    @cached_property
+    def units(self) -> Floats:
+        """Each column's weight at which its median nonzero deviation is 1 long, as a row."""
+        squares = (self._data.X - np.median(self._data.X, axis=0)) ** 2
+        return np.asarray(1 / np.array([[np.median(s[s > 0]) if s.any() else 1.0 for s in squares.T]]))
+
+    def shrunk(self, weights: Floats) -> Floats:
+        """Scale down the weights of wide columns, but not in a set that has only stranded rows."""
+        stranded = self.mixing[self._coupling.stranded].sum(axis=0)[:, None] == self.sizes
+        return np.where(stranded, weights, weights * self.per_weight(np.minimum(self.units, 1)))
+
     def loads(self) -> Floats:
-        """Return how strongly the distances depend on each set of weights, as a column."""
-        X = self._data.X
-        fourths = self._measured.distances(np.ones(X.shape)) ** 2
-        return np.asarray(self.mixing.T @ np.bincount(self._pairs[:, 0], fourths, len(X)))[:, None]
+        """Bound the curvature of `|distances|^2 / 2` by a diagonal, for each set and column."""
+        distances = self._measured.distances(np.tile(self.units, (len(self._data.X), 1)))
+        return np.asarray(self.mixing.T @ self._measured.gradient(distances) / self.units)
+
+    def per_weight(self, by_column: Floats) -> Floats:
+        """Turn a scale for each column into one for each weight, in a form that `project` takes."""
+        if not self._is_scalable:
+            return np.asarray(by_column.max(axis=1, keepdims=True))
+        if self._is_diagonal:
+            return by_column
+        roots = np.sqrt(by_column)
+        return (roots[:, :, None] * roots[:, None]).reshape(len(roots), -1)
+
+    def project(self, weights: Floats, metric: Floats) -> Floats:
+        """Return the allowed weights V with the least `sum(metric * (V - weights)^2)`."""
+        roots = np.sqrt(metric) if self._is_scalable else 1.0
+        return np.asarray(self._shape.project(weights * roots) / roots)
 
     def field(self, weights: Floats) -> MetricField:
         """Return the rows' metrics."""

@@ -13,6 +13,8 @@ from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegu
 from metricprop._runtime.conic import prox_of
 from metricprop.interfaces import Floats, Piece, Regularizer, Sparse
 
+_ROUNDING = 1e-13  # of a row's absolute sum
+
 
 @dataclass(frozen=True)
 class Quadratic:
@@ -36,7 +38,11 @@ class Quadratic:
         priors = np.broadcast_to(cost.prior, (Z.shape[0], lift.shape[0]))
         H, curvature, sums = cost.ridge * (Z.T @ Z), cost.ridge, Z.T @ priors @ lift
         if isinstance(cost, QuadraticRegularizer):
-            H, curvature = H + Z.T @ cost.matrix @ Z, modulus(cost)
+            Q, varying = cost.matrix, Z
+            if (abs(Q.sum(axis=1)) <= _ROUNDING * abs(Q).sum(axis=1)).all():
+                # Q ignores what all rows share, but large weights would magnify its rounding.
+                varying = Z - sparse.kron(np.ones((Z.shape[0], 1)), Z.min(axis=0).reshape(1, -1))
+            H, curvature = H + varying.T @ Q @ varying, modulus(cost)
         constant = cost.ridge * dot(priors @ (lift @ lift.T), priors)
         moduli = curvature * space.overlap * space.sizes
         return cls(sparse.csr_array(H), cost.ridge * sums, constant, moduli, sums / space.sizes)

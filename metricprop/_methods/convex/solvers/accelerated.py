@@ -1,6 +1,6 @@
 """Accelerated projected gradients (Beck and Teboulle, 2009) on an augmented Lagrangian.
 
-Each set of weights has its own step length, and backtracking finds the loss's curvature. Momentum
+The steps are diagonally preconditioned, and backtracking finds the loss's curvature. Momentum
 restarts when it points uphill (O'Donoghue and Candès, 2015). The extrapolated point is projected
 too, so the loss is only ever asked about true distances. A term with a kink is replaced by its
 Moreau envelope, whose duals move once the steps have done what they can for the present ones.
@@ -29,17 +29,13 @@ def accelerated_steps(
     problem: ConvexProblem, start: Solution | None, tol: float, max_iter: int
 ) -> Iterator[ConvexSolution | Progress]:
     """Yield a solution when its residuals are within `tol`, or no more steps can help."""
-    objective = problem.terms
-    weights, duals = objective.quadratic.prior, tuple[Floats, ...]()
-    if isinstance(start, ConvexSolution) and start.weights.shape == weights.shape:
-        weights, duals = start.weights, start.duals
-    weights, prox, curvature = objective.project(weights), _FIRST_PROX, 1e-2
-    ahead, loads, run, last_slack = (
-        objective.at(weights, duals, prox),
-        objective.space.loads(),
-        0,
-        0.0,
-    )
+    objective, space = problem.terms, problem.terms.space
+    if isinstance(start, ConvexSolution) and start.weights.shape == objective.quadratic.prior.shape:
+        weights, duals = objective.project(start.weights), start.duals
+    else:
+        weights, duals = objective.start(), ()
+    prox, curvature = _FIRST_PROX, 1e-2
+    ahead, loads, run, last_slack = objective.at(weights, duals, prox), space.loads(), 0, 0.0
     if not np.isfinite(ahead.value):
         raise SolverError("The loss is not finite at the prior, where the solver starts.")
     known, record, deadline = _known_curvatures(objective, prox), np.inf, _PATIENCE
@@ -65,8 +61,9 @@ def accelerated_steps(
 
         curvature *= _RELAXATION
         for _ in range(_MOST_DOUBLINGS):
-            metric = known + curvature * loads
-            moved = objective.at(objective.project(ahead.weights - gradient / metric), duals, prox)
+            metric = space.per_weight(known + curvature * loads)
+            target = space.project(ahead.weights - gradient / metric, metric)
+            moved = objective.at(target, duals, prox)
             step = moved.weights - ahead.weights
             model = ahead.envelope + dot(gradient + metric * step / 2, step)
             _require_convex(ahead, moved)
@@ -79,7 +76,7 @@ def accelerated_steps(
         run = 0 if dot(metric * step, momentum) < 0 else run + 1
         ahead = moved
         if run > 1:
-            further = objective.project(weights + (run - 1) / (run + 2) * momentum)
+            further = space.project(weights + (run - 1) / (run + 2) * momentum, metric)
             ahead = objective.at(further, duals, prox)
             if not (np.isfinite(ahead.value) and np.isfinite(ahead.slopes).all()):
                 ahead, run = moved, 0
@@ -87,13 +84,14 @@ def accelerated_steps(
 
 
 def _known_curvatures(objective: Objective, prox: float) -> Floats:
-    """Bound, for each set of weights, the curvature of all that does not depend on distances."""
+    """Bound, for each set and column, the curvature of all that does not depend on distances."""
     bounds = 2 * abs(objective.quadratic.H).sum(axis=1)
     for term in objective.terms:
         if not term.on_distances and term.operator is not None:
             lengths = abs(term.operator)
             bounds = bounds + lengths.T @ (term.prices * lengths.sum(axis=1)) / prox
-    return np.asarray(np.maximum(bounds[:, None], 1e-9 * objective.space.sizes))
+    least = 1e-9 * objective.space.sizes / objective.space.units**2
+    return np.asarray(np.maximum(bounds[:, None], least))
 
 
 def _require_convex(first: Point, second: Point) -> None:

@@ -35,7 +35,7 @@ def _rounds(
 ) -> Iterator[Solution | Progress]:
     loss, terms = problem.penalties, problem.terms
     onset, count = loss.penalty.onset(), len(loss.offset)
-    answer = problem.solution(weights=terms.quadratic.prior)
+    answer = problem.solution(weights=terms.start())
     if isinstance(start, ConvexSolution) and start.weights.shape == answer.weights.shape:
         answer = problem.solution(weights=start.weights)
     held, duals = np.zeros(count, bool), np.zeros((len(terms.terms), count, 1))
