@@ -97,7 +97,7 @@ def test_one_graph_and_warm_starts_along_lam(monkeypatch):
 
     monkeypatch.setattr(KnnGraph, "build", lambda *args: builds.append(1) or build(*args))
     monkeypatch.setattr(AutoSolver, "solve", watched_solve)
-    search = MetricSearchCV(mp.MetricPropagation(), LAMS, cv=2, refit=False).fit(X, Y)
+    search = MetricSearchCV(mp.MetricPropagation(loss="pair"), LAMS, cv=2, refit=False).fit(X, Y)
     assert len(builds) == 2
     assert solves == [(0.03, False), (0.3, True), (3.0, True)] * 2
     with pytest.raises(NotFittedError, match="refit=True"):
@@ -157,10 +157,10 @@ def test_another_splitter_is_scored_on_labelled_rows_only():
         (make_pipeline(mp.MetricPropagation()), {"metricpropagation__pairs": PAIRS}),
     ],
 )
-def test_positions_in_scikit_learns_searches_get_a_warning(model, given):
-    with pytest.warns(mp.DataWarning, match=r"metricprop\.model_selection"):
+def test_positions_in_scikit_learns_searches_are_refused(model, given):
+    with pytest.raises(ValueError, match=r"metricprop\.model_selection"):
         GridSearchCV(model, {}, cv=LabeledKFold(), refit=False).fit(X, Y, **given)
-    with pytest.warns(mp.DataWarning, match=r"metricprop\.model_selection"):
+    with pytest.raises(mp.InputError, match=r"metricprop\.model_selection"):
         cross_val_score(model, X, Y, cv=LabeledKFold(), params=given, error_score="raise")
 
 

@@ -68,7 +68,7 @@ def test_weights_show_what_explain_returns(model):
 
 
 def test_convergence_shows_the_history():
-    model = mp.MetricPropagation(graph="guided").fit(*load_iris(return_X_y=True))
+    model = mp.MetricPropagation(loss="pair").fit(*load_iris(return_X_y=True))
     ax = plot.convergence(model)
     first, final = model.solution_.history[0], model.solution_.objective
     assert ax.lines[1].get_ydata()[0] == pytest.approx(abs(first - final) / max(1, final))

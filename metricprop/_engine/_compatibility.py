@@ -83,7 +83,7 @@ def warn_of_idle_parts(assembly: Assembly, data: Data, coupling: Coupling) -> No
         f"the {describe(graph)}": "graph" in assembly.named and coupling.affinity.nnz,
         _chosen(loss, loss.get_params(deep=False), loss): True,
         _chosen(graph, ("scheme", "ridge", "bandwidth"), loss): True,
-        "n_refinements": assembly.n_refinements,
+        "n_refinements": assembly.n_refinements and "metrics" in graph.capabilities.uses,
     }
     if names := [name for name, is_idle in idle.items() if name and is_idle]:
         plain = "pair" if data.targets is None else "least-squares"

@@ -73,7 +73,7 @@ class Fit:
         return FitResult(
             y=data.y, backend=data.backend, projection=projection, problem=problem,
             solution=solution, certificate=certificate, metrics=field, assembly=parts,
-            inputs={name: getattr(data, name) for name in _INPUTS},
+            inputs={"X": data.features} | {name: getattr(data, name) for name in _INPUTS},
             predictor=clone(parts.predictor), state=state, scores=scores,
             sample=None if field is learned else learned,
         )  # fmt: skip

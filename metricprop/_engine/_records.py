@@ -140,7 +140,7 @@ class FitResult:
     Attributes:
         y: The labels that were given, with -1 for none.
         assembly: A copy of the method, which later changes to the model do not reach.
-        inputs: The seen rows' `Data`, but for their features and labels, to fit them again.
+        inputs: The seen rows' `Data`, but for their labels, to fit them again.
         predictor: A copy of the predictor.
         state: What that predictor prepared.
         seen: The rows that the state speaks of, or None for all. They include the labelled ones.

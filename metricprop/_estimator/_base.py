@@ -348,7 +348,9 @@ def portable(model: Same) -> Same:
     light = copy(model)
     for name in ("problem_", "label_distributions_", "_encoded", "_index"):
         light.__dict__.pop(name, None)
-    light._hold(encoder, replace(result.of_seen_rows(), problem=None, checkpoint=None))  # noqa: SLF001
+    inputs = {name: value for name, value in result.inputs.items() if name != "X"}
+    result = replace(result.of_seen_rows(), problem=None, checkpoint=None, inputs=inputs)
+    light._hold(encoder, result)  # noqa: SLF001
     return light
 
 

@@ -129,13 +129,11 @@ class MetricEstimator(TransformerMixin, Neighbors):
 
     def _data(self, result: FitResult) -> Data:
         """Return what the fit was given, for the rows that it saw."""
-        if result.checkpoint:
-            return replace(result.checkpoint.data, backend=result.backend)
         rows, targets = slice(None) if result.seen is None else result.seen, self._targets()
+        undone = {} if "X" in result.inputs else {"X": fitted_features(self._encoder, result)[rows]}
         return Data(
-            X=fitted_features(self._encoder, result)[rows], y=result.y[rows],
-            targets=None if targets is None else targets[rows], layout=self._encoder.layout,
-            backend=result.backend, **result.inputs,
+            y=result.y[rows], targets=None if targets is None else targets[rows],
+            layout=self._encoder.layout, backend=result.backend, **result.inputs, **undone,
         )  # fmt: skip
 
     def _calibration(self, result: FitResult) -> Calibration:

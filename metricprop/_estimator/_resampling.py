@@ -73,8 +73,8 @@ def _without(hidden: Mask, data: Data, assembly: Assembly, options: FitOptions) 
 
 def fitted_features(encoder: Encoder, result: FitResult) -> Floats:
     """Return the fitted rows' features. If they were not kept, the basis is undone."""
-    if result.checkpoint and result.seen is None:
-        return result.checkpoint.data.X
+    if "X" in result.inputs and result.seen is None:
+        return np.asarray(result.inputs["X"])
     varying = encoder.variances > 0
     basis = sparse.csr_array(result.projection.matrix)[varying]
     # A row of ones shows whether that can be done.

@@ -15,6 +15,7 @@ from metricprop._model_file._archive import Archive, write_archive
 from metricprop._model_file._codec import MissingPartError, UnsavableError, decode, encode
 from metricprop._model_file._upgrade import (
     assembly_of,
+    inputs_of,
     upgrade,
     upgrade_answers,
     upgrade_parameters,
@@ -169,13 +170,14 @@ def _read(stream: IO[bytes]) -> SavedModel:
     if manifest["version"] < 4:
         parameters = upgrade_parameters(parameters, values)
         assembly = assembly_of(parameters, values)
+        values["inputs"] = inputs_of(assembly, values["field"])
     else:
         with without_warnings():  # the parameters have given them
             method = {k: _decode_parameter(node, fetch) for k, node in manifest["method"].items()}
         assembly = Assembly(**method)
     result = FitResult(
         backend=backend, metrics=values.pop("field"), assembly=assembly,
-        inputs=values.pop("inputs", {}), **optional,
+        inputs=values.pop("inputs"), **optional,
         **{name: values.pop(name) for name in names},
     )  # fmt: skip
     check_shapes(encoder := values.pop("encoder"), result)

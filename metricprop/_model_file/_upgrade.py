@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from sklearn.neighbors import kneighbors_graph
 
 from metricprop._engine import Assembly, FitResult
 from metricprop._methods.pilot.classes import Blend
@@ -22,7 +24,7 @@ from metricprop._methods.predictors.kernel import KernelPredictor, Walks
 from metricprop._methods.predictors.knn import KnnPredictor, Voters
 from metricprop._methods.propagation.graphs.guided import GuidedGraph
 from metricprop._plugins import registry
-from metricprop.interfaces import Calibration, Floats, Ints
+from metricprop.interfaces import Calibration, Capabilities, Floats, Ints, MetricField
 
 Arrays = dict[str, Any]
 
@@ -48,6 +50,14 @@ def assembly_of(parameters: Arrays, state: Arrays) -> Assembly:
     }
     steps = {name: parameters[name] for name in parameters.keys() & {"n_refinements", "subsample"}}
     return Assembly(**parts, **steps)
+
+
+def inputs_of(assembly: Assembly, field: MetricField) -> Arrays:
+    """Stand in for a user's graph, which these formats lack and a calibration needs."""
+    if "affinity" not in getattr(assembly.graph, "capabilities", Capabilities()).needs:
+        return {}
+    edges = kneighbors_graph(field.points, min(10, len(field.points) - 1))
+    return {"affinity": sparse.csr_array(edges.maximum(edges.T))}
 
 
 def _defaults(state: Arrays) -> dict[str, str]:

@@ -226,14 +226,12 @@ def test_evaluate_counts_what_scikit_learn_counts(run):
     assert lines[2].split()[:3] == ["Euclidean", "5-NN", f"{theirs / 60:.3f}"]
 
 
-def test_demo_prints_both_errors_and_the_certificate(run):
+def test_demo_prints_both_errors_and_the_parts(run):
     lines = run("demo --labeled 0.1").out.splitlines()
-    errors = {
-        line.split()[0]: int(line.split()[-6 if "default" in line else -4]) for line in lines[4:6]
-    }
+    errors = {line.split()[0]: int(line.split()[-3]) for line in lines[4:6]}
     assert set(errors) == {"default", "Euclidean"}
     assert 0 < min(errors.values()) <= max(errors.values()) < 0.15 * 1618
-    assert lines[-1].startswith("Solution: certified")
+    assert lines[-1].startswith("Parts: pilot 'kernel'")
 
 
 def test_an_input_is_replaced_only_on_request(run):

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import metricprop as mp
 from metricprop._runtime.threads import parallel_map
-from metricprop.interfaces import Backend, Basis, Capabilities, Solver
+from metricprop.interfaces import Backend, Basis, Capabilities
 
 X, Y, _ = blobs(60)
 Cpu = type(mp.create("backend", "cpu"))
@@ -52,16 +52,6 @@ class Watched(SearchOnly):
     def weighted_distances(self, *arguments):
         self._note("weighted_distances")
         return super().weighted_distances(*arguments)
-
-
-class Elsewhere(Solver):
-    backend: ClassVar[str] = "search-only"
-
-    def unsupported(self, problem):
-        return None
-
-    def solve(self, problem, options):
-        return mp.create("solver", "native").solve(problem, options)
 
 
 @pytest.fixture
@@ -129,12 +119,10 @@ def test_overlapping_fits_leave_blas_as_they_found_it():
         assert (set(seen), threads("blas")) == ({1}, {4})
 
 
-def test_auto_is_the_solver_s_back_end_and_another_is_refused():
+def test_only_its_parameter_chooses_the_back_end():
     mp.register("backend", "search-only", SearchOnly)
-    model = mp.MetricPropagation(solver=Elsewhere()).fit(X, Y)
+    model = mp.MetricPropagation(loss="pair", backend="search-only").fit(X, Y)
     assert isinstance(model.problem_.data.backend, SearchOnly)
-    with pytest.raises(mp.IncompatibleError, match="Use backend='search-only'"):
-        model.set_params(backend="cpu").fit(X, Y)
     with pytest.raises(mp.InputError, match="There is no backend 'gpu'"):
         mp.MetricPropagation(backend="gpu").fit(X, Y)
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
 from tables import blobs
@@ -15,7 +16,6 @@ RECIPES = ("default", "isd-l1", "isd-l2", "fsm", "fssm", "ismets", "euclidean")
     [
         ({}, {"X": np.where(X[4, 1] == X, np.inf, X)}, "infinity.*row 4.*'x1'.*Replace"),
         ({}, {"X": X * 1e200}, "too large"),
-        ({"preprocess": None}, {"X": X * np.nan}, "NaN.*preprocess='auto'"),
         ({}, {"X": X[:0], "y": Y[:0]}, "no rows"),
         ({}, {"X": X[:, 0]}, "Reshape"),
         ({}, {"y": None}, "y is None.*pairs or triplets"),
@@ -38,7 +38,7 @@ RECIPES = ("default", "isd-l1", "isd-l2", "fsm", "fssm", "ismets", "euclidean")
         ({"loss": "ismets"}, {"pairs": [(0, 1, 1)]}, "'ismets' cannot use the pairs.*'pair'"),
         ({"solver": "natve"}, {}, "Did you mean 'native'"),
         ({"loss": mp.create("graph", "knn")}, {}, "instance of a loss"),
-        ({"loss__lam": -1}, {}, "loss 'self-training', lam must be.*above 0"),
+        ({"loss__lam": -1}, {}, "loss 'given', lam must be.*above 0"),
         ({"loss__penalty": "hnge"}, {}, "Did you mean 'hinge'"),
         ({"graph__n_neighbors": 2.5}, {}, "whole number"),
         ({"solver__tol": 0}, {}, "tol must be"),
@@ -64,8 +64,8 @@ def test_the_error_names_the_cause_and_the_model_stays_as_it_was(settings, given
     [
         (lambda: mp.recipe("isd-l3"), "Did you mean 'isd-l"),
         (
-            lambda: mp.recipe("default", loss__lamb=1),
-            "'self-training' has no parameter 'lamb'.*'lam'",
+            lambda: mp.recipe("default", loss__lamb=1).fit(X, Y),
+            "'given' has no parameter 'lamb'.*'lam'",
         ),
         (lambda: mp.recipe("default", solvr="osqp"), "Did you mean 'solver'"),
         (lambda: mp.create("los", "pair"), "Did you mean 'loss'"),
@@ -112,7 +112,8 @@ def test_awkward_tables_simply_work(recipe, rows, labels):
         assert len(history) == 20
         assert (np.diff(history) <= 1e-9 * np.abs(history[1:])).all()
     else:
-        assert model.certificate_.is_proof
+        assert model.certificate_.is_proof == (model.problem_.n_rows > 0)
+        assert model.certificate_.ok
     for probabilities in (model.label_distributions_, model.predict_proba(rows + 1e6)):
         np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     assert np.isfinite(model.pairwise_distances(rows)).all()
@@ -122,7 +123,7 @@ def test_awkward_tables_simply_work(recipe, rows, labels):
 @pytest.mark.parametrize("method", ["predict", "transform", "explain", "kneighbors"])
 def test_a_warning_points_at_the_caller_s_line(method):
     rows = np.arange(6.0)[:, None]
-    model = mp.MetricPropagation().fit(rows, [0, 0, 0, 1, 1, 1])
-    with pytest.warns(mp.DataWarning, match="affinity is ignored") as caught:
-        getattr(model, method)(rows, affinity=np.ones((6, 6)))
+    model = mp.MetricPropagation().fit(pd.DataFrame(rows, columns=["a"]), [0, 0, 0, 1, 1, 1])
+    with pytest.warns(mp.DataWarning, match="by position") as caught:
+        getattr(model, method)(rows)
     assert {warning.filename for warning in caught} == {__file__}

@@ -88,8 +88,8 @@ def test_no_recipe_warns_of_itself(recipe):
 
 
 @pytest.mark.parametrize(("name", "given"), [("pairs", PAIRS), ("triplets", TRIPLETS)])
-def test_an_input_without_effect_is_named(name, given):
-    with pytest.warns(mp.DataWarning, match=f"loss 'none' ignores the {name}"):
+def test_an_input_without_effect_is_refused(name, given):
+    with pytest.raises(mp.IncompatibleError, match=f"loss 'none' cannot use the {name}"):
         mp.recipe("euclidean").fit(X, Y, **{name: given})
 
 
@@ -99,13 +99,12 @@ def test_a_predictor_s_settings_need_labels():
         mp.recipe("default", predictor__n_steps=2).fit(X, pairs=PAIRS)
 
 
-def test_an_affinity_that_no_row_can_use_is_named():
-    with pytest.warns(mp.DataWarning, match="affinity is ignored") as caught:
+def test_an_affinity_that_no_row_can_use_is_refused():
+    with pytest.raises(mp.InputError, match="affinity needs a model that was fitted on one"):
         mp.recipe("isd-l1").fit(X, Y).explain(X, affinity=ONES)
-    assert caught[0].filename == __file__
     model = mp.recipe("isd-l1", graph="precomputed").fit(X, Y, affinity=ONES)
     model.explain(X, affinity=ONES)
-    with pytest.warns(mp.DataWarning, match="affinity is ignored"):
+    with pytest.raises(mp.InputError, match="affinity is for new rows"):
         model.explain(affinity=ONES)
 
 
@@ -114,9 +113,9 @@ def test_an_affinity_that_no_row_can_use_is_named():
     [
         ({"loss": "ismets", "solver": "native"}, {}),
         ({"loss": "ismets", "solver": "cvxpy"}, {}),
-        ({"solver": "variational"}, {}),
-        ({"loss__penalty": "logistic", "solver": "osqp"}, {}),
-        ({"loss__penalty": "logistic", "solver": "native"}, {}),
+        ({"loss": "pair", "solver": "variational"}, {}),
+        ({"loss": "pair", "loss__penalty": "logistic", "solver": "osqp"}, {}),
+        ({"loss__penalty": "logistic", "solver": "native"}, {"pairs": PAIRS}),
         ({"loss": "ismets", "graph": "identity"}, {}),
         ({"loss": "ismets"}, {"pairs": PAIRS}),
         ({"loss": "ismets"}, {"triplets": TRIPLETS}),
@@ -139,9 +138,9 @@ def test_a_scheme_s_declaration_is_heeded():
         model.fit(X, Y)
 
 
-def test_a_part_that_declares_nothing_is_given_everything():
+def test_a_part_that_declares_nothing_is_given_the_labels_and_the_graph():
     model = mp.recipe("default", loss=Silent(), graph=Complete(ridge=1.0), solver="native")
-    assert model.set_params(n_refinements=1).fit(X, Y, pairs=PAIRS).certificate_.ok
+    assert model.set_params(n_refinements=1).fit(X, Y).certificate_.is_proof
 
 
 def test_a_misspelt_capability_is_refused():

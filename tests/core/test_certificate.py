@@ -11,15 +11,14 @@ import metricprop as mp
 from metricprop.interfaces import SolveOptions, Solver, Status
 
 X, Y, _ = blobs(45, spread=1.5)
-RECIPES = ["default", "isd-l1", "isd-l2", "fsm", "fssm"]
+RECIPES = ["self-training", "isd-l1", "isd-l2", "fsm", "fssm"]
 MODELS = {}
 
 
 def fitted(recipe):
     if recipe not in MODELS:
-        MODELS[recipe] = mp.recipe(
-            recipe, solver__tol=1e-7, **{"loss__lam": 0.3} if recipe == "default" else {}
-        ).fit(X, Y)
+        own = mp.recipe("default", loss=recipe, loss__lam=0.3) if recipe == RECIPES[0] else None
+        MODELS[recipe] = (own or mp.recipe(recipe)).set_params(solver__tol=1e-7).fit(X, Y)
     return MODELS[recipe].problem_, MODELS[recipe].solution_
 
 
@@ -45,7 +44,7 @@ def test_a_perturbed_answer_is_rejected(recipe, spoil):
     assert not problem.certify(replace(answer, **spoil(answer))).ok
 
 
-@pytest.mark.parametrize("recipe", ["default", "isd-l1", "isd-l2"])
+@pytest.mark.parametrize("recipe", RECIPES[:3])
 def test_an_answer_that_is_optimal_for_a_working_set_only_is_rejected(recipe):
     problem, answer = fitted(recipe)
     held = np.setdiff1d(problem.numbers(), answer.rows[answer.rows >= len(problem.rows)][::2])

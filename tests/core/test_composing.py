@@ -120,7 +120,8 @@ def test_setting_values_that_are_in_force_changes_no_bit(start, y, side):
         if part is not None:
             spellings[slot] += [part, name_of(part)]
             spellings |= {f"{slot}__{name}": [value] for name, value in part.get_params().items()}
-    del spellings["solver__tol"], spellings["solver__max_iter"]  # they are of the solver chosen
+    for name in [name for name in spellings if name.startswith("solver__")]:
+        del spellings[name]  # they are of the solver that "auto" chose
 
     def check(changes):
         changed = task(**start).set_params(**clone(changes, safe=False))
@@ -162,7 +163,7 @@ def test_a_sample_takes_its_rows_entries():
     prior = 1.0 + np.arange(45)[:, None]
     model = mp.recipe("default", loss="pair", graph__prior=prior, subsample=20, preprocess=None)
     problem = model.fit(X, TRUTH).problem_
-    rows = [np.flatnonzero((point == X).all(axis=1))[0] for point in problem.data.X]
+    rows = [np.flatnonzero((row == X).all(axis=1))[0] for row in problem.data.features]
     np.testing.assert_array_equal(problem.coupling.regularizer.prior[:, :1], prior[rows])
 
 

@@ -301,7 +301,7 @@ def test_a_shape_is_refused_before_the_pilot_runs_unless_the_basis_is_narrower(m
 
 
 def test_the_regressor_takes_a_shape():
-    model = mp.MetricPropagationRegressor(shape="anchored").fit(X, X[:, 0])
+    model = mp.MetricPropagationRegressor(loss="least-squares", shape="anchored").fit(X, X[:, 0])
     assert model.certificate_.is_proof
     assert isinstance(model.field_, mp.fields.MatrixField)
 

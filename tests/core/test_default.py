@@ -150,7 +150,7 @@ def test_a_solver_s_error_reaches_the_user_and_no_other_problem_is_solved(error)
             return mp.create("solver", "native").solve(problem, options)
 
     with pytest.raises(error, match="one prior only"):
-        mp.MetricPropagation(solver=OnePrior()).fit(X, Y)
+        mp.MetricPropagation(solver=OnePrior(), loss="self-training").fit(X, Y)
     assert mp.MetricPropagation(solver=OnePrior(), graph="knn").fit(X, Y).certificate_.ok
 
 
@@ -210,7 +210,9 @@ def test_every_setting_has_an_effect(name, value):
     plain, changed = (
         mp.recipe("default", loss="self-training", **s).fit(X, Y) for s in ({}, {name: value})
     )
-    assert not np.allclose(changed.predict_proba(X), plain.predict_proba(X), rtol=0, atol=1e-7)
+    measured = [(m.pairwise_distances(), m.predict_proba(X)) for m in (changed, plain)]
+    effect = [np.abs(a - b).max() / b.max() for a, b in zip(*measured, strict=True)]
+    assert effect[name.startswith("predictor")] > 1e-3
 
 
 def test_the_kernel_predictor_heeds_its_settings_with_many_labels():
@@ -323,12 +325,12 @@ def test_many_useless_columns_do_not_come_back_through_the_directions():
         ({}, {}, False),
         ({}, {"pairs": [(0, 3, 1)]}, True),
         ({}, {"triplets": [(0, 3, 1)]}, True),
-        ({"graph__n_neighbors": 15}, {}, True),
+        ({"graph__n_neighbors": 15}, {}, False),
         ({"loss": "pair"}, {}, True),
-        ({"shape": "anchored"}, {}, True),
+        ({"loss": "self-training"}, {}, True),
     ],
 )
 def test_the_default_graph_has_edges_once_there_is_something_to_carry(settings, side, has_edges):
     model = mp.recipe("default", unlabeled=-1, **settings).fit(X, Y, **side)
     assert bool(model.problem_.coupling.affinity.nnz) == has_edges
-    assert model.certificate_.is_proof
+    assert model.certificate_.is_proof == has_edges

@@ -54,7 +54,8 @@ def test_far_more_features_than_rows(recipe):
 
 def test_a_component_without_labels_is_counted_and_keeps_the_prior():
     island = np.vstack([X, X[:7] + 1000])
-    model = mp.MetricPropagation(preprocess=None).set_params(graph__n_neighbors=5, graph__prior=2.0)
+    model = mp.MetricPropagation(loss="self-training", preprocess=None)
+    model.set_params(graph__n_neighbors=5, graph__prior=2.0)
     with pytest.warns(mp.DataWarning, match="7 rows have no path"):
         model.fit(island, np.r_[Y, [-1] * 7])
     problem = model.problem_

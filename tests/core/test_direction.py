@@ -97,7 +97,9 @@ def test_each_row_s_metric_beats_one_for_all_until_a_scheme_flattens_it():
     rows, values, left = planted(1_600)
     y = np.where(np.arange(1_600) < 700, values > 0, -1)
     settings = {}, {"shape": "global"}, {"graph__scheme": Stiff()}
-    models = [mp.recipe("default", **each).fit(rows, y) for each in settings]
+    pair = [(0, 1, 1 if y[0] == y[1] else -1)]  # it brings the graph in
+    models = [mp.recipe("default", **each).fit(rows, y) for each in settings[:2]]
+    models.append(mp.recipe("default", **settings[2]).fit(rows, y, pairs=pair))
     own, one, flat = ((model.transduction_ != (values > 0))[700:].mean() for model in models)
     assert own < 0.8 * min(one, flat)
     assert roc_auc_score(left, models[0].explain()["x1"]) > 0.97
@@ -121,9 +123,9 @@ def test_new_rows_gain_nearly_as_fitted_ones_do():
     assert next(misses) < 1.3 * next(misses)
 
 
-def test_the_default_poses_no_constraint_until_it_is_given_pairs_or_a_setting():
+def test_the_default_poses_no_constraint_until_it_is_given_pairs_or_a_loss():
     assert mp.MetricPropagation().fit(X, Y).problem_.n_rows == 0
-    assert mp.recipe("default", loss__lam=1).fit(X, Y).problem_.n_rows > 300
+    assert mp.recipe("default", loss="self-training").fit(X, Y).problem_.n_rows > 300
     assert mp.MetricPropagation().fit(X, Y, pairs=[[0, 1, 1]]).problem_.n_rows > 0
 
 

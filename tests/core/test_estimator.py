@@ -203,7 +203,7 @@ def test_side_information_alone_gives_neighbours_but_no_labels(loss):
 
 
 def test_a_recipe_s_settings_leave_with_the_part_that_is_replaced():
-    assert mp.recipe("isd-l1", loss="pair").loss.lam == 1000
+    assert mp.recipe("isd-l1", loss="pair").loss == "pair"
     assert mp.recipe("isd-l1", loss="triplet", loss__lam=3).loss.get_params()["lam"] == 3
     assert mp.recipe("isd-l1", graph="identity").graph == "identity"
 
@@ -225,7 +225,7 @@ def test_a_model_keeps_its_own_copy_of_the_rows():
 def test_progress_goes_to_standard_error_on_request(capfd):
     mp.MetricPropagation().fit(X, Y)
     assert capfd.readouterr() == ("", "")
-    mp.MetricPropagation(verbose=True).fit(X, Y)
+    mp.MetricPropagation(loss="pair", verbose=True).fit(X, Y)
     out, err = capfd.readouterr()
     assert not out
     assert "objective" in err

@@ -13,10 +13,11 @@ from metricprop.problems import Rows
 
 
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(4000, 12), (6000, 2)])
-def test_threads_change_no_bit(n_rows, n_columns):
+@pytest.mark.parametrize("loss", ["auto", "pair"])
+def test_threads_change_no_bit(loss, n_rows, n_columns):
     X, y, _ = blobs(n_rows, n_columns, 5, spread=2.5)
-    one, three = (mp.MetricPropagation(n_jobs=jobs).fit(X, y) for jobs in (1, 3))
-    assert one.certificate_.ok
+    one, three = (mp.MetricPropagation(loss=loss, n_jobs=jobs).fit(X, y) for jobs in (1, 3))
+    assert one.solver_ == ("native" if loss == "pair" else None)
     np.testing.assert_array_equal(one.field_.weights, three.field_.weights)
     np.testing.assert_array_equal(one.label_distributions_, three.label_distributions_)
 

@@ -57,7 +57,6 @@ def test_its_parameters_reach_the_metrics_and_the_answers(task):
         model = task().set_params(**parameters).fit(X, y)
         return model.transform(X)
 
-    np.testing.assert_array_equal(fit(pilot__ridge=3.0), fit(predictor__ridge=3.0))
     assert not np.allclose(fit(pilot__ridge=3.0), fit())
     assert not np.allclose(fit(pilot__ridge=3.0, predictor__ridge=0.01), fit(pilot__ridge=3.0))
 

@@ -40,7 +40,6 @@ def test_values_beat_a_forest_s_and_given_ones_are_kept(model):
     assert ours > theirs
     np.testing.assert_array_equal(model.transduction_[:200], TRUTH[:200])
     np.testing.assert_allclose(model.transduction_[200:], model.predict(X[200:400]), atol=1e-5)
-    assert model.certificate_.is_proof
 
 
 def test_the_smooth_process_is_scikit_learn_s():

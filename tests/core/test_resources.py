@@ -58,7 +58,9 @@ def test_a_long_solve_has_flat_memory_a_limit_progress_and_ctrl_c(capsys, monkey
 
 
 @pytest.mark.parametrize(
-    "parameters", [*({"name": r} for r in RECIPES), *({"solver": s} for s in SOLVERS[1:])], ids=str
+    "parameters",
+    [*({"name": r} for r in RECIPES), *({"loss": "pair", "solver": s} for s in SOLVERS[1:])],
+    ids=str,
 )
 def test_a_model_and_all_it_holds_pickle(parameters):
     parameters = dict(parameters)
@@ -72,7 +74,7 @@ def test_concurrent_fits_in_threads():
     many, y, _ = two_classes(300)
 
     def fit(_):
-        return mp.MetricPropagation(n_jobs=2).fit(many, y).field_.weights
+        return mp.MetricPropagation(loss="self-training", n_jobs=2).fit(many, y).field_.weights
 
     with ThreadPoolExecutor(4) as pool:
         for weights in pool.map(fit, range(4)):

@@ -9,6 +9,8 @@ import pytest
 from scipy.special import softmax
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.model_selection import cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
 from tables import blobs
 
 import metricprop as mp
@@ -85,12 +87,19 @@ def test_doubt_is_the_chance_that_a_label_was_changed():
     assert bins["doubt"].to_numpy() == pytest.approx(bins["changed"], abs=0.06)
 
 
-@pytest.mark.parametrize("recipe", ["default", "euclidean"])
-def test_changed_labels_are_the_doubted_ones(digits, recipe):
+def test_a_vote_doubts_as_well_as_its_own_cross_validation_would(digits):
+    X, truth = digits[0][::3], digits[1][::3]
+    y = np.where(np.arange(len(X)) % 13, truth, (truth + 3) % 10)
+    votes = cross_val_predict(KNeighborsClassifier(), X, y, cv=4, method="predict_proba")
+    peer = average_precision_score(y != truth, -votes[np.arange(len(y)), y])
+    assert average_precision_score(y != truth, fit(X, y, "euclidean").review()["doubt"]) >= peer
+
+
+def test_changed_labels_are_the_doubted_ones(digits):
     X, truth = digits
     y = np.where(np.arange(len(X)) % 3, -1, truth)
     y[::39] = (y[::39] + 3) % 10
-    review = fit(X, y, recipe).review()[y >= 0]
+    review = fit(X, y).review()[y >= 0]
     changed = (y != truth)[y >= 0]
     assert average_precision_score(changed, review["doubt"]) > 0.95
     assert np.mean(review["runner_up"][changed] == truth[::39]) > 0.85

@@ -49,7 +49,7 @@ def test_every_row_gets_a_metric_and_a_label_about_as_good_as_without_a_sample()
 
 
 def test_the_certificate_is_true_of_the_problem_that_was_posed():
-    model = fit(subsample=40)
+    model = fit(loss="self-training", subsample=40)
     assert model.certificate_.is_proof
     best = mp.create("solver", "cvxpy").solve(model.problem_, mp.interfaces.SolveOptions())
     assert model.solution_.objective == pytest.approx(best.objective, rel=1e-4)
@@ -158,14 +158,10 @@ def test_a_mixture_is_extended():
     assert np.mean(model.transduction_ != TRUTH) < 0.2
 
 
-@pytest.mark.parametrize(
-    ("settings", "given", "name"),
-    [({}, {"pairs": [(1, 2, 1)]}, "pairs"), ({"loss__margin": np.ones(COUNT)}, {}, "loss__margin")],
-)
-def test_what_names_rows_by_position_is_never_cut(settings, given, name):
-    model = mp.recipe("default", unlabeled=-1, **settings)
+def test_what_names_rows_by_position_is_never_cut():
+    model, given = mp.recipe("default", unlabeled=-1), {"pairs": [(1, 2, 1)]}
     assert len(model.fit(X, Y, **given).solution_.weights) == COUNT
-    with pytest.raises(mp.IncompatibleError, match=f"{name}. Use subsample=None"):
+    with pytest.raises(mp.IncompatibleError, match=r"pairs\. Use subsample=None"):
         model.set_params(subsample=50).fit(X, Y, **given)
 
 

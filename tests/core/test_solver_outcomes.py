@@ -43,9 +43,9 @@ def test_weights_are_never_negative_and_the_objective_is_theirs(solver):
 
 
 def test_a_bad_answer_that_claims_success_is_caught():
-    assert mp.MetricPropagation(solver=Careless()).fit(X, Y).certificate_.ok
+    assert mp.MetricPropagation(loss="pair", solver=Careless()).fit(X, Y).certificate_.is_proof
     with pytest.warns(ConvergenceWarning, match="not certified"):
-        model = mp.MetricPropagation(solver=Careless(shift=0.5)).fit(X, Y)
+        model = mp.MetricPropagation(loss="pair", solver=Careless(shift=0.5)).fit(X, Y)
     assert model.solution_.status == Status.INACCURATE
 
 
@@ -76,7 +76,7 @@ def test_unbounded_is_reported_as_a_failure_of_the_solver(monkeypatch):
 
     monkeypatch.setattr(osqp.OSQP, "solve", unbounded)
     with pytest.raises(mp.SolverError, match="on a problem that has an optimum"):
-        mp.MetricPropagation(solver="osqp").fit(X, Y)
+        mp.MetricPropagation(loss="pair", solver="osqp").fit(X, Y)
 
 
 @pytest.mark.parametrize("penalty", ["hinge", "logistic"])

@@ -89,7 +89,7 @@ def test_the_gradient_steps_solve_other_shapes_in_large_units(loss, shape):
 @pytest.mark.parametrize("shape", ["global", "full"])
 def test_the_same_metric_has_the_same_stationarity_in_any_units(loss, shape):
     def stationarity(unit):
-        model = fit(loss, shape, X * unit, "primal-dual", max_iter=1)
+        model = fit(loss, shape, X * unit, "primal-dual", max_iter=30)
         weights = np.diag(0.5 / np.square(unit))
         weights = weights.diagonal()[None] if shape == "global" else [weights.ravel()] * 16
         answer = replace(model.solution_, weights=np.array(weights), duals=())

@@ -135,8 +135,8 @@ def test_ismets_counts_a_label_s_likelihood_as_often_as_its_weight():
 
 @pytest.mark.parametrize("predictor", PREDICTORS)
 def test_balanced_classes_raise_a_rare_one_s_recall(predictor):
-    X, truth = make_classification(1_800, 6, weights=[0.9], class_sep=0.7, random_state=0)
-    hidden, recalls = np.arange(1_800) % 2 == 0, []
+    X, truth = make_classification(900, 6, weights=[0.9], class_sep=0.7, random_state=0)
+    hidden, recalls = np.arange(900) % 2 == 0, []
     for class_weight in (None, "balanced"):
         fitted = model(predictor=predictor, class_weight=class_weight)
         labels = fitted.fit(X, np.where(hidden, -1, truth)).transduction_
@@ -270,7 +270,7 @@ def test_a_plugin_that_knows_nothing_of_weights_does_not_drop_them_silently():
         model(solver=Wrapper()).fit(X, Y, sample_weight=WEIGHTS)
     with pytest.warns(mp.DataWarning, match="predictor 'Even' ignores the weights"):
         model(predictor=Even()).fit(X, Y, sample_weight=WEIGHTS)
-    with pytest.warns(mp.DataWarning, match=r"loss 'Unweighted' ignores the weights\."):
+    with pytest.raises(mp.IncompatibleError, match="'Unweighted' cannot use the weights"):
         model(loss=Unweighted()).fit(X, Y, sample_weight=WEIGHTS)
-    with pytest.warns(mp.DataWarning, match="ignores the weights of pairs"):
+    with pytest.raises(mp.IncompatibleError, match="'Unweighted' cannot use the weights"):
         model(loss=Unweighted()).fit(X, Y, pairs=SIDE["pairs"])

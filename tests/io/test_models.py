@@ -312,8 +312,8 @@ def test_a_missing_back_end_falls_back_to_the_cpu(members, path):
 
 
 def test_a_newer_format_is_named(members, path):
-    with pytest.raises(mp.InputError, match=r"format 4, from metricprop 9\.0.*Upgrade"):
-        mp.load(rewrite(path, members, version=4, written_by="9.0", state=None))
+    with pytest.raises(mp.InputError, match=r"format 99, from metricprop 9\.0.*Upgrade"):
+        mp.load(rewrite(path, members, version=99, written_by="9.0", state=None))
 
 
 def test_other_files_are_named(members, path):

@@ -53,7 +53,7 @@ BROKEN = {
     "misspelt-hook": (plugin("lost", hook="metricprop_prats()"), "metricprop_prats"),
     "hook-argument": (plugin("lost", hook="metricprop_parts(config)"), "config"),
     "unmarked-hook": (plugin("lost").replace("@hookimpl", ""), "offers nothing"),
-    "newer-api": (plugin("lost", before="METRICPROP_API = 4"), "Upgrade metricprop"),
+    "newer-api": (plugin("lost", before="METRICPROP_API = 99"), "Upgrade metricprop"),
     "api-as-text": (plugin("lost", before="METRICPROP_API = '1'"), "whole number"),
     "fails-halfway": (plugin("lost", more="1 / 0"), "ZeroDivisionError"),
     "not-an-entry": (plugin("lost", more="yield 'hinge'"), "Entry objects"),

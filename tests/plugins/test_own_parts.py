@@ -8,37 +8,16 @@ from hypothesis import strategies as st
 from tables import blobs
 
 import metricprop as mp
-from metricprop._methods.convex.solvers.auto import solve_with_fallback
 from metricprop._plugins import registry
 from metricprop._plugins.host import SLOTS
-from metricprop.interfaces import SolveOptions, Solver, Status, declined
+from metricprop.interfaces import SolveOptions, Status, declined
 from metricprop.testing import check, problems, suite
 from metricprop.testing._laws._loss import require_convex
 from metricprop.testing._oracle import Oracle
 from metricprop.testing._trial import Subject, Trial
 
-
-class PrimalDual(Solver):
-    """`primal-dual` alone where there is a ridge, and otherwise as `auto` runs it.
-
-    Without a ridge, its own steps may end at their limit on a nearly flat cost.
-    """
-
-    max_iter: int = 50_000
-    capabilities = mp.create("solver", "primal-dual").capabilities
-
-    def unsupported(self, problem):
-        return mp.create("solver", "primal-dual").unsupported(problem)
-
-    def solve(self, problem, options):
-        solver = mp.create("solver", "primal-dual", max_iter=self.max_iter)
-        if problem.coupling.regularizer.ridge:
-            return solver.solve(problem, options)
-        return solve_with_fallback("primal-dual", solver, problem, options)
-
-
 DEFAULTS = [
-    PrimalDual() if entry.name == "primal-dual" else mp.create(kind, entry.name)
+    mp.create(kind, entry.name)
     for kind in SLOTS
     for entry, plugin in registry.claims(kind)
     if plugin.package == "metricprop"
@@ -73,10 +52,7 @@ def test_every_solver_reaches_the_oracle_on_awkward_data(shard):
         oracle = Oracle(problem)
         optimum = oracle.optimum()
         assert optimum is not None
-        solvers = [
-            PrimalDual(),
-            *(mp.create("solver", name) for name in ("native", "osqp", "cvxpy")),
-        ]
+        solvers = [mp.create("solver", s) for s in ("primal-dual", "native", "osqp", "cvxpy")]
         able = [solver for solver in solvers if not declined(solver, problem)]
         assert len(able) >= 2
         for solver in able:

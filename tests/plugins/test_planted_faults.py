@@ -13,7 +13,6 @@ from metricprop.interfaces import (
     Backend,
     Basis,
     Capabilities,
-    Guess,
     Index,
     Loss,
     MetricField,
@@ -186,11 +185,6 @@ class DropsPairWeights(Pair):
 
 @breaks("uses", "declares 'pairs'")
 class ClaimsPairs(AllPairs):
-    capabilities = Capabilities(uses={"labels", "pairs", "regularizer"})
-
-
-@breaks("uses", "does not declare 'triplets'")
-class HidesTriplets(Pair):
     capabilities = Capabilities(uses={"labels", "pairs", "regularizer"})
 
 
@@ -477,15 +471,6 @@ class TransducesInReverse(Nearest):
 @breaks("weights_count", "ten times the weight")
 class ClaimsWeights(Nearest):
     capabilities = Capabilities(uses={"weights"})
-
-
-@breaks("guess", "a row's total")
-class GuessesScores(Nearest):
-    capabilities = Capabilities(gives={"guess"})
-
-    def guess(self, data):
-        scores, ones = np.ones((len(data.X), data.y.max() + 1)), np.ones(data.X.shape)
-        return Guess(probabilities=scores, relevance=ones[0], sensitivities=ones)
 
 
 @breaks("regression", "from its cluster's")

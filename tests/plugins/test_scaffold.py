@@ -3,10 +3,31 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from sklearn.datasets import load_wine
 
 import metricprop as mp
 from metricprop._plugins.host import PART_KINDS
 from metricprop.testing import check
+
+FAULTS = {
+    "loss": ("y[nearest] == y", "y[nearest] != y"),
+    "penalty": ("knot=0), Piece(lo=0, hi=1, knot=self.knee)", "knot=99)"),
+    "graph": ("nearest.ravel()", "nearest.ravel()[::-1]"),
+    "scheme": ("surprise.T @ surprise", "1e4 * surprise.T @ surprise"),
+    "solver": ("np.array(result.x)", "np.array(result.x)[::-1]"),
+    "predictor": ("0.5 ** np.arange(k)", "2.0 ** np.arange(k)"),
+    "basis": ("np.eye(data.X.shape[1])", "100 * np.eye(data.X.shape[1], 1)"),
+    "shape": ("np.eye(width).reshape", "np.diag(np.eye(width)[0]).reshape"),
+    "pilot": ("1 / np.sqrt(variances)", "np.eye(len(variances))[0] + 1e-3"),
+}
+
+
+def answers(kind, part):
+    """Label wines as the scaffold's own test and README do."""
+    X, truth = load_wine(return_X_y=True)
+    slot = {"penalty": "loss__penalty", "scheme": "graph__scheme"}.get(kind, kind)
+    model = mp.MetricPropagation(loss="auto" if kind == "pilot" else "pair")
+    return model.set_params(**{slot: part}).fit(X[::4, :4], truth[::4]).predict(X[:, :4])
 
 
 @pytest.mark.parametrize("kind", PART_KINDS)
@@ -20,6 +41,12 @@ def test_a_new_package_works_as_written(kind, command, install, tmp_path, monkey
 
     check(mp.create(kind, "my-idea"), max_examples=4)
     runpy.run_path(str(folder / "tests/test_metricprop_my_idea.py"))["test_labels_iris"]()
+
+    source, (right, wrong) = (folder / module / f"_{kind}.py").read_text(), FAULTS[kind]
+    assert right in source
+    Path("faulty.py").write_text(source.replace(right, wrong))
+    faulty = runpy.run_path("faulty.py")[type(mp.create(kind, "my-idea")).__name__]
+    assert (answers(kind, "my-idea") != answers(kind, faulty())).any()
 
 
 @pytest.mark.parametrize("given", ["My_Idea", "metricprop-my-idea"])

@@ -27,6 +27,7 @@ def repaired(
     if zero.all():  # in a small unit, even large weights give small distances
         zero = diagonals.max(axis=1) <= _DEGENERATE * np.max(coupling.regularizer.prior)
     if zero.all() and not constrained:
+        warn("No constraint lifted a weight from its prior of 0, so the metric is Euclidean.")
         return None
     if zero.all():
         raise InputError(

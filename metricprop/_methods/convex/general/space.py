@@ -93,9 +93,7 @@ class Space:
     def units(self) -> Floats:
         """Each column's weight at which its median nonzero deviation is 1 long, as a row."""
         squares = (self._data.X - np.median(self._data.X, axis=0)) ** 2
-        return np.asarray(
-            1 / np.array([[np.median(s[s > 0]) if s.any() else 1.0 for s in squares.T]])
-        )
+        return np.array([[1 / np.median(s[s > 0]) if s.any() else 1.0 for s in squares.T]])
 
     def shrunk(self, weights: Floats) -> Floats:
         """Scale down the weights of wide columns, but not in a set that has only stranded rows."""

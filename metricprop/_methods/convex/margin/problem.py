@@ -123,7 +123,9 @@ class MarginProblem(MarginTerms, Problem):
 
     def field(self, solution: Solution) -> DiagonalField:
         X, weights = self.data.X, self._own(solution).weights
-        repair = repaired(weights, self.data, self.coupling, constrained=self.n_rows > 0)
+        # From a prior of 0, margins that no weights can help to meet lift none.
+        constrained = self.n_rows > 0 and np.any(self.coupling.regularizer.prior)
+        repair = repaired(weights, self.data, self.coupling, constrained=bool(constrained))
         weights = np.ones(X.shape) if repair is None else repair @ weights
         return DiagonalField(points=X, weights=weights, extension=self.coupling.extension)
 
