@@ -37,7 +37,6 @@ OURS = {"default": {}}
 ABLATION = {
     "one metric": {"shape": "global"},
     "no basis": {"basis": "identity"},
-    "with smoothing": {"graph": "guided"},
     "with a margin loss": {"loss": "self-training"},
     "no unlabelled rows": {"inductive": True},
 }

@@ -20,7 +20,7 @@ DEFAULTS = [
     mp.create(kind, entry.name)
     for kind in SLOTS
     for entry, plugin in registry.claims(kind)
-    if plugin.package == "metricprop"
+    if plugin.package == "metricprop" and entry.name != "primal-dual"
 ]
 VARIANTS = [
     mp.create("loss", "pair", free_margin=True, penalty="squared-hinge"),
@@ -29,6 +29,10 @@ VARIANTS = [
     mp.create("predictor", "knn", n_neighbors=4, weights="uniform", direction="query"),
 ]
 test_laws = suite(*DEFAULTS, *VARIANTS, max_examples=8)
+# Without a ridge its steps may end at their limit, and then `auto` turns to `cvxpy`.
+test_primal_dual_with_a_ridge = suite(
+    mp.create("solver", "primal-dual"), graph=mp.create("graph", "knn"), max_examples=8
+)
 test_least_squares_is_solved = suite(
     mp.create("solver", "native"), loss=mp.create("loss", "least-squares"), max_examples=8
 )
@@ -52,7 +56,8 @@ def test_every_solver_reaches_the_oracle_on_awkward_data(shard):
         oracle = Oracle(problem)
         optimum = oracle.optimum()
         assert optimum is not None
-        solvers = [mp.create("solver", s) for s in ("primal-dual", "native", "osqp", "cvxpy")]
+        general = "primal-dual" if problem.coupling.regularizer.ridge else "auto"
+        solvers = [mp.create("solver", s) for s in (general, "native", "osqp", "cvxpy")]
         able = [solver for solver in solvers if not declined(solver, problem)]
         assert len(able) >= 2
         for solver in able:

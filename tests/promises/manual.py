@@ -19,9 +19,6 @@ import pytest
 
 from metricprop._cli import main
 
-UPGRADES: list[tuple[str, str, str, str]] = []
-"""The examples that were broken on purpose: page, old text, new text, and CHANGELOG.md's step."""
-
 RELEASED = Path(os.environ["RELEASED"])
 BLOCKS = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = {
@@ -32,8 +29,6 @@ PAGES = {
 
 def script(page):
     text = PAGES[page]
-    for old, new in (upgrade[1:3] for upgrade in UPGRADES if upgrade[0] == page):
-        text = text.replace(old, new)
     if page.endswith(".py"):
         return text
     blocks = BLOCKS.findall(text)
@@ -85,10 +80,3 @@ def test_the_page_still_runs(page):
 def test_the_extras_that_it_names_exist():
     named = set(re.findall(r'"(?:\.|metricprop)\[(\w+)\]"', "".join(PAGES.values())))
     assert {"plot"} < named <= set(metadata("metricprop").get_all("Provides-Extra"))
-
-
-def test_each_upgrade_is_a_step_of_the_changelog():
-    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8")
-    for page, old, _, step in UPGRADES:
-        assert old in PAGES[page]
-        assert step in changelog

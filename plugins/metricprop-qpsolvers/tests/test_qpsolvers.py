@@ -26,7 +26,7 @@ def test_agrees_with_the_built_in_solver(recipe, settings):
 
 
 def test_a_dense_back_end_solves_small_problems_and_refuses_large_ones():
-    model = mp.recipe("default", solver="qpsolvers", solver__engine="daqp")
+    model = mp.recipe("default", loss="self-training", solver="qpsolvers", solver__engine="daqp")
     model.set_params(loss__penalty="squared-hinge")
     assert model.fit(X[::15], Y[::15]).certificate_.ok
     with pytest.raises(mp.IncompatibleError, match=r"dense matrices.*solver='native'"):
@@ -34,7 +34,9 @@ def test_a_dense_back_end_solves_small_problems_and_refuses_large_ones():
 
 
 def test_settings_reach_the_back_end_and_an_early_stop_is_reported():
-    model = mp.recipe("default", solver="piqp", solver__settings={"max_iter": 2})
+    model = mp.recipe(
+        "default", loss="self-training", solver="piqp", solver__settings={"max_iter": 2}
+    )
     with pytest.warns(ConvergenceWarning):
         model.fit(X[::10], Y[::10])
     assert model.solution_.status == "inaccurate"
@@ -52,4 +54,6 @@ def test_settings_reach_the_back_end_and_an_early_stop_is_reported():
 )
 def test_mistakes_are_explained(settings, error, message):
     with pytest.raises(error, match=message):
-        mp.recipe("default", solver="qpsolvers", **settings).fit(X[::10], Y[::10])
+        mp.recipe("default", loss="self-training", solver="qpsolvers", **settings).fit(
+            X[::10], Y[::10]
+        )

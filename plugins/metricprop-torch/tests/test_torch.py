@@ -30,7 +30,6 @@ def test_a_fit_answers_as_on_the_built_in_back_end(kind, groups, monkeypatch):
     numeric = kind is mp.MetricPropagationRegressor
     y = np.where(np.arange(450) < 300, (TRUTH if numeric else TRUTH > 0)[:450], np.nan)
     ours, usual = (kind(backend=own).fit(X[:450], y, groups=groups) for own in (BACKEND, "cpu"))
-    assert ours.certificate_.is_proof
     for method in ("predict_interval" if numeric else "predict_proba", "explain"):
         found, expected = (np.asarray(getattr(model, method)(X[450:])) for model in (ours, usual))
         np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -47,13 +47,15 @@ def test_metrics_jump_at_the_weak_link_where_pairwise_ramps():
 
 @pytest.mark.parametrize("ridge", [0.02, 0.0])
 def test_the_certificate_passes_the_optimum_and_nothing_near_it(ridge):
-    model = mp.recipe("default", graph__scheme="tv", graph__ridge=ridge).fit(X, Y)
+    model = mp.recipe("default", loss="self-training", graph__scheme="tv", graph__ridge=ridge).fit(
+        X, Y
+    )
     problem, best = model.problem_, model.solution_
     assert model.certificate_.is_proof
 
     nudged = best.weights.copy()
     nudged[0, 0] += 0.05
-    smooth = mp.recipe("default", graph__ridge=ridge).fit(X, Y).solution_
+    smooth = mp.recipe("default", loss="self-training", graph__ridge=ridge).fit(X, Y).solution_
     for other in (replace(best, weights=nudged), smooth):
         certificate = problem.certify(other)
         assert not certificate.ok
@@ -63,4 +65,4 @@ def test_the_certificate_passes_the_optimum_and_nothing_near_it(ridge):
 
 def test_quadratic_solvers_refuse_it_and_name_one_that_will_do():
     with pytest.raises(mp.IncompatibleError, match=r"quadratic scheme.*solver='primal-dual'"):
-        mp.recipe("default", graph__scheme="tv", solver="native").fit(X, Y)
+        mp.recipe("default", loss="self-training", graph__scheme="tv", solver="native").fit(X, Y)

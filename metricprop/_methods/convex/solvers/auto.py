@@ -11,6 +11,7 @@ from metricprop._methods.convex.margin.merging import shared_out
 from metricprop._methods.convex.margin.objective import merged
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._plugins import registry
+from metricprop._runtime.checks import check_count, check_number
 from metricprop._runtime.errors import IncompatibleError, MetricPropError, warn
 from metricprop.interfaces import (
     Capabilities,
@@ -57,6 +58,12 @@ class AutoSolver(Solver):
     max_iter: int | None = None
     capabilities = Capabilities(uses={"weights"})
 
+    def validate(self) -> None:
+        if self.tol is not None:
+            check_number(self, "tol", positive=True)
+        if self.max_iter is not None:
+            check_count(self, "max_iter")
+
     def unsupported(self, problem: Problem) -> str | None:
         if any(_able(problem)):
             return None
@@ -74,10 +81,10 @@ class AutoSolver(Solver):
         solver.set_params(**given).validate()
         if name == "cvxpy" and isinstance(problem, MarginProblem | ConvexProblem):
             _check_size(problem)
-        return solve_with_fallback(name, solver, problem, options)
+        return _solve_with_fallback(name, solver, problem, options)
 
 
-def solve_with_fallback(
+def _solve_with_fallback(
     name: str, solver: Any, problem: Problem, options: SolveOptions
 ) -> Solution:
     """Run the chosen solver, with `cvxpy` behind it on a small problem. Record which answered."""
