@@ -24,7 +24,7 @@ y = np.where(X[:, 0] < 1, X[:, 1], X[:, 0]) * 4 // 1 % 2
 
 figure, axes = plt.subplots(1, 2, figsize=(11, 3.2), sharey=True, layout="constrained")
 for ax, scheme in zip(axes, ["pairwise", Steps()], strict=True):
-    model = mp.recipe("default", loss="self-training", graph__scheme=scheme)
+    model = mp.recipe("default", graph__scheme=scheme)
     assert model.fit(X, y).certificate_.is_proof
     dots = ax.scatter(*X.T, c=model.explain().iloc[:, 1], s=22, cmap="PuOr", vmin=0.1, vmax=0.9)
     ax.set_title(f"The scheme {scheme}")

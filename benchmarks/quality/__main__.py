@@ -37,6 +37,7 @@ OURS = {"default": {}}
 ABLATION = {
     "one metric": {"shape": "global"},
     "no basis": {"basis": "identity"},
+    "with smoothing": {"graph__scheme": "pairwise"},
     "with a margin loss": {"loss": "self-training"},
     "no unlabelled rows": {"inductive": True},
 }

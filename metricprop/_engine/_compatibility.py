@@ -140,7 +140,7 @@ def _unmet(assembly: Assembly, part: Part) -> str | None:
     """Say what a part needs that another is known not to give."""
     parts: dict[str, Part] = {"graph": assembly.graph, "loss": assembly.loss}
     for outer, inner in (("graph", "scheme"), ("loss", "penalty")):
-        if inner in parts[outer].capabilities.uses:
+        if inner in parts[outer].capabilities.uses and getattr(parts[outer], inner, None):
             parts[inner] = parts[outer].part(inner)
     if not assembly.shape.plain:
         del parts["loss"]  # the shape may change the form of its problem

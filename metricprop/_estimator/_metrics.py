@@ -130,10 +130,12 @@ class MetricEstimator(TransformerMixin, Neighbors):
     def _data(self, result: FitResult) -> Data:
         """Return what the fit was given, for the rows that it saw."""
         rows, targets = slice(None) if result.seen is None else result.seen, self._targets()
-        undone = {} if "X" in result.inputs else {"X": fitted_features(self._encoder, result)[rows]}
+        inputs = result.inputs
+        if "X" not in inputs:
+            inputs = inputs | {"X": fitted_features(self._encoder, result)[rows]}
         return Data(
             y=result.y[rows], targets=None if targets is None else targets[rows],
-            layout=self._encoder.layout, backend=result.backend, **result.inputs, **undone,
+            layout=self._encoder.layout, backend=result.backend, **inputs,
         )  # fmt: skip
 
     def _calibration(self, result: FitResult) -> Calibration:

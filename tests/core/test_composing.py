@@ -237,7 +237,7 @@ def test_pairs_are_refused_where_rows_are_dropped_and_taken_where_none_are():
         {"solver": "osqp"},
         {"shape": "full"},
         {"loss__lam": 3.0},
-        {"graph__scheme": "iterated"},
+        {"graph__ridge": 1.0},
         {"graph": "knn", "predictor": "ensemble"},
         {"n_refinements": 1},
     ],

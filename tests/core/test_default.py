@@ -326,6 +326,7 @@ def test_many_useless_columns_do_not_come_back_through_the_directions():
         ({}, {"pairs": [(0, 3, 1)]}, True),
         ({}, {"triplets": [(0, 3, 1)]}, True),
         ({"graph__n_neighbors": 15}, {}, False),
+        ({"graph__scheme": "pairwise"}, {}, True),
         ({"loss": "pair"}, {}, True),
         ({"loss": "self-training"}, {}, True),
     ],

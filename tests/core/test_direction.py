@@ -97,9 +97,7 @@ def test_each_row_s_metric_beats_one_for_all_until_a_scheme_flattens_it():
     rows, values, left = planted(1_600)
     y = np.where(np.arange(1_600) < 700, values > 0, -1)
     settings = {}, {"shape": "global"}, {"graph__scheme": Stiff()}
-    pair = [(0, 1, 1 if y[0] == y[1] else -1)]  # it brings the graph in
-    models = [mp.recipe("default", **each).fit(rows, y) for each in settings[:2]]
-    models.append(mp.recipe("default", **settings[2]).fit(rows, y, pairs=pair))
+    models = [mp.recipe("default", **each).fit(rows, y) for each in settings]
     own, one, flat = ((model.transduction_ != (values > 0))[700:].mean() for model in models)
     assert own < 0.8 * min(one, flat)
     assert roc_auc_score(left, models[0].explain()["x1"]) > 0.97

@@ -31,7 +31,7 @@ class GuidedGraph(Graph):
 
     This is the default's graph. A row's prior is large on the coordinates that the guess depends on
     at that row. Where no label is near, it is the features' plain distance. That prior is smooth
-    already, so there are edges only if the loss has constraints for them to carry.
+    already, so there are edges only for a scheme that you name, or to carry a loss's constraints.
 
     Formula:
         G_ij     as in knn, after lengthening the coordinates along which the prior changes
@@ -40,13 +40,14 @@ class GuidedGraph(Graph):
     Attributes:
         n_neighbors: How many rows each row is joined to.
         bandwidth: The lengths s, as in `knn`.
-        scheme: What it costs metrics to differ along edges.
+        scheme: What it costs metrics to differ along edges. With None, constraints are carried by
+            `pairwise`.
         ridge: How strongly the weights are drawn to the prior. At 3, a row heeds its own prior more
             than all its neighbours.
         prior: A factor on every row's prior, or an array of factors.
     """
 
-    scheme: Scheme | str = "pairwise"
+    scheme: Scheme | str | None = None
     ridge: float = 3.0
     prior: float | Floats = 1.0
     bandwidth: str | float = "local"
@@ -62,7 +63,7 @@ class GuidedGraph(Graph):
             return self._knn().build(data, field)
         stretch = _stretch(data.X, data.guess.sensitivities)
         prior = shaped(self.prior, data.X.shape) * data.guess.sensitivities
-        if not data.constrained:
+        if not (data.constrained or self.scheme):
             rule = Extension(n_neighbors=self.n_neighbors, draws_ties=True, stretch=stretch)
             return replace(IdentityGraph(ridge=self.ridge, prior=prior).build(data), extension=rule)
         graph = self._knn().set_params(prior=prior)
@@ -72,7 +73,7 @@ class GuidedGraph(Graph):
         return replace(coupling, extension=replace(coupling.extension, stretch=stretch))
 
     def _knn(self) -> KnnGraph:
-        return KnnGraph(**self.get_params(deep=False))
+        return KnnGraph(**self.get_params(deep=False) | {"scheme": self.scheme or "pairwise"})
 
 
 def _stretch(points: Floats, prior: Floats) -> Floats:
