@@ -22,6 +22,9 @@ GIVEN = np.arange(COUNT) < 120
 Y = np.where(GIVEN, TRUTH, -1)
 NOISE = pd.DataFrame(np.random.default_rng(1).normal(size=(COUNT, 2)), columns=["p", "q"])
 SIGNAL = TRUTH + np.random.default_rng(2).normal(size=COUNT) / 8
+WORDS, ROW = np.where(TRUTH, "oak", "ash"), np.arange(COUNT)
+DAYS = (400 * TRUTH + ROW % 100).tolist()
+CHICAGO = pd.date_range("2024-06-01", periods=99, freq="7h", tz="America/Chicago")
 
 
 def error(X, y=Y, truth=TRUTH, **parameters):
@@ -67,6 +70,30 @@ CARRIERS = {
     "lists": ("embedding", list(np.c_[SIGNAL, NOISE / 4])),
     "lists with a gap": ("embedding", [None, *np.c_[SIGNAL, NOISE / 4].tolist()[1:]]),
     "addresses": ("text", [f"{i:x}z@{('mail', 'firm')[t]}.org" for i, t in enumerate(TRUTH)]),
+    "numbers beside a word": ("number", np.where(ROW % 9, SIGNAL.round(3), WORDS)),
+    "few numbers beside a word": ("number", np.where(ROW % 3, WORDS, SIGNAL.round(3))),
+    "a sign beside numbers": ("number", [f"{'<' * t}{i % 50}" for i, t in enumerate(TRUTH)]),
+    "a second number": ("number", [f"{100 + i % 50}/{70 + 20 * t}" for i, t in enumerate(TRUTH)]),
+    "chromosomes": ("number", [(i % 11 + 1, "X")[t] for i, t in enumerate(TRUTH)]),
+    "ordinals": ("category", np.where(TRUTH, "1st", np.resize(["2nd", "3rd"], COUNT))),
+    "a word beside dates": ("date", np.where(TRUTH, "pending", weekends().astype(str))),
+    "hours with offsets": ("date", hours().astype(str) + np.resize(["-08:00", "+04:00"], COUNT)),
+    "hours with zones": ("date", hours().astype(str) + np.resize([" PDT", " Asia/Dubai"], COUNT)),
+    "serial dates": (
+        "date",
+        [45_000 + d if d % 3 else pd.Timestamp(2023, 3, 15) + pd.Timedelta(d, "D") for d in DAYS],
+    ),
+    "a date among numbers": ("number", [pd.Timestamp(2024, 5, 3), *SIGNAL[1:]]),
+    "lists as text": ("embedding", [*map(str, np.c_[SIGNAL, NOISE / 4])]),
+    "text without spaces": (
+        "text",
+        [
+            f"{chr(0x4E00 + i)}{chr(0x5E00 + i)}{('很好用', '不满意')[t]}"
+            for i, t in enumerate(TRUTH)
+        ],
+    ),
+    "the region NA": ("category", np.where(TRUTH, "NA", "EU")),
+    "NA beside gaps": ("category", np.where(TRUTH, "NA", np.resize(["EU", ""], COUNT))),
     "numbers with marks of gaps": ("number", ["?", "n/a", *SIGNAL.astype(str)[2:]]),
 }
 
@@ -152,10 +179,70 @@ def test_an_ordered_category_is_its_codes():
     np.testing.assert_allclose(first.label_distributions_, second.label_distributions_)
 
 
-def test_spellings_are_one_category_unless_they_are_codes():
+def test_spellings_are_one_category_unless_the_labels_tell_them_apart():
     X = NOISE.assign(own=np.where(TRUTH, "Aa", " aa"))
-    assert mp.MetricPropagation().fit(X, Y).columns_.features["own"] == 1
+    with pytest.raises(mp.InputError, match=r"labels tell .* apart.*'code'.*'category'"):
+        error(X)
     assert error(X, columns={"own": "code"}) == 0
+    assert error(X, columns={"own": "category"}) > 0.3
+    typed = [word.upper() if q > 0 else word for word, q in zip(WORDS, NOISE.q, strict=True)]
+    model = mp.MetricPropagation().fit(NOISE.assign(own=typed), Y)
+    assert (model.columns_.features["own"], (model.transduction_ == TRUTH).all()) == (2, True)
+
+
+def test_labels_whose_spellings_mark_other_rows_are_refused():
+    X, y = NOISE.assign(own=SIGNAL), np.where(NOISE.p > 1, "b", np.where(TRUTH, "Aa", "aa"))
+    with pytest.raises(mp.InputError, match=r"labels '[Aa]a' and '[Aa]a' differ.*'code'"):
+        mp.MetricPropagation().fit(X, y)
+
+
+def test_a_counter_is_left_out_unless_it_predicts_the_target():
+    X, rising = NOISE.assign(dose=np.arange(COUNT)), np.arange(COUNT) // 200
+    y = np.where(np.arange(COUNT) % 10, -1, rising)
+    with pytest.raises(mp.InputError, match=r"'dose' counts the rows.*'number'.*'ignored'"):
+        error(X, y, rising)
+    assert error(X, y, rising, columns={"dose": "number"}) < 0.03
+    with pytest.warns(mp.DataWarning, match="counts the rows"):
+        assert mp.MetricPropagation().fit(X, Y).columns_.kind["dose"] == "ignored"
+
+
+def test_all_of_a_frame_s_problems_are_listed():
+    X = NOISE.assign(gene=np.where(TRUTH, "Aa", "aa"), day="01/02/2024", size="1,234")
+    with pytest.raises(mp.InputError, match=r"(?s)'gene'.*'day'.*'size'"):
+        error(X)
+    X.attrs = {"day_first": True, "decimal": ","}
+    assert error(X, columns={"gene": "code"}) == 0
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "same"),
+    [
+        (["3/14/45", "3/14/60", "3/14/75", "3/14/90"], "03/04/55", "1955-03-04"),
+        (["14/3/10", "14/3/30", "14/3/50"], "03/04/45", "2045-04-03"),
+        (["1,5", "2000,25"], "1,125", 1.125),
+        (["1.5", "2000.25"], "1,125", 1125),
+        (["1 kg", "9 kg"], "2500 g", 2.5),
+        (["1", "9000"], "2.5k", 2500),
+        (["1", "99"], "90+", 90),
+        (CHICAGO, "2024-06-05 09:00", "2024-06-05T14:00Z"),
+        (CHICAGO.strftime("%Y-%m-%dT%H:%M%z"), "2024-06-05 09:00", "2024-06-05T09:00-05:00"),
+    ],
+)
+def test_a_new_row_is_read_as_the_fit_decided(fitted, new, same):
+    X = pd.DataFrame({"own": fitted}).sample(COUNT, replace=True, random_state=0)
+    mp.MetricPropagation().fit(X, Y).save("model")
+    found, expected = (mp.load("model").features(pd.DataFrame({"own": [v]})) for v in (new, same))
+    pd.testing.assert_frame_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new"),
+    [(["1 kg", "9 kg"], ["2 m"]), (["$1", "$9"], ["€2"]), (["14/3/2024"], ["3/14/2024", "1/2/24"])],
+)
+def test_a_new_row_that_contradicts_the_fit_is_refused(fitted, new):
+    model = mp.MetricPropagation().fit(NOISE.assign(own=np.resize(fitted, COUNT)), Y)
+    with pytest.raises(mp.InputError, match="'own'"):
+        model.predict(NOISE.assign(own=np.resize(new, COUNT)))
 
 
 def test_spellings_are_one_class_unless_they_are_codes():
@@ -246,17 +333,6 @@ def test_what_gives_the_answer_away_is_left_out(form):
 
 def test_a_tick_that_agrees_with_the_class_is_kept():
     assert error(NOISE.assign(own=TRUTH)) == 0
-
-
-def test_words_among_amounts_stop_the_fit_but_codes_do_not():
-    X = NOISE.assign(own=np.where(SIGNAL < -0.1, "<0.1", SIGNAL.astype(str)))
-    with pytest.raises(mp.InputError, match=r"'own' has numbers, but also '<0\.1'"):
-        error(X)
-    chromosomes = np.array([*map(str, range(1, 23)), "X", "Y"])[np.arange(COUNT) % 24]
-    assert (
-        mp.MetricPropagation().fit(NOISE.assign(own=chromosomes), Y).columns_.kind["own"]
-        == "category"
-    )
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,10 @@ COLUMNS = {
     "padded text": ([c + " " * (i % 3) for i, c in enumerate(COLOURS)], HOT),
     "categorical": (pd.Categorical(COLOURS, ["unused", "red", "green", "blue"]), HOT),
     "coded categorical": (pd.Categorical(HOT.argmax(axis=1)), HOT),
-    "codes as text": (HOT.argmax(axis=1).astype(str), HOT),
+    "few numbers as text": (HOT.argmax(axis=1).astype(str), HOT.argmax(axis=1)),
+    "times of day": ([datetime.time(*divmod(day % 1440, 60)) for day in DAYS], DAYS % 1440),
+    "times of day as text": ([f"{day % 1440 // 60}:{day % 60:02}" for day in DAYS], DAYS % 1440),
+    "mixed units": ([f"{d / 4} ft" if d % 2 else f"{3 * d} in" for d in DAYS], DAYS),
 }
 
 
@@ -152,7 +155,7 @@ def test_an_unseen_category_is_equally_far_from_all_known():
     [("size", "large"), ("size", DATES), ("day", 45000), ("day", "01/02/2024"), ("day", "soon")],
 )
 def test_a_column_that_changed_its_kind_is_refused(frame, name, values):
-    with pytest.raises(mp.InputError, match=f"column '{name}' must hold"):
+    with pytest.raises(mp.InputError, match=f"column '{name}'( must hold|: .* could have)"):
         plain(frame).predict(frame.assign(**{name: values}))
 
 
@@ -267,8 +270,11 @@ def test_a_marker_that_numpy_turned_into_text_is_never_silently_a_class():
     assert classes_of(["a", "b", -1], unlabeled=-1) == ["a", "b"]
     with pytest.warns(mp.DataWarning, match="'-1' was read as unlabelled"):
         assert classes_of(["a", "b", -1]) == ["a", "b"]
-    with pytest.warns(mp.DataWarning, match="'nan' was read as a class"):
-        assert classes_of(["a", "b", np.nan]) == ["a", "b", "nan"]
+    assert classes_of(["a", "b", np.nan]) == ["a", "b"]
+    assert classes_of(["a", "b", "nan"], unlabeled=None) == ["a", "b", "nan"]
+    with pytest.raises(mp.InputError, match="'None' could be a class"):
+        classes_of(["a", "b", "None"])
+    assert classes_of(["a", "b", "None", None]) == ["None", "a", "b"]
     for marker in (np.nan, pd.NA):
         assert classes_of([1, 2, np.nan], unlabeled=marker) == [1, 2]
     with pytest.raises(mp.InputError, match="one label"):

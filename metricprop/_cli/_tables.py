@@ -55,7 +55,8 @@ def evaluate(
     """Estimate the error of `label` by cross-validation, and test whether the estimate holds."""
     method = {each.name: flags.pop(each.name) for each in METHOD}
     with progress("Reading", flags["path"], quiet=quiet):
-        model, data = mp.labelling.make_model(flags["task"], **method), mp.labelling.read(**flags)
+        model = mp.labelling.make_model(flags["task"], **method)
+        data = mp.labelling.read(**flags, columns=method["columns"])
         found = mp.labelling.evaluate(
             model, data.X, data.y, folds=folds, seed=method["seed"], min_confidence=min_confidence,
             **data.arguments,

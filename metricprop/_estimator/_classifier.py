@@ -167,6 +167,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         encoder, data = self._read(table, target, affinity, pairs, triplets)
         data = replace(data, y=codes, sample_weight=weights)
         data = replace(data, groups=encode.read_groups(groups, X, codes))
+        encode.check_spellings(y, data, self._kinds())
         if y is not None or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
             encode.check_supervision(y, classes, data)
         scores = self._fit(X, encoder, data, assembly).scores

@@ -18,6 +18,7 @@ from metricprop._model_file._upgrade import (
     inputs_of,
     upgrade,
     upgrade_answers,
+    upgrade_encoder,
     upgrade_parameters,
 )
 from metricprop._model_file._validation import check_shapes, has_nan, require, try_out
@@ -170,6 +171,7 @@ def _read(stream: IO[bytes]) -> SavedModel:
     if manifest["version"] < 4:
         parameters = upgrade_parameters(parameters, values)
         assembly = assembly_of(parameters, values)
+        values["encoder"] = upgrade_encoder(values["encoder"])
         values["inputs"] = inputs_of(assembly, values["field"])
     else:
         with without_warnings():  # the parameters have given them

@@ -24,6 +24,7 @@ from metricprop._methods.predictors.kernel import KernelPredictor, Walks
 from metricprop._methods.predictors.knn import KnnPredictor, Voters
 from metricprop._methods.propagation.graphs.guided import GuidedGraph
 from metricprop._plugins import registry
+from metricprop._tables.encode import Column, Encoder, fold
 from metricprop.interfaces import Calibration, Capabilities, Floats, Ints, MetricField
 
 Arrays = dict[str, Any]
@@ -50,6 +51,22 @@ def assembly_of(parameters: Arrays, state: Arrays) -> Assembly:
     }
     steps = {name: parameters[name] for name in parameters.keys() & {"n_refinements", "subsample"}}
     return Assembly(**parts, **steps)
+
+
+def upgrade_encoder(encoder: Encoder) -> Encoder:
+    """Give a command's columns their notation, which up to format 3 was kept with the reader's."""
+    if not (reading := encoder.reading):
+        return encoder
+
+    def column(old: Column) -> Column:
+        day_first, last_year = reading["dates"].get(fold(old.name), (None, None))
+        return replace(
+            old, decimal=reading["proven_decimal"], day_first=day_first,
+            last_year=last_year or old.last_year, folds=old.folds or old.kind == "text",
+        )  # fmt: skip
+
+    kept = {name: reading[name] for name in ("decimal", "missing")}
+    return replace(encoder, columns=tuple(map(column, encoder.columns)), reading=kept)
 
 
 def inputs_of(assembly: Assembly, field: MetricField) -> Arrays:

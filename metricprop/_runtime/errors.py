@@ -3,14 +3,18 @@
 import inspect
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 from traceback import walk_stack
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ON_THE_WAY = {"metricprop", "sklearn", "contextlib", "functools"}
+_LISTED = 50
 _silent = ContextVar("silent", default=False)
 
 
@@ -97,6 +101,20 @@ class DataWarning(UserWarning):
         >>> print(seen[0].message)
         1 of the classes have one labelled row, so little is learned about them: 'oak'.
     """
+
+
+def all_of(calls: Iterable[Callable[[], Result]]) -> list[Result]:
+    """Return what some calls do, or else raise one error that lists the problems of them all."""
+    results, errors = [], list[InputError]()
+    for call in calls:
+        try:
+            results.append(call())
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        listed = InputError("\n".join(dict.fromkeys(map(str, errors[:_LISTED]))))
+        raise listed if errors[1:] else errors[0]
+    return results
 
 
 def printable(text: str) -> str:

@@ -24,6 +24,7 @@ class Columns:
     unlabeled: Sequence[str] | None = None
     drop: Sequence[str] = ()
     groups: str | None = None
+    columns: Mapping[str, str] | None = None
 
 
 def make_model(

@@ -24,7 +24,7 @@ from metricprop._runtime.errors import InputError, without_warnings
 from metricprop._runtime.progress import begin
 from metricprop._runtime.threads import library_threads
 from metricprop._tables import encode
-from metricprop._tables.read import Column
+from metricprop._tables.encode import Values
 from metricprop.interfaces import Certificate, Data
 from metricprop.labelling._arguments import least_confidence
 from metricprop.labelling._filling import answers
@@ -229,7 +229,7 @@ class _Tested:
         return {"confidence": confidence, "share": len(losses) / len(self.rows), "error": error}
 
 
-def _deal(y: Column, data: Data, held: HeldOut, count: int, seed: int) -> list[Ints]:
+def _deal(y: Values, data: Data, held: HeldOut, count: int, seed: int) -> list[Ints]:
     """Return the positions of the rows to hide in turn."""
     groups = np.full(len(y), np.nan)
     groups[data.labeled] = held.groups

@@ -5,14 +5,14 @@ import pandas as pd
 
 from metricprop._estimator import Model, fitted
 from metricprop._runtime.errors import InputError, suggest, warn
-from metricprop._tables.read import Table, values
+from metricprop._tables.read import Table, as_frame
 
 
 def features(table: Table, model: Model) -> pd.DataFrame:
     """Return the columns that a model uses, under its names for them and of its types."""
     encoder = fitted(model)[0]
     if not encoder.named:
-        return refuse_infinity(values(table))
+        return refuse_infinity(as_frame(table))
     used = {}
     for column in (column for column in encoder.columns if column.width or column.empty):
         if (name := table.match(column.name)) is not None:
@@ -22,9 +22,8 @@ def features(table: Table, model: Model) -> pd.DataFrame:
                 f"The table lacks the column {column.name!r}, which the model was fitted on. "
                 f"{suggest(column.name, table.data)}"
             )
-    words = {n: c.categories for n, c in used.items() if c.categories or c.text or c.empty}
-    X = values(table, list(used), words)
-    for name in (name for name in words if used[name].categories):
+    X = as_frame(table, list(used), [name for name in used if used[name].kind != "number"])
+    for name in (name for name in used if used[name].kind in ("category", "ordered")):
         if len(unseen := X[name][used[name].places(X[name]) == -1]):
             # Each batch of a larger table gives the same warning, which is then shown once.
             where = f" in {len(unseen):,} rows, such as {unseen.iloc[0]!r}" * table.whole

@@ -10,19 +10,11 @@ import pyarrow as pa
 
 from metricprop._estimator import MetricPropagation, Model, guesses
 from metricprop._runtime.arrays import Ints
-from metricprop._tables.read import (
-    Cells,
-    Column,
-    Table,
-    as_objects,
-    decimal_mark,
-    decoded,
-    is_text,
-    text_of,
-)
+from metricprop._tables.encode import Values, plain_amounts, text_of
+from metricprop._tables.read import Cells, Table, as_objects, decimal_mark, decoded, is_text
 from metricprop._tables.write import of_one_type, taken
 from metricprop.labelling._arguments import Columns
-from metricprop.labelling._earlier import named, our_columns
+from metricprop.labelling._earlier import Earlier, named, texts
 from metricprop.labelling._features import features
 from metricprop.labelling._targets import given_targets
 from metricprop.labelling._training import Training
@@ -74,11 +66,16 @@ class Filler:
     """
 
     def __init__(self, model: Model, data: Training, columns: Columns, least: float) -> None:
-        wanted = model.classes_ if isinstance(model, MetricPropagation) else [data.y.max()]
-        first = {label: row for row, label in reversed([*enumerate(data.y)])}
-        own = data.table.data[data.target].take([first[label] for label in wanted])
+        given, self.decimal = data.table.data[data.target], decimal_mark(data.table) or "."
+        if isinstance(model, MetricPropagation):
+            first = {label: row for row, label in reversed([*enumerate(data.y)])}
+            own = given.take([first[label] for label in model.classes_])
+        else:  # one such as 2k, which is not in the column's unit, is no example
+            in_unit = plain_amounts(texts(data.table, data.target), self.decimal) == data.y
+            own = given.take([int(np.lexsort((data.y, in_unit, data.y.notna()))[-1])])
+            self._in_unit = in_unit.any()
         self.examples = own if data.table.whole else decoded(own)  # files differ in their codes
-        self.columns, self.least, self.decimal = columns, least, decimal_mark(data.table) or "."
+        self.columns, self.least = columns, least
 
     def __call__(self, model: Model, table: Table) -> Answered:
         target = table.find(self.columns.target)
@@ -96,11 +93,12 @@ class Filler:
         places[guess.index] = len(places) + guess
         added = cells(table, found.assign(filled=found.index.isin(guess.index)))
         added["filled_with"] = taken(new, _places(table, guess))
-        added = named(table, added, our_columns(table, target), f"{target}_")
+        earlier = Earlier(table, target)
+        added = named(table, earlier.with_checksums(added), earlier.names, f"{target}_")
         filled = taken(_joined(table.cells[target], new), _places(table, places))
         return Answered({target: filled, **added}, len(guess), unsure)
 
-    def _amounts(self, numbers: Column) -> Cells:
+    def _amounts(self, numbers: Values) -> Cells:
         if isinstance(self.examples, np.ndarray):
             return np.array(numbers.tolist(), object)
         kind = self.examples.type
@@ -108,7 +106,7 @@ class Filler:
             exact = not pa.types.is_floating(kind)
             return pa.chunked_array([numbers.to_numpy(float)]).cast(pa.float64() if exact else kind)
         example = _AMOUNT.fullmatch(as_objects(self.examples)[0].strip())
-        before, after = example.groups("") if example else ("", "")
+        before, after = example.groups("") if example and self._in_unit else ("", "")
         texts = [before + text_of(n).replace(".", self.decimal) + after for n in numbers]
         return pa.chunked_array([texts], kind)
 
@@ -160,6 +158,6 @@ def _joined(own: Any, new: Any) -> Cells:
     return pa.chunked_array([*own.cast(new.type).chunks, *new.chunks], new.type)
 
 
-def _places(table: Table, places: Column) -> Ints:
+def _places(table: Table, places: Values) -> Ints:
     """Return positions for all of a table's rows, with -1 for those that have none."""
     return places.reindex(table.rows).fillna(-1).to_numpy(np.intp)

@@ -20,7 +20,7 @@ from metricprop._tables.read import is_parquet
 _SECOND, _MICROSECOND = 10**9, 10**3
 
 
-@dataclass(frozen=True)
+@dataclass
 class Output:
     """A file or a folder that may be written, its inputs (the table first), and its argument."""
 
@@ -31,6 +31,7 @@ class Output:
     folder: bool = False
 
     def __post_init__(self) -> None:
+        self._at_start: dict[Path, int] | None = None
         self.check()
 
     def check(self) -> None:
@@ -52,6 +53,10 @@ class Output:
                     f"{name} would replace {file}, which may hold your work: metricprop did not "
                     f"write it from {self.inputs[0]}, or it has changed since. {remedy}"
                 )
+        now = {file: _seal(file, b"") for file in self._files()}
+        if self._at_start not in (None, now):  # `force` spoke of what was there before
+            raise InputError(f"{path} was changed during this run, so it is kept. Run again.")
+        self._at_start = now
 
     @contextmanager
     def writing(self, *, worked_in: bool = False) -> Iterator[None]:

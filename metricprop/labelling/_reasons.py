@@ -6,23 +6,17 @@ import pandas as pd
 from metricprop._estimator import MetricPropagation, fitted
 from metricprop._estimator.review import nearest_of_class
 from metricprop._runtime.arrays import Floats, Ints
-from metricprop._tables.read import Column, as_objects, text_of, tidy
+from metricprop._tables.encode import Values, text_of, tidy
+from metricprop._tables.read import as_objects
 from metricprop.labelling._training import Training
-
-OPENING = "Perhaps '"
 
 _COLUMNS, _LONGEST_VALUE = 3, 40
 _LEAST_SHARE = 0.2  # of the first column's share in the row's metric, and in a difference
 _DIGITS = 3  # that tell a column's values apart
 
 
-def verdict(guess: object) -> str:
-    """Return the words with which every reason begins."""
-    return f"{OPENING}{guess}'"
-
-
 def reasons(
-    model: MetricPropagation, data: Training, review: pd.DataFrame, novel: Column, numbers: Ints
+    model: MetricPropagation, data: Training, review: pd.DataFrame, novel: Values, numbers: Ints
 ) -> list[str]:
     """Compare the rows of `novel` with the nearest labelled rows of their likeliest classes.
 
@@ -66,13 +60,13 @@ def reasons(
         # As objects, or a row's class 1 would be 1.0.
         label, confidence, rival, doubt, *_ = review.iloc[[row]].astype(object).iloc[0]
         if novel[row]:
-            start = f"{verdict(label)}, but few or no rows like it have a label."
+            start = f"Perhaps '{label}', but few or no rows like it have a label."
             return f"{start} {compared(row, [own], features[row] - features[own])}"
         if pd.isna(doubt):
-            start = f"{verdict(label)} ({confidence:.0%}), or else '{rival}'."
+            start = f"Perhaps '{label}' ({confidence:.0%}), or else '{rival}'."
             others = [own, other]
         else:
-            start = f"{verdict(rival)}: the other rows contradict the label '{label}'."
+            start = f"Perhaps '{rival}': the other rows contradict the label '{label}'."
             others = [other, own] if own >= 0 else [other]
         differences = features[other] - features[own if own >= 0 else row]
         return f"{start} {compared(row, others, differences)}"

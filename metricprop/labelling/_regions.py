@@ -12,8 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 from metricprop._estimator import Model, explained_by_halves, fitted, fitted_features
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import InputError
-from metricprop._tables.encode import Column, Encoder
-from metricprop._tables.read import text_of
+from metricprop._tables.encode import Column, Encoder, text_of
 
 _MOST_REGIONS, _LEAST_SHARE, _MOST_ROWS, _NAMED = 6, 0.05, 5_000, 4
 _LEAST_GAIN = 0.04  # of the variance of the columns' shares
@@ -164,7 +163,7 @@ def _cuts(encoder: Encoder, raw: Floats) -> Iterator[_Cut]:
                 if members.mean() >= _LEAST_SHARE:
                     yield _Cut(1.0 * members, name, "category", always(category), known)
         elif column.kind in ("number", "date", "ordered"):
-            for values, part in zip(own.T, (None, *column.clock), strict=True):
+            for values, part in zip(own.T, (None, *column.clock), strict=False):
                 words = f"the {part} of {name}" if part else name
                 yield _Cut(values, words, "range", partial(_between, column, part))
 

@@ -39,7 +39,7 @@ from metricprop.labelling._workers import map_files
 
 Destination = PathLike | IO[bytes] | None
 
-_MOST_ADDED = 5  # columns
+_MOST_ADDED = 6  # columns
 _CELLS, _ROWS = 8_000_000, (5_000, 50_000)  # of a folder's sample: its fit takes about a gigabyte
 _MODEL = ".model"  # the workers share the folder, and one that is started again finds it there
 
@@ -74,7 +74,8 @@ class File:
             table = replace(table, options=replace(table.options, categorical=codes))
         if isinstance(self.output, Output):
             with self.output.writing(worked_in=worked_in):
-                write_table(table, answered.columns, self.output.path, escape=self.escape)
+                path, check = self.output.path, self.output.check
+                write_table(table, answered.columns, path, escape=self.escape, check=check)
         elif self.output is not None:
             write_table(table, answered.columns, self.output, escape=self.escape)
         return answered

@@ -3,95 +3,83 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from metricprop._runtime.errors import InputError, warn
-from metricprop._tables.read import (
-    Column,
-    Table,
-    Uncomputed,
-    holds_bytes,
+from metricprop._tables.encode import (
+    Values,
     is_error,
-    is_gap,
-    may_be_gap,
+    is_missing,
+    may_be_missing,
+    plain_amounts,
     tidy,
-    values,
 )
+from metricprop._tables.read import Table, holds_bytes, require_values, values
 from metricprop.labelling._arguments import Columns
-from metricprop.labelling._earlier import marked_as_filled, our_columns, texts
+from metricprop.labelling._earlier import Earlier, texts
 from metricprop.labelling._features import refuse_infinity
 
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}", re.ASCII)
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
 _TO_DO = {"unlabeled", "unlabelled", "tbd", "todo"}
-_FEW_CLASSES = 20
+_NO_CLASS = {"nan", "NaN", "<NA>", "NaT", "\\N"}
+_FEW_CLASSES, _FIRST_COLUMNS = 20, 100
 
 
-def checked_targets(table: Table, columns: Columns) -> tuple[Column, set[str]]:
+def checked_targets(table: Table, columns: Columns) -> tuple[Values, set[str]]:
     """Return the `given_targets` as a model takes them, and the texts that stand for none."""
     target = table.find(columns.target)
-    for row, cell in zip(table.data_rows, table.data[target], strict=True):
-        if isinstance(cell, Uncomputed):
-            raise InputError(
-                f"Row {row}, column {target!r} is a formula with no stored value, so its label is "
-                "unknown. Open the workbook in a spreadsheet program, and save it again."
-            )
+    require_values(table, [target])
     y, guessed = given_targets(table, columns)
     if guessed.any():
         warn(
             f"{guessed.sum():,} values of {target!r} were filled in by `metricprop label`, and "
             f"count as missing. To keep one, clear its cell in "
-            f"{our_columns(table, target)['filled']!r}."
+            f"{target + '_filled'!r}."
         )
     written = texts(table, target).mask(guessed, "")
     markers = {*written[y.isna()]}
     if columns.task == "regression":
         return _checked_amounts(y), markers
     if columns.unlabeled is None and not _declares_classes(table, target):
-        _settle_markers(Counter("" if table.options.names_as_gap(t) else t for t in written))
+        _settle_markers(Counter("" if table.options.names_as_gap(t) else t for t in written), table)
     _check_classes(counts := Counter(y.dropna()), target, len(y))
     whole = all(map(_WHOLE.fullmatch, counts))
     labels = [None if pd.isna(text) else int(text) if whole else text for text in y]
     return pd.Series(labels, y.index, object), markers
 
 
-def given_targets(table: Table, columns: Columns) -> tuple[Column, Column]:
+def given_targets(table: Table, columns: Columns) -> tuple[Values, Values]:
     """Return each row's given label or value, or NA, and whether it holds a guess of ours."""
     target = table.find(columns.target)
     if holds_bytes(table.data[target]):
         raise InputError(f"Column {target!r} holds bytes, not labels. Export it as UTF-8 text.")
-    ours, written = our_columns(table, target), _read(table, target, columns)
-    guessed = marked_as_filled(table, ours) & written.notna()
-    if not guessed.any():
-        return written, guessed
-    if "filled_with" not in ours:
-        raise InputError(
-            f"Without the column {target + '_filled_with'!r}, a guess cannot be told from a label "
-            f"that was typed over it. In the rows that {ours['filled']!r} marks, such as row "
-            f"{guessed.idxmax()}, clear the mark to keep a label, or the label to have it guessed."
-        )
-    guessed &= written == _read(table, ours["filled_with"], columns)
+    (earlier := Earlier(table, target)).refuse_typed()
+    guessed = earlier.guessed() & (written := _read(table, target, columns)).notna()
     return written.mask(guessed), guessed
 
 
-def _read(table: Table, name: str, columns: Columns) -> Column:
+def _read(table: Table, name: str, columns: Columns) -> Values:
     markers = map(tidy, columns.unlabeled or ())
     options = replace(table.options, missing=["", *table.options.missing, *markers])
     if columns.task == "regression":
         return values(replace(table, options=options), [name])[name]
-    usual = columns.unlabeled is None and not _declares_classes(table, table.find(columns.target))
-    own, is_usual_gap = texts(table, name), is_gap if usual else is_error
+    usual = columns.unlabeled is None and not _declares_classes(table, name)
+    own, is_usual_gap = texts(table, name), is_missing if usual else is_error
     return own.mask(
         own.isin([t for t in own.unique() if is_usual_gap(t) or options.names_as_gap(t)])
     )
 
 
-def _checked_amounts(y: Column) -> Column:
+def _checked_amounts(y: Values) -> Values:
     if y.dtype.kind not in "iuf":
+        odd = min(y.dropna(), key=lambda cell: np.isfinite(plain_amounts([str(cell)], ".")[0]))
         raise InputError(
-            f"Column {y.name!r} has {y.dropna().iloc[0]!r}, but `task='regression'` needs numbers. "
+            f"Column {y.name!r} has {odd!r}, but `task='regression'` needs numbers. "
             "Leave that out if these are classes."
         )
     if y.count() < 2:
@@ -104,13 +92,13 @@ def _declares_classes(table: Table, target: str) -> bool:
     return isinstance(getattr(table.data[target], "type", None), pa.DictionaryType)
 
 
-def _settle_markers(counts: Counter[str]) -> None:
+def _settle_markers(counts: Counter[str], table: Table) -> None:
     """Refuse a text that could as well be a class as the mark of a row without a label.
 
     A table has one way to say "no label". So NA is in doubt beside another way, and -1 is in doubt
-    where there is no other.
+    where there is no other. Alone, NA is in doubt unless it stands for missing numbers too.
     """
-    gaps = {text for text in counts if is_gap(text) and not is_error(text)}
+    gaps, problems = {text for text in counts if is_missing(text) and not is_error(text)}, []
     for text in sorted(counts.keys() - {"", "?"}):
         rows, others = f"The label {text!r}, in {counts[text]:,} of the rows,", gaps - {text}
         as_mark, as_class = f"`unlabeled={text!r}`", f"`unlabeled={max(others, default='')!r}`"
@@ -118,20 +106,28 @@ def _settle_markers(counts: Counter[str]) -> None:
             warn(f"{rows} is a spreadsheet's error, and was read as no label.")
         elif not _looks_like_a_marker(text, counts):
             continue
-        elif (text in gaps) == bool(others) or text.lower() in _TO_DO:
-            raise InputError(
-                f"{rows} could be a class. Pass {as_class} if so, or {as_mark} if it is no label."
-            )
-        elif text in gaps:
-            warn(f"{rows} was read as no label. If it is a class, pass {as_class}.")
-        else:
+        elif text not in gaps and others and text.lower() not in _TO_DO:
             warn(f"{rows} was read as a class. If it means no label, pass {as_mark}.")
+        elif text not in gaps or others or not (text in _NO_CLASS or _among_numbers(text, table)):
+            remedy = f"Pass {as_class} if so, or {as_mark} if it is no label."
+            problems.append(f"{rows} could be a class. {remedy}")
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def _among_numbers(text: str, table: Table) -> bool:
+    """Say whether a text stands in a column that otherwise has only numbers."""
+    columns = ({*texts(table, name)} for name in islice(table.data, _FIRST_COLUMNS))
+    rests = (own - {text, ""} for own in columns if text in own)
+    return any(own and all(map(_DECIMAL.fullmatch, own)) for own in rests)
 
 
 def _looks_like_a_marker(text: str, counts: Counter[str]) -> bool:
     signs = text == "-" and "+" in counts
     scale = text == "-1" and ("-2" in counts or {*counts} - {""} in ({"-1", "1"}, {"-1", "+1"}))
-    return (may_be_gap(text) or text.lower() in {"-1", "-999", *_TO_DO}) and not (signs or scale)
+    return (may_be_missing(text) or text.lower() in {"-1", "-999", *_TO_DO}) and not (
+        signs or scale
+    )
 
 
 def _check_classes(counts: Counter[str], target: str, n_rows: int) -> None:

@@ -20,7 +20,7 @@ from metricprop._estimator import (
 from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import begin
-from metricprop._tables.read import Habits, habits, values
+from metricprop._tables.read import Habits, values
 from metricprop._tables.write import changed, output_rows
 from metricprop.labelling import _filling, _worksheet
 from metricprop.labelling._arguments import (
@@ -30,7 +30,7 @@ from metricprop.labelling._arguments import (
     make_model,
     split,
 )
-from metricprop.labelling._earlier import our_columns
+from metricprop.labelling._earlier import Earlier
 from metricprop.labelling._filling import Answered, Filler
 from metricprop.labelling._output import Output
 from metricprop.labelling._page import write_page
@@ -99,7 +99,7 @@ def label(
     place = destination(output, [Path(path)], force)
     source = open_source(path, options, [target], scheduler, place, escape_formulas)
     data, summary = _fit(model, source, columns)
-    worked_in = bool(our_columns(data.table, data.target))
+    worked_in = bool(Earlier(data.table, data.target).names)
     done = source.write(model, Filler(model, data, columns, least), worked_in=worked_in)
     counts = _filling.summary(model, done.answered, done.unsure, least)
     return Outcome(model, f"{summary}\nFilled in {counts}", source, done)
@@ -128,7 +128,7 @@ def review(
     data, summary = _fit(model, source, columns)
     numbers = output_rows(data.table, output).loc[data.y.index].to_numpy().astype(np.intp)
     sheet = _worksheet.worksheet(model, data, suggest, numbers)
-    added, worked_in = _worksheet.columns(data, sheet), our_columns(data.table, data.target)
+    added, worked_in = _worksheet.columns(data, sheet), Earlier(data.table, data.target).names
     done = source.write(model, lambda *_: added, worked_in=bool(worked_in))
     summary += f"\n{_worksheet.summary(sheet)}\n{_worksheet.instructions(data)}"
     if page:
@@ -199,7 +199,8 @@ def _fit(model: Model, source: File | Folder, columns: Columns) -> tuple[Trainin
     model.fit(data.X, data.y, **data.arguments)
     if isinstance(model, MetricPropagation):
         calibrate(model)
-    remember(model, asdict(habits(data.table, data.X)))
+    options = data.table.options
+    remember(model, asdict(Habits(decimal=options.decimal, missing=options.missing)))
     summary, sample = source.summary(data), fitted(model)[1].sample
     for kind, own in model.columns_.query("kind != 'number'").groupby("kind"):
         more = f" and {len(own) - _NAMED:,} more" * (len(own) > _NAMED)

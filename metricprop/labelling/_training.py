@@ -1,18 +1,22 @@
 """A table as features and labels."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from metricprop._runtime.errors import InputError, warn
-from metricprop._tables.read import Column, Table, values
+from metricprop._runtime.errors import InputError, all_of, warn, without_warnings
+from metricprop._tables.encode import MISSING, Values
+from metricprop._tables.read import Table, as_frame, values
+from metricprop._tables.write import computed_from
 from metricprop.labelling._arguments import Columns
-from metricprop.labelling._earlier import named_as, our_columns
+from metricprop.labelling._earlier import Earlier, named_as
 from metricprop.labelling._features import refuse_infinity
 from metricprop.labelling._targets import checked_targets
 
-_RESULTS = "guess|confidence|filled|filled_with"
+_MOST_CHECKED = 200  # columns
+_RESULTS = "guess|confidence|filled|filled_with|checksum"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -20,7 +24,7 @@ class Training:
     """A table ready to fit. As text, it counts its rows, labels and columns.
 
     Attributes:
-        X: The features, indexed by their rows' numbers in the file.
+        X: The columns to learn from, as a model takes them, indexed by their rows in the file.
         y: The given labels, or None; in a regression the numbers, or NaN.
         target: The name of their column.
         sample_weight: The rows' weights, if the file gives any, as ARFF can.
@@ -34,10 +38,10 @@ class Training:
     """
 
     X: pd.DataFrame
-    y: Column
+    y: Values
     target: str
-    sample_weight: "Column | None"
-    groups: "Column | None"
+    sample_weight: "Values | None"
+    groups: "Values | None"
     table: Table
 
     @property
@@ -56,7 +60,7 @@ class Training:
 def as_training(table: Table, columns: Columns) -> Training:
     """Set a table's labels apart, and leave out the columns that no model may learn from."""
     target = table.find(columns.target)
-    (y, markers), ours = checked_targets(table, columns), our_columns(table, target).values()
+    ours = Earlier(table, target).names.values()
     grouping = [table.find(columns.groups)] if columns.groups else []
     dropped = {target, *ours, *grouping}
     for given in columns.drop:
@@ -64,11 +68,27 @@ def as_training(table: Table, columns: Columns) -> Training:
     for name in sorted({*named_as(table, target, _RESULTS)} - dropped):
         warn(f"Column {name!r} is named as the result of an earlier run, and was not used.")
         dropped.add(name)
+    for name in computed_from(table, target):
+        if name not in {*dropped, *map(table.match, columns.columns or ())}:
+            warn(
+                f"Column {name!r} may be computed from {target!r}, and was not used. To use it, "
+                "name its kind in `columns`."
+            )
+            dropped.add(name)
     features = [name for name in table.data if name not in dropped]
     if not features:
         raise InputError(f"There is no column to learn from beside {target!r}. Add or keep one.")
-    X = refuse_infinity(values(table, features))
-    gaps = X.isna()
+    kinds = (columns.columns or {}).items()
+    verbatim = [name for name, kind in kinds if kind in ("category", "code", "text")]
+    try:
+        y, markers = checked_targets(table, columns)
+        X = refuse_infinity(as_frame(table, features, verbatim))
+    except InputError:  # list the file's other problems too, which a fit would have found
+        with without_warnings():
+            each: list[Any] = [partial(values, table, [name]) for name in features[:_MOST_CHECKED]]
+            all_of([partial(checked_targets, table, columns), *each])
+        raise
+    gaps = X.isna() | X.isin(MISSING | {"-"})
     if len(empty := X.columns[gaps.all()]):
         warn(f"There are no values in {', '.join(map(repr, empty[:10]))}.")
     if len(blank := X.index[gaps.all(axis=1)]):

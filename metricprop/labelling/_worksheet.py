@@ -1,6 +1,5 @@
 """The table that `review` writes: the user's own, with the work marked in it."""
 
-import warnings
 from contextlib import suppress
 
 import numpy as np
@@ -8,8 +7,9 @@ import pandas as pd
 
 from metricprop._estimator import MetricPropagation
 from metricprop._runtime.arrays import Ints
-from metricprop._runtime.errors import InputError
-from metricprop._tables.read import ReadOptions, Table, as_objects, fold, is_gap, open_table
+from metricprop._runtime.errors import InputError, without_warnings
+from metricprop._tables.encode import is_missing
+from metricprop._tables.read import ReadOptions, as_objects, open_table
 from metricprop.labelling._earlier import (
     CHECK,
     CHECKED,
@@ -17,13 +17,13 @@ from metricprop.labelling._earlier import (
     NOVEL,
     REVIEW_COLUMNS,
     TASKS,
+    Earlier,
     named,
-    our_columns,
     texts,
 )
 from metricprop.labelling._filling import Answered, cells
 from metricprop.labelling._output import Output
-from metricprop.labelling._reasons import OPENING, reasons, verdict
+from metricprop.labelling._reasons import reasons
 from metricprop.labelling._sources import File
 from metricprop.labelling._training import Training
 
@@ -38,7 +38,7 @@ def worksheet(
     """Return the columns to add, for the rows of `data`, which have these numbers in the output."""
     review = model.review().reset_index(drop=True)
     given, novelty = review["doubt"].notna(), review["novelty"]
-    asks = ~_typed(data, "review").to_numpy()
+    asks = (Earlier(data.table, data.target).typed("review") == "").to_numpy()
     suggested = model.suggest(n_suggested + int((~asks & ~given).sum()))
     suggested = suggested[asks[suggested]][:n_suggested]
     doubt = review["doubt"][asks].sort_values(ascending=False, kind="stable")
@@ -64,11 +64,12 @@ def worksheet(
 
 def columns(data: Training, sheet: pd.DataFrame) -> Answered:
     """Name the columns as those of an earlier review, and keep people's own words in them."""
-    table, earlier, sheet = data.table, our_columns(data.table, data.target), sheet.copy()
-    for kind in earlier.keys() & {"review", "reason"}:
-        old = pd.Series(as_objects(table.data[earlier[kind]]), sheet.index, object)
-        sheet[kind] = sheet[kind].mask(_typed(data, kind), old)
-    return Answered(named(table, cells(table, sheet), earlier, f"{data.target}_"))
+    table, earlier, sheet = data.table, Earlier(data.table, data.target), sheet.copy()
+    added = earlier.with_checksums(cells(table, sheet))
+    for kind in earlier.names.keys() & {"review", "reason"}:
+        old = pd.Series(as_objects(table.data[earlier.names[kind]]), sheet.index, object)
+        sheet[kind] = sheet[kind].mask(earlier.typed(kind) != "", old)
+    return Answered(named(table, added | cells(table, sheet), earlier.names, f"{data.target}_"))
 
 
 def summary(sheet: pd.DataFrame) -> str:
@@ -86,38 +87,18 @@ def instructions(data: Training) -> str:
 
 
 def refuse_to_lose_labels(source: File, target: str) -> None:
-    """Refuse to write over a label typed in a column of ours or, even by force, in the output."""
+    """Refuse to write over a label that was typed in the output, even by force."""
     table, output = source.table, source.output
-    _refuse_typed_guesses(table, target := table.find(target))
     if not (isinstance(output, Output) and output.force and output.path.is_file()):
         return
     typed = 0
-    with suppress(InputError), warnings.catch_warnings(action="ignore"):
+    with suppress(InputError), without_warnings():
         old = open_table(output.path, ReadOptions(), expected=[target])
         theirs, ours = (texts(t, t.find(target)).reset_index(drop=True) for t in (old, table))
-        if "review" in our_columns(old, target):
-            typed = (~theirs.map(is_gap) & (theirs != ours.reindex(theirs.index))).sum()
+        if "review" in Earlier(old, old.find(target)).names:
+            typed = (~theirs.map(is_missing) & (theirs != ours.reindex(theirs.index))).sum()
     if typed:
         raise InputError(
             f"{output.path} has labels that {source.path} lacks, in {typed:,} of its rows. Review "
             "that file to go on from it, or name another `output`."
         )
-
-
-def _typed(data: Training, kind: str) -> "pd.Series[bool]":
-    """Say where a column of ours has words that are not ours."""
-    own = texts(data.table, our_columns(data.table, data.target).get(kind))
-    return ~(own.isin(["", "?", *TASKS]) | own.str.startswith(OPENING))
-
-
-def _refuse_typed_guesses(table: Table, target: str) -> None:
-    """A reason begins with the guess that was written, so any other guess was typed."""
-    names = our_columns(table, target)
-    own = [texts(table, name) for name in (names.get("guess"), names.get("reason"), target)]
-    for row, guess, reason, label in pd.concat(own, axis=1).itertuples():
-        typed = reason.startswith(OPENING) and not fold(reason).startswith(fold(verdict(guess)))
-        if typed and fold(guess) not in ("", fold(label)):
-            raise InputError(
-                f"Row {row} has {guess!r} typed in {names['guess']!r}, a column that is written "
-                f"anew. Move it to {target!r}, or clear it."
-            )

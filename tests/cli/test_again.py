@@ -128,9 +128,7 @@ def test_a_model_remembers_the_decimal_mark_unless_a_file_shows_another(run):
     mp.load("m").save("m")
     assert predicted(run, "in.csv")[0] == TRUTH.tolist()
     save("new.csv", weight=weight + 0.5)
-    labels, said = predicted(run, "new.csv")
-    assert labels == TRUTH.tolist()
-    assert "--decimal" in said
+    assert predicted(run, "new.csv")[0] == TRUTH.tolist()
 
 
 def test_a_mark_that_the_fitted_file_proved_settles_what_would_be_ambiguous(run):
@@ -141,9 +139,7 @@ def test_a_mark_that_the_fitted_file_proved_settles_what_would_be_ambiguous(run)
     assert predicted(run, "new.csv")[0] == predicted(run, "plain.csv")[0] == TRUTH.tolist()
 
 
-@pytest.mark.parametrize(
-    "reading", [[], {"other": 1}, {"decimal": 5}, {"missing": [1]}, {"dates": {"x": (True, "y")}}]
-)
+@pytest.mark.parametrize("reading", [[], {"other": 1}, {"decimal": 5}, {"missing": [1]}])
 def test_a_model_whose_memory_is_damaged_is_refused(run, reading):
     save(x=3 * CLASS + NOISE)
     run("fit in.csv -t kind -o m")
@@ -174,8 +170,9 @@ def test_a_model_remembers_the_order_and_the_century_of_dates(run):
 
 def test_na_is_a_category_in_new_files_if_it_was_one_in_the_fit(run):
     save(region=np.array(["EU", "NA", "AS"])[CLASS])
-    assert "--categorical region" in run("fit in.csv -t kind -o m").err
-    assert "has not seen" not in predicted(run, "in.csv")[1]
+    run("fit in.csv -t kind -o m")
+    labels, said = predicted(run, "in.csv")
+    assert (labels, "has not seen" in said) == (TRUTH.tolist(), False)
     run("fit in.csv -t kind --categorical region -o m")
     assert mp.load("m").metrics().shape[1] == 3
     assert predicted(run, "in.csv")[0] == TRUTH.tolist()

@@ -23,6 +23,7 @@ from metricprop.model_selection import LabeledKFold
 pytestmark = pytest.mark.filterwarnings("always::metricprop.DataWarning")
 
 TRUTH = ["oak", "élm"] * 20
+ADDED = "confidence", "filled", "filled_with", "checksum"
 HEADER = ["code", "height", "soil", "remark", "Species"]
 COMMAND = [sys.executable, "-m", "metricprop"]
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
@@ -66,7 +67,7 @@ def run(run, tmp_path, monkeypatch):
 def test_label_keeps_every_cell_and_fills_the_gaps(run):
     result = run("label trees.csv --target species")
     header, *rows = parse(result.out)
-    assert header == [*HEADER, "Species_confidence", "Species_filled", "Species_filled_with"]
+    assert header == [*HEADER, *(f"Species_{kind}" for kind in ADDED)]
     assert [row[:4] for row in rows] == [row[:4] for row in trees()]
     assert [row[4] for row in rows] == TRUTH
     assert [row[6] for row in rows] == ["False"] * 16 + ["True"] * 24
@@ -135,7 +136,7 @@ def test_rows_and_columns_that_are_not_data_are_kept(run):
     save(rows, header=["", *HEADER])
     header, *found = parse(run("label trees.csv -t species").out)
     assert header[:6] == ["", *HEADER]
-    assert found[-1] == ["Total", "", "400", "", "", "", "", "False", ""]
+    assert found[-1] == ["Total", "", "400", "", "", "", "", "False", "", ""]
     assert [row[5] for row in found[:-1]] == TRUTH
 
 
@@ -154,11 +155,10 @@ def test_a_likely_marker_needs_the_flag(run, marker):
     assert column(run("label trees.csv -t species --unlabeled", marker).out, "Species") == TRUTH
 
 
-def test_na_is_no_label_until_the_flag_says_otherwise(run):
+def test_a_flag_says_whether_na_is_a_class(run):
     save(trees(gap="NA"))
-    result = run("label trees.csv -t species")
-    assert "pass --unlabeled ''" in result.err
-    assert column(result.out, "Species") == TRUTH
+    assert "--unlabeled ''" in run("label trees.csv -t species", status=1).err
+    assert column(run("label trees.csv -t species --unlabeled NA").out, "Species") == TRUTH
     assert column(run("label trees.csv -t species --unlabeled", "").out, "Species")[-1] == "NA"
 
 

@@ -21,6 +21,7 @@ from hypothesis.stateful import (
 
 import metricprop as mp
 from metricprop import labelling
+from metricprop._tables.write import _write as write_module
 
 pytestmark = pytest.mark.filterwarnings("ignore::metricprop.DataWarning")
 
@@ -225,9 +226,67 @@ def test_a_corrected_amount_counts(suffix):
 
 def test_guesses_that_cannot_be_told_from_corrections_are_refused():
     label()
-    save(read("out.csv").drop(columns="kind_filled_with"), "old.csv")
+    save(read("out.csv").drop(columns=["kind_filled_with", "kind_checksum"]), "old.csv")
     with pytest.raises(mp.InputError, match="such as row 26, clear the mark"):
         label("old.csv", "new.csv")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+@pytest.mark.parametrize("row", [3, 30])
+def test_what_is_typed_in_any_of_our_columns_is_kept_or_refused(suffix, row):
+    label()
+    labelling.review("out.csv", target="kind", output=f"1{suffix}")
+    ours = read(f"1{suffix}").columns[2:]
+    assert len(ours) == 8
+    for name in ours:
+        sheet = read(f"1{suffix}")
+        sheet.loc[row, name] = f"{sheet.loc[row, name]} yew" if name == "kind_reason" else "yew"
+        save(sheet, f"2{suffix}")
+        if name in ("kind_review", "kind_reason"):
+            assert "yew" in labelling.review(f"2{suffix}", target="kind").table()[name][row]
+            continue
+        with pytest.raises(mp.InputError, match=f"Row {row + 2} has 'yew' typed in '{name}'"):
+            labelling.review(f"2{suffix}", target="kind")
+
+
+@pytest.mark.parametrize("words", [("SANT", "FALSKT"), ("DOĞRU", "YANLIŞ"), ("1", "0")])
+@pytest.mark.parametrize("dropped", [[], ["kind_checksum"], ["kind_filled_with"]])
+def test_a_spreadsheet_s_own_spelling_is_not_typing(words, dropped):
+    label()
+    sheet = read("out.csv").drop(columns=dropped)
+    sheet["kind_filled"] = np.where(sheet["kind_filled"] == "True", *words)
+    sheet["kind_confidence"] = [f"{float(c):.0%}" for c in sheet["kind_confidence"]]
+    sheet.loc[30, "kind_filled"] = words[1]
+    save(sheet, "1.csv")
+    assert labelling.read("1.csv", target="kind").y.count() == 25
+
+
+def test_a_table_that_is_saved_during_a_run_in_place_is_kept(monkeypatch):
+    lines = write_module.edited_lines
+
+    def save_and_write(*arguments):
+        save(trees(50), "in.csv")
+        return lines(*arguments)
+
+    monkeypatch.setattr(write_module, "edited_lines", save_and_write)
+    with pytest.raises(mp.InputError, match="changed during this run"):
+        label(output="in.csv", force=True)
+    assert read("in.csv").shape == (50, 2)
+
+
+def test_na_is_no_label_only_if_it_is_no_number_either():
+    table = trees(gap="NA")
+    save(table, "in.csv")
+    with pytest.raises(mp.InputError, match=r"'NA'.*could be a class"):
+        label()
+    table.assign(girth=table["height"].where(table.index > 0)).to_csv("in.csv", na_rep="NA")
+    assert labelling.read("in.csv", target="kind").y.count() == 24
+
+
+def test_a_refusal_lists_the_problems_of_the_target_and_of_the_features():
+    save(trees(gap="TBD").assign(day="01/02/2024", size="1,234"), "in.xlsx")
+    with pytest.raises(mp.InputError, match=r"(?s)'TBD'.*'day'.*'size'"):
+        label("in.xlsx")
 
 
 def test_a_checked_label_is_not_asked_about_again():

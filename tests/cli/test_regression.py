@@ -47,11 +47,12 @@ def test_label_writes_the_library_s_values_and_keeps_the_given_text(run):
         "price_high",
         "price_filled",
         "price_filled_with",
+        "price_checksum",
     ]
     np.testing.assert_allclose(table["price"], model.transduction_, atol=0.5)
     np.testing.assert_allclose(table.iloc[:, 2:4], model.predict_interval(), atol=0.5)
     given = Path("houses.csv").read_text().splitlines()[1:41]
-    assert [line.rsplit(",", 4)[0] for line in out.splitlines()[1:41]] == given
+    assert [line.rsplit(",", 5)[0] for line in out.splitlines()[1:41]] == given
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet", "csv"])

@@ -90,7 +90,8 @@ def test_any_table_between_any_formats(run, first, second, table):
     method = "--recipe euclidean --set predictor__n_neighbors=1"
     run(f"label {source} -t kind --drop key,amount,code,text -o {output} {method}")
     before, after = load(source), load(output)
-    assert list(after) == [*table, "kind_confidence", "kind_filled", "kind_filled_with"]
+    added = "confidence", "filled", "filled_with", "checksum"
+    assert list(after) == [*table, *(f"kind_{name}" for name in added)]
     assert exact(after["key"], int) == table["key"]
     assert exact(after["amount"], float) == exact(before["amount"], float)
     assert (after["code"], after["text"], after["kind"]) == (table["code"], table["text"], truth)

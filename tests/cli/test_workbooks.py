@@ -14,6 +14,8 @@ from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.worksheet.formula import ArrayFormula
 from openpyxl.worksheet.table import Table
 
+from metricprop import labelling
+
 pytestmark = pytest.mark.filterwarnings("always::metricprop.DataWarning")
 
 LABEL = "label in.xlsx -t kind -o out.xlsx"
@@ -69,7 +71,7 @@ def test_all_but_the_filled_and_added_cells_is_kept(run):
     sheet = openpyxl.load_workbook("out.xlsx").active
     assert (sheet["A1"].value, sheet["A26"].value) == ("Survey", "Source: the field notes")
     assert (sheet["B3"].font.bold, sheet["B4"].number_format) == (True, "0.000")
-    assert openpyxl.load_workbook("out.xlsx", read_only=True).active.max_column == 7
+    assert openpyxl.load_workbook("out.xlsx", read_only=True).active.max_column == 8
     run("label out.xlsx -t kind -o again.xlsx")
     assert pd.read_excel("again.xlsx").equals(pd.read_excel("out.xlsx"))
 
@@ -112,10 +114,10 @@ def test_a_formula_without_a_value_is_no_empty_cell(run):
     book, sheet = workbook()
     sheet["A5"] = "=A4"
     book.save("in.xlsx")
-    assert "no stored value were read as empty: 1, first A5" in run(LABEL).err
+    assert "Row 5, column 'x': a formula has no stored" in run(LABEL, status=1).err
     sheet["B15"] = "=B2"
     book.save("in.xlsx")
-    assert "Row 15, column 'kind' is a formula" in run(LABEL, status=1).err
+    assert "Row 15, column 'kind': a formula" in run(LABEL, status=1).err
 
 
 def test_formulas_that_give_no_label_make_way_and_leave_no_reference(run):
@@ -192,8 +194,8 @@ def test_a_filter_covers_the_added_columns(run):
     sheet["F1"], sheet.auto_filter.ref = "A title far to the right", "A2:B22"
     book.save("in.xlsx")
     run(LABEL)
-    assert openpyxl.load_workbook("out.xlsx").active.auto_filter.ref == "A2:E22"
-    assert "!$A$2:$E$22<" in members("out.xlsx")["xl/workbook.xml"]
+    assert openpyxl.load_workbook("out.xlsx").active.auto_filter.ref == "A2:F22"
+    assert "!$A$2:$F$22<" in members("out.xlsx")["xl/workbook.xml"]
 
 
 def test_a_table_grows_or_is_named(run):
@@ -202,8 +204,9 @@ def test_a_table_grows_or_is_named(run):
     book.save("in.xlsx")
     run(LABEL)
     table = openpyxl.load_workbook("out.xlsx").active.tables["Stand"]
-    assert (table.ref, table.autoFilter.ref) == ("B1:F21", "B1:F21")
-    assert table.column_names == ["x", "kind", "kind_confidence", "kind_filled", "kind_filled_with"]
+    assert (table.ref, table.autoFilter.ref) == ("B1:G21", "B1:G21")
+    added = "confidence", "filled", "filled_with", "checksum"
+    assert table.column_names == ["x", "kind", *(f"kind_{name}" for name in added)]
     assert len({column.id for column in table.tableColumns}) == 5
     sheet["F3"] = "an aside"
     book.save("in.xlsx")
@@ -244,13 +247,15 @@ def test_just_the_values_that_depend_on_a_filled_cell_are_removed(run):
     assert [cell.value for cell in openpyxl.load_workbook("out.xlsx")["Sums"]["A"]] == stale
 
 
-def test_a_removed_value_is_not_learned_from_as_a_gap(run):
+def test_just_the_columns_that_are_computed_from_the_target_are_left_out():
     book, sheet = workbook()
-    sheet["C1"] = "letters"
+    sheet["C1"], sheet["D1"], sheet["E1"] = "letters", "twice", "square"
     for row in range(2, 22):
-        sheet[f"C{row}"] = f"=LEN(B{row})"
+        sheet[f"C{row}"], sheet[f"D{row}"] = f"=LEN(B{row})", f"=2*C{row}"
+        sheet[f"E{row}"] = f"=A{row}^2"
     save_computed(book)
-    run(LABEL)
-    said = run("label out.xlsx -t kind", status=1).err
-    assert "Row 12, column 'letters' is a formula yet to be computed" in said
-    run("label out.xlsx -t kind --drop letters")
+    labelling.label("in.xlsx", target="kind", output="out.xlsx")
+    for path in ("in.xlsx", "out.xlsx"):
+        with pytest.warns(UserWarning, match="'twice' may be computed from 'kind'"):
+            assert [*labelling.read(path, target="kind").X] == ["x", "square"]
+    assert "twice" in labelling.read("in.xlsx", target="kind", columns={"twice": "number"}).X

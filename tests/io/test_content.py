@@ -5,12 +5,13 @@ import io
 import sqlite3
 import zipfile
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from metricprop import InputError, read_table
+from metricprop import InputError, labelling, read_table
 from metricprop._runtime import limits
 
 FRAME = pd.DataFrame({"x": [1.5, 2.5], "town": ["Zürich", "Bonn"]})
@@ -78,3 +79,27 @@ def test_encodings(tmp_path, text, encoding):
     (tmp_path / "t.csv").write_bytes(("\ufeff" * encoding.endswith("e") + text).encode(encoding))
     frame = read_table(tmp_path / "t.csv")
     assert f"{','.join(frame)}\n{frame.iloc[0, 0]},1\n" == text
+
+
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@pytest.mark.parametrize(
+    ("encoding", "word", "is_clear"),
+    [
+        ("cp1252", "Zürich café", True),
+        ("cp1252", "niño", False),
+        ("cp1250", "Gdańsk", False),
+        ("cp1254", "meşe", False),
+        ("cp1251", "дуб", False),
+        ("cp1253", "δρυς", False),
+        ("gbk", "橡树", False),
+    ],
+)
+def test_no_code_page_is_garbled_in_an_output(tmp_path, encoding, word, is_clear):
+    text = f"x,kind\n1,{word}\n2,{word}\n3,\n8,oak\n9,oak\n"
+    (path := tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    label = partial(labelling.label, path, target="kind", output="o.parquet")
+    if not is_clear:
+        with pytest.raises(InputError, match="`encoding="):
+            label()
+    label(encoding=None if is_clear else encoding)
+    assert pd.read_parquet("o.parquet")["kind"][2] == word

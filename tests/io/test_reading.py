@@ -145,6 +145,15 @@ def test_same_values_with_a_warning(read, name):
         (["1", "NA", "?", "n/a", "-", "None", "NULL", "#DIV/0!", "."], [1, *[None] * 8]),
         (["0.1", "0.30000000000000004", "-inf"], [0.1, 0.1 + 0.2, -np.inf]),
         (["none", "soft", "-", "N/A", "?"], ["none", "soft", "-", None, None]),
+        (["640k", "1.5M", "12"], [640e3, 1.5e6, 12]),
+        (["$640k", "$2m"], [640e3, 2e6]),
+        (["5 m", "7 m", "250 cm"], [5, 7, 2.5]),
+        (["1.5 kg", "2KG", "500 g"], [1.5, 2, 0.5]),
+        (["2h 30m", "1h", "3h", "45m"], [2.5, 1, 3, 0.75]),
+        (["59:30", "1:00:30"], [pd.Timedelta(seconds=3570), pd.Timedelta(seconds=3630)]),
+        (["12:30 AM", "1:00 pm"], [pd.Timedelta(minutes=30), pd.Timedelta(hours=13)]),
+        (["1", "2", "3", "4", "<1"], ["1", "2", "3", "4", "<1"]),
+        (["$1", "$2", "$3", "€4"], ["$1", "$2", "$3", "€4"]),
         (["1st", "2nd", "3rd"], ["1st", "2nd", "3rd"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["9:30", "14:00:05"], [pd.Timedelta(minutes=570), pd.Timedelta(seconds=50405)]),
@@ -163,7 +172,7 @@ def test_spellings_of_values(column, texts, values):
         ("1/31/24", "2/1/24"),
         ("31 Jan 2024", "1-Feb-24"),
         ("January 31, 2024", "Thu, 1 Feb 2024"),
-        ("2024-01-31T01:00:00+01:00", "2024-02-01 00:00"),
+        ("Wed Jan 31 00:00:00 PDT 2024", "45323"),
         ("1/31/2024 12:00 AM", "2024-02-01"),
     ],
 )
@@ -188,25 +197,23 @@ def test_an_ambiguous_number_names_the_argument_that_settles_it(column, read):
     assert rows(read("x\ty\n1,234\t0.5\n")) == [[1234, 0.5]]
 
 
-def test_a_slip_among_numbers_stops_with_three_remedies(column):
+def test_a_word_among_numbers_is_kept_unless_a_flag_removes_it(column):
     texts = [*map(str, range(20)), "about 5"]
-    with pytest.raises(InputError, match=r"Row 22, column 'x': 'about 5'.*`skip_rows=22`"):
-        column(*texts)
+    assert column(*texts) == texts
     assert column(*texts, missing=["about 5"]) == [*range(20), None]
     assert column(*texts, skip_rows=[22]) == [*range(20)]
-    assert column(*texts, categorical=["X"]) == texts
 
 
-def test_a_few_numbers_beside_a_word_are_categories(column):
-    with pytest.warns(DataWarning, match="read as text"):
-        assert column("1", "2", "2", "3+") == ["1", "2", "2", "3+"]
+def test_a_time_keeps_its_offset(column):
+    [time] = column("2024-01-31T09:00:00+05:30")
+    assert (time.hour, time) == (9, pd.Timestamp("2024-01-31 03:30Z"))
+    several = ["2024-01-31T09:00+01:00", "2024-07-31T09:00+02:00"]
+    assert column(*several) == several
 
 
-def test_a_unit_is_dropped_only_if_it_is_the_same_throughout(column):
-    with pytest.warns(DataWarning, match="without the unit 'kg'"):
-        assert column("1.5 kg", "2kg") == [1.5, 2]
-    with pytest.raises(InputError, match="'500 g' is not a number"):
-        column(*(f"{i} kg" for i in range(20)), "500 g")
+def test_all_ambiguous_columns_are_named_at_once(read):
+    with pytest.raises(InputError, match=r"(?s)column 'a'.*day_first.*column 'b'.*decimal"):
+        read("a\tb\n01/02/2024\t1,234\n03/04/2024\t5\n")
 
 
 def test_a_number_can_mark_a_gap(column):
@@ -221,8 +228,9 @@ def test_options_override_what_is_found(read):
 
 
 def test_a_header_with_a_gap_is_still_the_header(read):
+    assert list(read("a,,c\n1,2,x\n3,4,y\n")) == ["a", "Unnamed: 1", "c"]
     with pytest.warns(DataWarning, match="Column 2 has no name"):
-        assert list(read("a,,c\n1,2,x\n3,4,y\n")) == ["a", "c"]
+        assert list(read("a,,c\n1,,x\n3,see above,y\n5,,z\n")) == ["a", "c"]
 
 
 def test_names_match_in_any_case_unless_that_is_ambiguous(tmp_path):
@@ -326,8 +334,9 @@ def test_a_number_marks_a_gap_however_it_is_written(column, tmp_path, gap):
 
 
 def test_na_among_words_is_a_gap_with_a_warning_or_a_category_by_a_flag(column):
-    with pytest.warns(DataWarning, match="'NA' was read as a gap in 'x'"):
+    with pytest.warns(DataWarning, match="'NA' was read as missing in 'x'"):
         assert column("EU", "NA") == ["EU", None]
+    assert column("EU", "NA", "") == ["EU", "NA", None]
     assert column("EU", "NA", "?", categorical="x") == ["EU", "NA", None]
     assert column("EU", "NA", categorical="x", missing="NA") == ["EU", None]
     assert column("1", "NA", categorical="x") == ["1", None]
@@ -338,10 +347,10 @@ def test_years_of_two_digits_keep_their_order(column, form):
     def years(*short, **options):
         return [day.year for day in column(*map(form.format, short), **options)]
 
-    with pytest.warns(DataWarning, match="Row 2, column 'x'.* in 1959.*`last_year`"):
-        assert years(59, 72, 98) == [1959, 1972, 1998]
-    with pytest.warns(DataWarning, match="`last_year`"):
-        assert years(20, 45, 65) == [2020, 2045, 2065]
+    assert years(59, 72, 98) == [1959, 1972, 1998]
+    assert years(20, 45, 65) == [2020, 2045, 2065]
+    with pytest.raises(InputError, match=r"two centuries.*`last_year`"):
+        years(20, 65)
     assert years(98, 12) == [1998, 2012]
     assert years(20, 45, last_year=1999) == [1920, 1945]
 

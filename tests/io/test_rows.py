@@ -133,8 +133,25 @@ def test_a_short_count_among_like_numbers_may_be_a_row(read):
     assert len(read("0,1,2,3,4,5\n4,1,5,1,1,2\n2,2,1,3,4,4\n")) == 2
 
 
-def test_a_row_of_units_is_named_however_few_the_numbers(read):
-    text = HEAD + ",m,1,\n" + "".join(BODY)
-    with pytest.raises(InputError, match="`skip_rows=2`"):
-        read(text)
-    assert read(text, skip_rows=[2]).equals(read(CLEAN))
+@pytest.mark.parametrize("units", [",m,1,", "name,(m),per day,", "-,m,-,-"])
+def test_a_row_of_units_is_no_data(read, units):
+    with pytest.warns(DataWarning, match="Row 2 looks like a row of units"):
+        assert read(f"{HEAD}{units}\n{''.join(BODY)}").equals(read(CLEAN))
+
+
+@pytest.mark.parametrize("first", ["s9,deep,2,", "s9,deep,,", ",<0.5,,", ",deep,,ash"])
+def test_a_first_row_with_a_word_among_its_numbers_is_data(read, first):
+    assert len(read(f"{HEAD}{first}\n{''.join(BODY)}")) == 9
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_joined_files_repeat_their_header(read, mark):
+    with pytest.warns(DataWarning, match="header is repeated.*row 10"):
+        assert read(CLEAN + mark + CLEAN).equals(read(CLEAN + "".join(BODY)))
+    with pytest.raises(InputError, match=r"Row 10 has the header again.*another order"):
+        read(CLEAN + CLEAN.replace("depth,count", "count,depth"))
+
+
+def test_a_row_that_only_shares_words_or_numbers_with_the_header_is_data(read):
+    assert len(read(CLEAN + "site,8.5,2,kind\n")) == 9
+    assert len(read("0,1,2\n4.5,1.5,3.5\n0,1,2\n", header_row=1)) == 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from metricprop._runtime.arrays import Floats, Ints, Sparse
-from metricprop._runtime.errors import InputError, RowError, suggest, warn
+from metricprop._runtime.errors import InputError, RowError, all_of, suggest, warn
 from metricprop._runtime.limits import COLUMNS, IN_PARTS, check_memory
+from metricprop._tables.encode._cells import Distinct, Notation, may_be_missing
 from metricprop._tables.encode._columns import Column, Group
 from metricprop._tables.encode._kinds import Judge
 from metricprop._tables.encode._misleading import Target, give_away
@@ -19,7 +20,6 @@ from metricprop._tables.encode._rounding import without_rounding_noise
 from metricprop._tables.encode._scaling import filled, scales, stand_ins
 from metricprop._tables.encode._sparse import Reduction, as_sparse, fit_reduction
 from metricprop._tables.encode._table import as_table, column_names, plain_numbers
-from metricprop._tables.encode._values import distinct
 from metricprop.interfaces import Layout
 
 _SQUARE = 10_000  # the default basis factors a square matrix of the rows or of the features
@@ -121,7 +121,7 @@ class Encoder:
         if self.reduction:
             table = self.reduction(table if sparse.issparse(table) else _sparse_numbers(table))
         table = _without_late_values(table, self.columns)
-        return _read(table, self.columns, allow_gaps=bool(len(self.fill)))
+        return _read(table, self.columns, _notation(X), allow_gaps=bool(len(self.fill)))
 
     def arranged(self, X: object) -> Any:
         """Return new rows with their columns in the fitted order, wherever names can tell it."""
@@ -197,12 +197,12 @@ def fit_encoder(
         _check_size(count, len(labels))
         table = reduction(table) if reduction else sparse.csr_array(table).toarray()
     judge = Judge(
-        kinds=kinds or {}, keeps_gaps=keeps_gaps, screens=bool(names and names[1:]),
+        notation=_notation(X), kinds=kinds or {}, plain=plain, screens=bool(names and names[1:]),
         targets=target.outputs if target else np.empty((count, 0)),
     )  # fmt: skip
     columns = tuple(judge.columns(labels, table, left_out))
     _check_size(count, sum(column.width for column in columns))
-    raw = _read(table, columns, allow_gaps=True)
+    raw = _read(table, columns, judge.notation, allow_gaps=True)
     raw = without_rounding_noise(raw) if scaling else raw
     columns, raw = _with_gaps_noted(columns, raw, marks=keeps_gaps)
     groups = [group for column in columns for group in column.groups]
@@ -241,23 +241,24 @@ def _sparse_numbers(table: pd.DataFrame | Floats) -> Sparse:
         ) from None
 
 
-def _read(
-    table: pd.DataFrame | Floats | Sparse, columns: tuple[Column, ...], allow_gaps: bool
-) -> Floats:
+def _notation(X: object) -> Notation:
+    attrs = X.attrs if isinstance(X, pd.DataFrame) else {}
+    return {name: attrs[name] for name in ("decimal", "day_first", "last_year") if name in attrs}
+
+
+def _read(table: Any, columns: tuple[Column, ...], notation: Notation, allow_gaps: bool) -> Floats:
     if sparse.issparse(table):
         table = sparse.csr_array(table).toarray()
-    simple = [column.kind == "number" and not column.marks_gaps for column in columns]
+    simple = [column.is_plain for column in columns]
     if isinstance(table, np.ndarray) and all(simple):
         raw = table
     else:
         frame = pd.DataFrame(table)
         plain, numbers = plain_numbers(frame)
-        raw = np.hstack(
-            [
-                numbers[:, f, None] if plain[f] and simple[f] else column.read(frame.iloc[:, f])
-                for f, column in enumerate(columns)
-            ]
-        )
+        rest = np.flatnonzero(~(plain & simple)).tolist()
+        read = all_of(partial(columns[f].read, frame.iloc[:, f], notation) for f in rest)
+        own = dict(zip(rest, read, strict=True))
+        raw = np.hstack([own.get(f, numbers[:, f, None]) for f in range(len(columns))])
     wrong = (raw > _LARGEST) | (raw < -_LARGEST) | (not allow_gaps and np.isnan(raw))
     if wrong.any():
         row, feature = np.argwhere(wrong)[0]
@@ -289,7 +290,7 @@ def _without_late_values(table: Any, columns: tuple[Column, ...]) -> Any:
     """Blank the columns that were empty in the fit, and report those that no longer are."""
     for f in (f for f, column in enumerate(columns) if column.empty and not sparse.issparse(table)):
         table = pd.DataFrame(table).copy(deep=False)
-        if (distinct(columns[f].name, table.iloc[:, f])[0] >= 0).any():
+        if Distinct.of(columns[f].name, table.iloc[:, f]).without(may_be_missing).values:
             warn(f"The column {columns[f].name!r} was empty in the fit, so its values are ignored.")
         table.isetitem(f, np.full(len(table), np.nan))
     return table

@@ -1,45 +1,57 @@
-"""Decides what each column is. A file's reader only spells out its cells; nothing else decides."""
+"""Decides what each column is, for files and frames alike."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.arrays import Floats
 from metricprop._runtime.checks import require_choice
-from metricprop._runtime.errors import InputError, suggest, warn
-from metricprop._tables.encode._columns import CLOCK, Column, Kind
-from metricprop._tables.encode._misleading import FEW_ROWS, counts_rows, is_named_as_identifier
-from metricprop._tables.encode._table import plain_numbers
-from metricprop._tables.encode._text import fit_text
-from metricprop._tables.encode._values import (
-    DATES,
-    NUMERIC,
-    distinct,
-    is_list,
-    numbers,
-    spelled_numbers,
+from metricprop._runtime.errors import InputError, all_of, suggest, warn
+from metricprop._tables.encode._amounts import MINUTES, PLAIN, SECONDS, Amounts
+from metricprop._tables.encode._cells import (
+    Distinct,
+    Notation,
+    Values,
+    ambiguous,
+    fold,
+    is_missing,
+    may_be_missing,
+)
+from metricprop._tables.encode._columns import (
+    CLOCK,
+    Column,
+    Kind,
+    day_first,
+    decimal_mark,
+    stored_as,
     vectors,
 )
-from metricprop._tables.read import Column as Values
-from metricprop._tables.read import Dates, fold, may_be_gap
+from metricprop._tables.encode._dates import Dates, Times, middle_of_century
+from metricprop._tables.encode._misleading import (
+    FEW_ROWS,
+    counts_rows,
+    is_named_as_identifier,
+    tells_apart,
+)
+from metricprop._tables.encode._table import plain_numbers
+from metricprop._tables.encode._text import fit_text
 
 KINDS = (*get_args(Kind), "code")
 """What a user can ask for. A code is a category whose letter case matters."""
 
 _FEW = 20  # values: so few are categories, whatever they look like
-_MOST_HOT = {
-    True: 16,
-    False: 1_000,
-}  # categories with a feature each: by default, and in the papers
-_SAMPLE = 1_000  # distinct texts
+_MOST_HOT, _MOST_HOT_IF_PLAIN = 16, 1_000  # categories with a feature each
+_MOST_NUMBERS = 3  # in a cell
 _CHANCE = 3  # standard errors
-_WORD = re.compile(r"\b[^\W\d_]{2,}\b")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no space between their words.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|\b[^\W\d_{_UNSPACED}]{{2,}}\b")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,14 +61,15 @@ class Judge:
     Attributes:
         kinds: What the user asked for, by name.
         targets: Rows by outputs, with NaN where there is no label.
-        keeps_gaps: False for the papers' encoding.
+        plain: Whether to encode as the papers do.
         screens: Whether to look for identifiers among numbers.
     """
 
+    notation: Notation
     kinds: Mapping[str, str]
     targets: Floats
-    keeps_gaps: bool
-    screens: bool
+    plain: bool = False
+    screens: bool = False
 
     def columns(self, names: list[str], table: Any, left_out: dict[str, str]) -> list[Column]:
         """Describe a table's columns. Some are `left_out` for a reason, unless the user objects."""
@@ -70,149 +83,212 @@ class Judge:
             steps = np.diff(first, axis=0)
             plain &= ~((steps > 0).all(axis=0) | (steps < 0).all(axis=0))
             plain &= [not is_named_as_identifier(name) for name in names]
-        found = []
-        for place, name in enumerate(names):
+
+        def column(place: int, name: str) -> Column:
             if name in self.kinds:
-                found.append(self._asked(name, frame.iloc[:, place], self.kinds[name]))
-            elif name in left_out:
-                found.append(_ignored(name, left_out[name]))
-            else:
-                simple = Column(name=name)
-                found.append(simple if plain[place] else self._decided(name, frame.iloc[:, place]))
-        return found
+                return self._asked(name, frame.iloc[:, place], self.kinds[name])
+            if name in left_out:
+                return _ignored(name, left_out[name])
+            if plain[place]:
+                return self._number(name)
+            return self._decided(name, frame.iloc[:, place])
 
-    def _asked(self, name: str, values: Values, kind: str) -> Column:
-        try:
-            return replace(self._as(name, values, kind), reason="`columns` says so")
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"The column {name!r} cannot be of the kind {kind!r}: {error}"
-            ) from None
+        return all_of(partial(column, *each) for each in enumerate(names))
 
-    def _as(self, name: str, values: Values, kind: str) -> Column:
-        """Return a column of a known kind."""
-        if kind == "ignored":
-            return Column(name=name, kind="ignored")
-        if kind == "embedding":
-            return Column(name=name, kind="embedding", size=vectors(values).shape[1])
-        if kind == "date":
-            return _date(name, values, CLOCK if self.keeps_gaps else ())
-        codes, texts = distinct(name, values)
-        if kind == "number":
-            numbers(values, decimal := _decimal_mark(texts))
-            return Column(name=name, decimal=decimal)
-        if kind == "text":
-            return self._text(name, codes, texts)[0]
-        if kind == "ordered":
-            levels = values.astype("category").cat.categories.to_series()
-            ranked = {fold(level): level for level in distinct(name, levels)[1]}
-            return Column(name=name, kind="ordered", categories=(*ranked.values(),), folds=True)
-        # The commonest spelling names a category.
-        sizes, spell = np.bincount(codes[codes >= 0]), str if kind == "code" else fold
-        usual = {spell(text): text for _, text in sorted(zip(sizes, texts, strict=True))}
-        return Column(
-            name=name, kind="category", categories=tuple(sorted(usual.values())),
-            folds=kind != "code", compact=len(usual) > _MOST_HOT[self.keeps_gaps],
-        )  # fmt: skip
-
-    def _decided(self, name: str, values: Values) -> Column:
-        if values.dtype.kind == "O" and any(map(is_list, values.dropna().head(1))):
-            with suppress(TypeError, ValueError):
-                return self._as(name, values, "embedding")
-        inferred = pd.api.types.infer_dtype(values, skipna=True)
-        if inferred in DATES:
-            return self._as(name, values, "date")
-        if inferred in NUMERIC or inferred.startswith("timedelta"):
-            whole = self.screens and inferred in ("integer", "floating")
-            reason = whole and counts_rows(name, numbers(values.dropna()))
-            return _ignored(name, reason) if reason else Column(name=name)
-        codes, texts = distinct(name, values)
-        if inferred == "categorical" and values.cat.ordered:
-            return self._as(name, values, "ordered")
-        spelled = None if inferred == "categorical" else self._spelled(name, values, codes, texts)
-        return spelled or self._words(name, values, codes, texts)
-
-    def _spelled(self, name: str, values: Values, codes: Ints, texts: list[str]) -> Column | None:
-        """Return the column of dates or of numbers that some texts spell, if they do."""
-        given = np.array([not may_be_gap(text) for text in texts], bool)
-        own = [text for text, keep in zip(texts, given, strict=True) if keep]
-        if own and len(Dates(own[:_SAMPLE], str).matches) == len(own[:_SAMPLE]):
-            with suppress(ValueError):  # as where the day could come first or second
-                return self._as(name, values, "date")
-        decimal = _decimal_mark(own)
-        if 2 * np.isnan(spelled_numbers(own[:_SAMPLE], decimal)).sum() >= len(own[:_SAMPLE]):
+    def typed(self, name: str, cells: Values) -> Any:
+        """Return a column as numbers, dates or lists where that loses nothing, or else None."""
+        if (column := self._spelled(name, cells)) is None or column.categories:
             return None
-        found = spelled_numbers(own, decimal)
-        odd, sizes = np.isnan(found), np.bincount(codes[codes >= 0])[given]
-        if not odd.any():
-            # A few whole numbers that someone turned into text are codes.
-            if len(own) <= _FEW and not (found % 1).any():
+        own = Distinct.of(name, cells).without(may_be_missing)
+        if column.kind == "embedding":
+            return [None if np.isnan(row).all() else row for row in column.read(cells, {})]
+        if column.kind == "date":
+            times = column.times(own, self.notation)[0]
+            if len(zones := {*times.zones.tolist()}) > 1:
                 return None
-            read = self._decided(name, pd.Series(numbers(values, decimal)))
-            return replace(read, decimal=decimal)
-        # Codes such as 1 to 22 and X repeat. Amounts do not, and as categories they would be lost.
-        if odd.sum() <= _FEW < (~odd).sum() and (sizes[~odd] == 1).mean() > 1 / 5:
-            raise InputError(
-                f"The column {name!r} has numbers, but also {own[odd.argmax()][:40]!r}, in "
-                f"{sizes[odd].sum():,} rows. Make those numbers or gaps, or pass "
-                f"`columns={{{name!r}: 'category'}}` if all are codes."
-            )
-        return None
+            utc = times.in_utc("UTC")
+            dates = utc if zones == {""} else utc.tz_localize("UTC").tz_convert(column.zone)
+            return dates.array.take(own.codes, allow_fill=True)
+        numbers = column.read(cells, self.notation)[:, 0]
+        if own.values and {*map(str.lower, own.texts)} <= {"true", "false"}:
+            return pd.Series(numbers).astype("boolean").array
+        if column.unit in (SECONDS, MINUTES) and ":" in "".join(own.texts):
+            return pd.to_timedelta(numbers * (60 if column.unit == MINUTES else 1), "s")
+        return numbers if column.size < 2 else None
 
-    def _words(self, name: str, values: Values, codes: Ints, texts: list[str]) -> Column:
+    def _asked(self, name: str, cells: Values, kind: str) -> Column:
+        column: Column | None = Column(name=name, kind="ignored")
+        if kind in ("number", "date", "embedding"):
+            column = self._spelled(name, cells, kind)
+        elif kind == "text":
+            column = self._text(Distinct.of(name, cells).without(is_missing))[0]
+        elif kind == "ordered":
+            levels = Distinct.of(name, cells.astype("category").cat.categories.to_series()).texts
+            ranked = {fold(level): level for level in levels}
+            column = Column(name=name, kind="ordered", categories=(*ranked.values(),), folds=True)
+        elif kind != "ignored":
+            column = self._category(_words(name, cells, True), folds=kind != "code")
+        if column is None:
+            raise InputError(f"The column {name!r} cannot be of the kind {kind!r}: it has none.")
+        return replace(column, reason="`columns` says so")
+
+    def _decided(self, name: str, cells: Values) -> Column:
+        if not isinstance(cells.dtype, pd.CategoricalDtype):
+            column = self._spelled(name, cells) or self._verbal(_words(name, cells, self.plain))
+        elif cells.cat.ordered:
+            column = replace(self._asked(name, cells, "ordered"), reason="")
+        else:
+            column = self._category(Distinct.of(name, cells))
+        if column.is_plain and self.screens and not column.unit:
+            numbers = column.read(cells, self.notation)[:, 0]
+            if reason := counts_rows(name, numbers, self.targets):
+                return _ignored(name, reason)
+        if column.kind == "category":
+            own = Distinct.of(name, cells)
+            spellings = pd.Series(own.spread(np.array(own.texts, object), ""))
+            if pair := tells_apart(spellings, self.targets):
+                raise InputError(
+                    f"The labels tell {pair} in {name!r} apart. If case matters, pass "
+                    f"`columns={{{name!r}: 'code'}}`, or else `columns={{{name!r}: 'category'}}`."
+                )
+        return column
+
+    def _spelled(self, name: str, cells: Values, asked: str | None = None) -> Column | None:
+        """Return a column of numbers, dates or vectors, if most cells are such or that is asked."""
+        if stored := stored_as(cells):
+            if asked not in (None, stored):
+                return None
+            return self._date(name, Times.stored(cells)) if stored == "date" else self._number(name)
+        if asked in (None, "embedding") and (found := vectors(name, cells)) is not None:
+            return Column(name=name, kind="embedding", size=found.shape[1])
+        own = Distinct.of(name, cells).without(may_be_missing)
+        if not own.values:
+            return self._number(name) if asked or not _words(name, cells).values else None
+        column = self._dates(own, asked) if asked in (None, "date") else None
+        return column or (self._numbers(own, asked) if asked in (None, "number") else None)
+
+    def _number(self, name: str) -> Column:
+        return Column(name=name, unit="", decimal=self.notation.get("decimal") or None)
+
+    def _numbers(self, own: Distinct, asked: str | None) -> Column | None:
+        """Numbers are such if taking them out leaves few patterns. Codes would leave many."""
+        some = own.sample()
+        amounts = Amounts(some.values)
+        counts, unit = np.array(amounts.counts), amounts.unit(".") if any(amounts.counts) else ""
+        patterns = np.where(counts > 0, amounts.read(".", unit, 1)[1], some.texts).tolist()
+        few = {*patterns} == {PLAIN} or 2 * len({*patterns}) <= len(patterns)
+        sizes = [pattern.count(PLAIN) for pattern, n in zip(patterns, counts, strict=True) if n]
+        if not sizes or not (asked or (few and np.median(sizes) <= _MOST_NUMBERS)):
+            return None
+        amounts = Amounts(own.values)
+        mark, size = decimal_mark(own, amounts, self.notation), int(np.median(sizes))
+        column = Column(name=own.name, decimal=mark, unit=unit, size=size)
+        return self._with_patterns(column, amounts.read(mark or ".", unit, size)[1])
+
+    def _dates(self, own: Distinct, asked: str | None) -> Column | None:
+        if not (dates := Dates(own.sample().texts)).matches:
+            return None
+        read = dates.read(True, dates.last_year() or 2068).local.notna()
+        if not asked and np.mean(read) <= 1 / 2:
+            return None
+        dates = Dates(own.texts)
+        if (last_year := self.notation.get("last_year") or dates.last_year()) is None:
+            cause = f"{own.locate(min(dates.short))} could be in either of two centuries"
+            raise ambiguous(cause, "the `last_year` that two digits can mean", self.notation)
+        order = day_first(own, dates, self.notation)
+        times = dates.read(order, last_year)
+        column = replace(self._date(own.name, times), day_first=order, last_year=last_year)
+        return self._with_patterns(column, np.where(times.local.isna(), own.texts, PLAIN).tolist())
+
+    def _date(self, name: str, times: Times) -> Column:
+        """Keep the parts of the clock that go round more than once, and so are not the time."""
+        zones = Counter(sorted(filter(None, times.zones.tolist())))
+        zone = zones.most_common(1)[0][0] if zones else "UTC"
+        column = Column(
+            name=name, kind="date", clock=CLOCK, last_year=middle_of_century(times.local),
+            zone=zone, converts=len(zones) == 1 and zone[0] not in "+-",
+        )  # fmt: skip
+        found = pd.DataFrame(column.clocked(times))
+        days, *spans = (found.max() - found.min()).fillna(0) / [86_400, 1, 1, 1]
+        turns = zip(CLOCK, spans, (1, 7, 365), strict=True)
+        clock = [part for part, span, turn in turns if span and days > turn and not self.plain]
+        return replace(column, clock=(*clock,))
+
+    def _with_patterns(self, column: Column, patterns: list[str]) -> Column:
+        if len(found := sorted({*patterns})) == 1 and not re.search(r"\w", found[0]):
+            return column
+        return replace(column, categories=(*found,), compact=self._is_compact(len(found)))
+
+    def _is_compact(self, count: int) -> bool:
+        return count > (_MOST_HOT_IF_PLAIN if self.plain else _MOST_HOT)
+
+    def _category(self, own: Distinct, *, folds: bool = True) -> Column:
+        """The commonest spelling names a category."""
+        ranked = sorted(zip(own.sizes, own.texts, strict=True))
+        usual = sorted({fold(text) if folds else text: text for _, text in ranked}.values())
+        compact = self._is_compact(len(usual))
+        return Column(
+            name=own.name, kind="category", categories=(*usual,), folds=folds, compact=compact
+        )
+
+    def _verbal(self, own: Distinct) -> Column:
         """Tell categories from free text, and both from identifiers."""
-        count, kinds = int((codes >= 0).sum()), len({*map(fold, texts)})
+        count, kinds = int(own.sizes.sum()), len({*map(fold, own.texts)})
         unique = kinds == count >= FEW_ROWS
-        if kinds <= _FEW and not (unique and count == len(values)):
-            return self._as(name, values, "category")
-        words = [_WORD.findall(text.lower()) for text in texts[:_SAMPLE]]
-        uses = Counter(word for own in words for word in own)
+        if kinds <= _FEW and not (unique and count == len(own.codes)):
+            return self._category(own)
+        words = [_WORD.findall(text.lower()) for text in own.sample().texts]
+        uses = Counter(word for each in words for word in each)
         phrases, repeats = uses.total() >= 2 * len(words), 2 * kinds <= count
         if phrases and (not repeats or 2 * len(uses) < uses.total()):
-            return self._as(name, values, "text")
+            return self._text(own)[0]
         if repeats:
-            return self._as(name, values, "category")
-        counted = len({re.sub(r"\d+", "0", text) for text in texts}) == 1
-        if not (unique and (counted or is_named_as_identifier(name))):
-            column, evidence = self._text(name, codes, texts)
+            return self._category(own)
+        counted = len({re.sub(r"\d+", "0", text) for text in own.texts}) == 1
+        if not (unique and (counted or is_named_as_identifier(own.name))):
+            column, evidence = self._text(own)
             if evidence > _CHANCE or uses.total() > len(words):
                 return column
-        if kinds < count:
-            return self._as(name, values, "category")
-        return _ignored(name, "is an identifier")
+        return self._category(own) if kinds < count else _ignored(own.name, "is an identifier")
 
-    def _text(self, name: str, codes: Ints, texts: list[str]) -> tuple[Column, float]:
-        if not texts:
-            return Column(name=name), 0.0
-        same, kept = pd.factorize(np.array(texts, object))  # padding may have told them apart
-        text, evidence = fit_text(kept.tolist(), np.append(same, -1)[codes], self.targets)
-        return Column(name=name, kind="text", text=text), evidence
+    def _text(self, own: Distinct) -> tuple[Column, float]:
+        if not own.values:
+            return Column(name=own.name), 0.0
+        same, kept = pd.factorize(np.array(own.texts, object))  # padding may have told them apart
+        text, evidence = fit_text(kept.tolist(), own.spread(same, -1), self.targets)
+        return Column(name=own.name, kind="text", text=text, folds=True), evidence
+
+
+def typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a frame whose columns of text have the types that a fit would see in them."""
+    judge = Judge(notation=frame.attrs, kinds={}, targets=np.empty((len(frame), 0)))
+
+    def column(name: str) -> Any:
+        cells = frame[name]
+        if stored_as(cells) == "number":
+            return cells.astype(object).to_numpy(np.float64, na_value=np.nan)
+        if stored_as(cells) == "date":
+            return Times.stored(cells).local
+        if any(np.ndim(cell) for cell in cells.dropna().head(1)):
+            return cells
+        if (found := judge.typed(name, cells)) is not None:
+            return found
+        own = _words(name, cells)
+        if "NA" not in own.texts and cells.eq("NA").any():
+            warn(f"'NA' was read as missing in {name!r}. To keep it, pass `categorical={name!r}`.")
+        return pd.array(own.spread(np.array(own.texts, object), None), "string")
+
+    names = [name for name in frame.columns if pd.api.types.is_string_dtype(frame[name].dtype)]
+    return frame.assign(**dict(zip(names, all_of(partial(column, n) for n in names), strict=True)))
+
+
+def _words(name: str, cells: Values, keeps_na: bool = False) -> Distinct:
+    """Return a column of words. NA is one of them, unless it is how the column says "none"."""
+    own = Distinct.of(name, cells)
+    keeps_na |= bool((own.without(lambda text: text != "NA" and is_missing(text)).codes < 0).any())
+    return own.without(lambda text: is_missing(text) and not (keeps_na and text == "NA"))
 
 
 def _ignored(name: str, reason: str) -> Column:
     warn(f"The column {name!r} {reason}, so it is ignored. To use it, name its kind in `columns`.")
     return Column(name=name, kind="ignored", reason=f"it {reason}")
-
-
-def _decimal_mark(texts: list[str]) -> str:
-    return min(".,", key=lambda mark: np.isnan(spelled_numbers(texts[:_SAMPLE], mark)).sum())
-
-
-def _date(name: str, values: Values, parts: tuple[str, ...]) -> Column:
-    """Keep the parts of the clock that go round more than once, and so are not the time itself."""
-    day_first, zone = None, "UTC"
-    if pd.api.types.infer_dtype(values) not in DATES:
-        texts = [text for text in distinct(name, values)[1] if not may_be_gap(text)]
-        day_first = Dates(texts, lambda i: repr(texts[i])).style((None, None), (None, None))[0]
-    elif own := getattr(values.dropna().iloc[0], "tzinfo", None) if values.count() else None:
-        with suppress(KeyError, ValueError, TypeError):  # a zone without a name stays UTC
-            zone = str(pd.Timestamp(0, tz=str(own)).tz)
-    column = Column(name=name, kind="date", day_first=day_first, zone=zone, clock=CLOCK)
-    found = pd.DataFrame(column.read(values))
-    days, *spans = (found.max() - found.min()).fillna(0) / [86_400, 1, 1, 1]
-    clock = [
-        part
-        for part, span, turn in zip(CLOCK, spans, (1, 7, 365), strict=True)
-        if span and days > turn
-    ]
-    return replace(column, clock=tuple(part for part in clock if part in parts))

@@ -12,10 +12,10 @@ from sklearn.utils.validation import column_or_1d
 
 from metricprop._runtime.arrays import Ints, Mask
 from metricprop._runtime.errors import InputError, warn
-from metricprop._tables.read import fold
+from metricprop._tables.encode._cells import fold
 
 _MINUS_ONE = ("-1", "-1.0")
-_GAPS_AS_TEXT = ("nan", "None", "<NA>", "?")
+_NAN, _DOUBTFUL = ("nan", "NaN", "<NA>"), ("None", "?")  # as missing values are turned into text
 
 
 def encode_labels(
@@ -51,10 +51,6 @@ def encode_labels(
         raise InputError(
             f"y mixes labels of the types {' and '.join(types)}. Convert them to one type."
         ) from None
-    if isinstance(unlabeled, str) and unlabeled == "auto":
-        for text in (name for name in classes.tolist() if name in _GAPS_AS_TEXT):
-            message = f"The text {text!r} was read as a class. Pass unlabeled={text!r} if it marks "
-            warn(message + "unlabelled rows, or unlabeled=None if not.")
     encoded = np.full(count, -1)
     encoded[known] = codes
     return classes, encoded
@@ -122,6 +118,8 @@ def labeled_mask(labels: NDArray[Any], unlabeled: Any) -> Mask:
     # NumPy turns the -1 of ["oak", -1] into text, so a marker also stands for its text.
     markers = [] if pd.isna(unlabeled) else [unlabeled, str(unlabeled)]
     if isinstance(unlabeled, str) and unlabeled == "auto":
+        if labels.dtype.kind in "OUT":
+            known &= ~pd.Series(labels, dtype=object).isin(_NAN).to_numpy()
         markers = _automatic_markers(labels[known], gaps=not known.all())
     for marker in markers:
         known[known] = labels[known].astype(object) != marker
@@ -133,6 +131,9 @@ def _automatic_markers(given: NDArray[Any], *, gaps: bool) -> list[Any]:
     markers = [value for value in values if value == -1 or value in _MINUS_ONE]
     others = [value for value in values if value not in markers]
     if not markers:
+        for text in (text for text in _DOUBTFUL if text in values and not gaps):
+            remedy = f"Pass unlabeled={text!r} if it marks unlabelled rows, or unlabeled=None."
+            raise InputError(f"The label {text!r} could be a class. {remedy}")
         return []
     remedy = f"Pass unlabeled={markers[0]!r} or unlabeled=None to settle it."
     numbers = pd.to_numeric(pd.Series(others, dtype=object), errors="coerce")

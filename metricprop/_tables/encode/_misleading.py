@@ -1,7 +1,9 @@
 """Finds the columns that give the answer away, or that only tell the rows apart."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +12,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from metricprop._runtime.arrays import Floats, Ints, Mask
+from metricprop._runtime.errors import InputError
+from metricprop._tables.encode._cells import Values, fold
 from metricprop._tables.encode._labels import as_labels
+from metricprop.interfaces import Data
 
 FEW_ROWS = 8
 """With fewer, a pattern may be chance."""
 
 _COUNTED = 20  # rows
+_PERMUTATIONS = 500  # so one table in 500 is refused by chance
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|row|(row|record|serial)[\W_]?(no\.?|num|number)"
     r"|row[\W_]?names?)"
@@ -64,17 +70,63 @@ def is_named_as_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(name))
 
 
-def counts_rows(name: str, numbers: Floats) -> str | None:
+def counts_rows(name: str, numbers: Floats, targets: Floats) -> str | None:
     """Say why some numbers mean nothing in other rows, if they do not."""
+    targets, numbers = targets[~np.isnan(numbers)], numbers[~np.isnan(numbers)]
     if len(numbers) < FEW_ROWS or not (numbers == np.round(numbers)).all():
         return None
     if is_named_as_identifier(name) and 2 * len(np.unique(numbers)) > len(numbers):
         return "is an identifier"
     # Some rows may have been removed since they were counted.
     steps = np.diff(numbers) * np.sign(numbers[-1] - numbers[0])
-    counts = len(numbers) > _COUNTED and (steps > 0).all() and np.median(steps) == 1
-    dated = _TIME.fullmatch(name) or _YEARS[0] <= numbers.min() <= numbers.max() <= _YEARS[1]
-    return "counts the rows" if counts and not dated else None
+    if len(numbers) <= _COUNTED or (steps <= 0).any() or np.median(steps) != 1:
+        return None
+    if _TIME.fullmatch(name) or _YEARS[0] <= numbers.min() <= numbers.max() <= _YEARS[1]:
+        return None
+    known = targets[~np.isnan(targets).any(axis=1)]
+    # The Cramér-von Mises statistic, which finds trends and blocks.
+    if _is_significant(partial(np.cumsum, axis=0), known, np.zeros(len(known), np.intp)):
+        raise InputError(
+            f"The column {name!r} counts the rows, and yet predicts the target. Pass "
+            f"`columns={{{name!r}: 'number'}}` if it is a measurement, or "
+            f"`columns={{{name!r}: 'ignored'}}` if the rows were only sorted."
+        )
+    return "counts the rows"
+
+
+def tells_apart(texts: Values, outputs: Floats) -> str | None:
+    """Name two spellings of one word, if the rows' outputs differ by spelling."""
+    known = ~np.isnan(outputs).any(axis=1)
+    spellings, distinct = pd.factorize(texts.to_numpy(object)[known])
+    words = pd.factorize(np.array([*map(fold, distinct)], object))[0]
+    if not (rows := np.flatnonzero(np.bincount(words)[words[spellings]] > 1)).size:
+        return None
+    own, weights = spellings[rows], np.bincount(spellings)[spellings[rows]] ** -0.5
+    sums = sparse.csr_array((weights, (own, np.arange(len(rows)))))
+    if not _is_significant(sums.dot, outputs[known][rows], words[own]):
+        return None
+    return " and ".join(map(repr, distinct[words == np.bincount(words[own]).argmax()][:2]))
+
+
+def _is_significant(sums: Callable[[Floats], Floats], outputs: Floats, strata: Ints) -> bool:
+    """A permutation test of `|sums(outputs)|^2`, within strata, that ends as soon as it fails."""
+    outputs = outputs - pd.DataFrame(outputs).groupby(strata).transform("mean").to_numpy()
+    observed, rng = np.square(sums(outputs)).sum(), np.random.default_rng(0)
+    back = np.argsort(np.argsort(strata, kind="stable"))
+    orders = (np.argsort(strata + rng.random(len(strata)))[back] for _ in range(_PERMUTATIONS))
+    return all(np.square(sums(outputs[order])).sum() < observed * (1 - 1e-9) for order in orders)
+
+
+def check_spellings(y: Any, data: Data, kinds: Mapping[str, str]) -> None:
+    """Refuse classes that were read as one, if the features tell their spellings apart."""
+    if y is None or "y" in kinds or not len(labeled := data.labeled):
+        return
+    texts = pd.Series(as_labels(y, len(data.y))[labeled]).map(lambda label: str(label).strip())
+    if texts.nunique() > data.y.max() + 1 and (pair := tells_apart(texts, data.X[labeled])):
+        raise InputError(
+            f"The rows of the labels {pair} differ. Pass `columns={{'y': 'code'}}` if letter case "
+            "matters, or `columns={'y': 'category'}` if they are one class."
+        )
 
 
 def give_away(names: list[str], table: Any, target: Target | None) -> dict[str, str]:

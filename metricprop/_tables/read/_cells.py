@@ -1,6 +1,5 @@
 """A column's cells as their file stores them, and the text that they show."""
 
-import datetime
 import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -12,21 +11,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from metricprop._runtime.arrays import Ints
-from metricprop._tables.read._text import tidy
+from metricprop._tables.encode import text_of, tidy
 
 Cells: TypeAlias = "pa.ChunkedArray | NDArray[np.object_]"
 """Arrow's values or, where each cell has a type of its own as in a sheet, Python's."""
-Column: TypeAlias = "pd.Series[Any]"
 
 _POINT_ZERO = re.compile(r"(-?\d+)\.0+")
 
 
 class Uncomputed(str):
     """The empty text of a formula whose value was not stored."""
-
-
-class Outdated(Uncomputed):
-    """That of one whose value was removed, since a cell that it depends on was filled."""
 
 
 def is_text(cells: Cells) -> bool:
@@ -75,20 +69,6 @@ def as_objects(cells: Cells) -> list[Any]:
     if cells.type == pa.float32():  # it prints as it was typed only while it is one
         cells = cells.cast(pa.string()).cast(pa.float64())
     return list(cells.to_pylist())
-
-
-def text_of(cell: object) -> str:
-    """Return a cell's text, the same whichever format stored it."""
-    if cell is None or cell is pd.NA or cell is pd.NaT:
-        return ""
-    if isinstance(cell, float | np.floating):
-        return "" if np.isnan(cell) else str(cell).removesuffix(".0")
-    if isinstance(cell, datetime.datetime):
-        return cell.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(cell, bytes):  # as in a batch of the same column that is all UTF-8
-        return cell.decode(errors="backslashreplace")
-    # NumPy would abbreviate a long list.
-    return str(cell.tolist() if isinstance(cell, np.ndarray) else cell)
 
 
 def without_point_zero(text: str) -> str:

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from metricprop._runtime import limits
 from metricprop._runtime.errors import InputError, warn
+from metricprop._tables.encode import fold, is_missing
 from metricprop._tables.read._cells import Cells, as_objects, is_blank
-from metricprop._tables.read._gaps import is_gap
 from metricprop._tables.read._options import ReadOptions
 from metricprop._tables.read._table import Sheet, Table, TextFile
-from metricprop._tables.read._text import Text, fold
+from metricprop._tables.read._text import Text
 
 Row: TypeAlias = tuple[int, list[Any]]
 """A row's number in its file, and its cells. An empty cell is "", and a blank line has none."""
@@ -100,7 +100,7 @@ def _may_be_data(first: list[str], below: list[list[Any]]) -> bool:
     numbers = [
         (top, [*map(_rough, own)])
         for top, *rest in columns
-        if (own := [*filter(_NUMBER.fullmatch, map(str, rest))]) and not is_gap(top.strip())
+        if (own := [*filter(_NUMBER.fullmatch, map(str, rest))]) and not is_missing(top.strip())
     ]
     if not numbers or not all(_NUMBER.fullmatch(top) for top, _ in numbers):
         return False

@@ -1,6 +1,6 @@
 """What settles a file that could be read in two ways."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,35 +10,24 @@ import numpy as np
 
 from metricprop._runtime.arrays import Floats
 from metricprop._runtime.errors import InputError
-from metricprop._tables.read._cells import text_of, without_point_zero
-from metricprop._tables.read._numbers import read_numbers
+from metricprop._tables.encode import plain_amounts, text_of
+from metricprop._tables.read._cells import without_point_zero
 
 
 @dataclass(frozen=True, kw_only=True)
 class Habits:
-    """How the table of a fit was read, for what a later file leaves open.
-
-    Attributes:
-        decimal: The mark that the user named.
-        proven_decimal: The mark that the numbers proved.
-        missing: The spellings of a gap that the user named.
-        dates: For each column of dates, by its folded name, `day_first` and `last_year`.
-    """
+    """The `decimal` and the `missing` that the user named for a fit, which hold for later files."""
 
     decimal: str | None = None
-    proven_decimal: str | None = None
     missing: Sequence[str] = ()
-    dates: Mapping[str, tuple[bool | None, int | None]] = field(default_factory=dict)
 
     @classmethod
     def restored(cls, saved: Any) -> Self:
         """Return the habits from a model file, which holds them as a plain dictionary."""
-        with suppress(TypeError, ValueError, AttributeError):
+        with suppress(TypeError):
             habits = cls(**saved)
-            marks = {habits.decimal, habits.proven_decimal}
-            years = all(isinstance(year, int | None) for _, year in habits.dates.values())
             texts = all(isinstance(text, str) for text in habits.missing)
-            if years and texts and marks <= {None, ".", ","}:
+            if texts and habits.decimal in (None, ".", ","):
                 return habits
         raise InputError("The model file is damaged where it says how to read a table. Fit again.")
 
@@ -75,12 +64,12 @@ class ReadOptions:
     def gap_numbers(self) -> Floats:
         """Those that are numbers, which are gaps however they are written."""
         mark = self.decimal or self.habits.decimal or "."
-        numbers, unit = read_numbers(sorted(self.gaps), mark)
-        return np.empty(0) if unit else numbers[~np.isnan(numbers)]
+        numbers = plain_amounts([text for text in self.gaps if text[-1:].isdigit()], mark)
+        return numbers[~np.isnan(numbers)]
 
     def names_as_gap(self, text: str) -> bool:
         """Say whether a category's text was named as a gap."""
-        return text in self.gaps or without_point_zero(text) in self._gap_codes
+        return text in self.gaps or without_point_zero(text.replace(",", ".")) in self._gap_codes
 
     @cached_property
     def _gap_codes(self) -> frozenset[str]:

@@ -11,10 +11,11 @@ import pandas as pd
 import pyarrow as pa
 
 from metricprop._runtime.errors import InputError, suggest, warn
-from metricprop._tables.read._cells import Cells, distinct_texts
-from metricprop._tables.read._footer import count_footer
+from metricprop._tables.encode import fold, tidy
+from metricprop._tables.read._cells import Cells, as_objects, is_blank
 from metricprop._tables.read._options import ReadOptions
-from metricprop._tables.read._text import Text, fold, tidy
+from metricprop._tables.read._strays import count_footer, has_units, repeated_headers
+from metricprop._tables.read._text import Text
 
 SAVED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _NO_NAME = re.compile(r"Unnamed: \d+(\.\d+)?")
@@ -78,22 +79,29 @@ class Table:
 
     @cached_property
     def data_rows(self) -> "pd.Index[int]":
-        """The rows but for those that the user skips, and totals and notes at the end."""
+        """The rows but for those that the user skips, and those that are not data."""
         if absent := [number for number in self.options.skip_rows if number not in self.rows]:
             raise InputError(f"`skip_rows` is {absent[0]}, which is not a row of the table.")
         kept = np.flatnonzero(~self.rows.isin(self.options.skip_rows))
+        if self.header_row:
+            kept = np.setdiff1d(kept, repeated_headers(self.headings, self.columns, self.rows))
+            if len(kept) and not kept[0] and has_units(self.columns, kept):
+                warn(f"Row {self.rows[0]} looks like a row of units, and was not used.")
+                kept = kept[1:]
         footer = self.whole and count_footer(self.columns, self.rows, kept, self.empty_rows)
         return self.rows[kept[: len(kept) - footer]]
 
     @cached_property
     def data(self) -> dict[str, Cells]:
-        """Those rows' cells, without a saved index or any other column that has no name."""
+        """Those rows' cells, without a saved index or notes in the margin."""
         kept, data = np.flatnonzero(self.rows.isin(self.data_rows)), {}
         for place, (name, cells) in enumerate(self.cells.items()):
             cells = cells if len(kept) == len(cells) else cells.take(kept)
-            if _NO_NAME.fullmatch(name):
-                if place or len(distinct_texts(cells)[1]) <= len(kept):  # or it names the rows
-                    warn(f"Column {place + 1} has no name, and was not used.")
+            if _NO_NAME.fullmatch(name):  # at the start it names the rows, and elsewhere has notes
+                if place and 2 * sum(map(is_blank, as_objects(cells))) < len(kept):
+                    data[name] = cells
+                elif place:
+                    warn(f"Column {place + 1} has no name and few values, and was not used.")
             elif not SAVED_INDEX.fullmatch(name) and self.headings[place] not in self.index:
                 data[name] = cells
         return data

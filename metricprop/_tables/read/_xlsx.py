@@ -10,16 +10,16 @@ from typing import IO, Any
 
 from lxml import etree
 from openpyxl.reader.excel import ExcelReader
-from openpyxl.utils import column_index_from_string, get_column_letter, range_boundaries
+from openpyxl.utils import column_index_from_string, range_boundaries
 from openpyxl.utils.escape import unescape
 
 from metricprop._runtime import limits
 from metricprop._runtime.errors import InputError, suggest, warn
-from metricprop._tables.read._cells import Outdated, Uncomputed
+from metricprop._tables.encode import fold
+from metricprop._tables.read._cells import Uncomputed
 from metricprop._tables.read._layout import Row, tabulate
 from metricprop._tables.read._options import ReadOptions
 from metricprop._tables.read._table import Sheet, Table
-from metricprop._tables.read._text import fold
 
 _SAMPLE_ROWS = 50
 # openpyxl drops what marks text such as tile_x0100_ as no escape, so only these are taken for one.
@@ -105,7 +105,7 @@ def _unescaped(text: str) -> str:
 
 def _complete(rows: dict[int, list[Any]], xml: IO[bytes]) -> None:
     """Add to the values what openpyxl does not tell: merged, hidden and uncomputed cells."""
-    hidden, uncomputed, merged = [], [], []
+    hidden, merged = [], []
 
     def put(row: int, column: int, cell: object) -> None:
         cells = rows.setdefault(row, [])
@@ -123,8 +123,7 @@ def _complete(rows: dict[int, list[Any]], xml: IO[bytes]) -> None:
             elif cell.find("{*}f") is not None and not (
                 stored or (stored, cell.get("t")) == ("", "str")
             ):
-                put(number, column, Outdated() if stored is None else Uncomputed())
-                uncomputed.append(f"{get_column_letter(column)}{number}")
+                put(number, column, Uncomputed())
         row.clear()
     for address in (element.get("ref") for element in parsing.root.iterfind("*/{*}mergeCell")):
         column, top, _, bottom = range_boundaries(address)
@@ -138,9 +137,4 @@ def _complete(rows: dict[int, list[Any]], xml: IO[bytes]) -> None:
         warn(
             f"Hidden rows were read like the others: {len(hidden):,}, first row {hidden[0]}. "
             "`skip_rows` leaves one out."
-        )
-    if uncomputed:
-        warn(
-            f"Formulas with no stored value were read as empty: {len(uncomputed):,}, first "
-            f"{uncomputed[0]}. Open the workbook in a spreadsheet program, and save it again."
         )

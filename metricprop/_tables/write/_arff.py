@@ -5,15 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
-from metricprop._tables.read import (
-    Cells,
-    Table,
-    as_objects,
-    distinct_names,
-    parse_arff,
-    quote,
-    text_of,
-)
+from metricprop._tables.encode import text_of
+from metricprop._tables.read import Cells, Table, as_objects, distinct_names, parse_arff, quote
 from metricprop._tables.write._changes import places, without_gaps
 from metricprop._tables.write._types import of_one_type, typed_columns
 

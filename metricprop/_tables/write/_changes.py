@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from metricprop._runtime.arrays import Ints
-from metricprop._tables.read import Cells, Table, as_objects, gaps, is_text, text_of
+from metricprop._tables.encode import text_of
+from metricprop._tables.read import Cells, Table, as_objects, is_text, missing_cells
 
 
 def changed(table: Table, columns: Mapping[str, Cells]) -> Table:
@@ -49,10 +50,10 @@ def with_empty_records(table: Table) -> Table:
 
 def without_gaps(table: Table) -> Table:
     """Return a table that has nulls for the texts that are read as gaps."""
-    columns = {}
+    columns, rows = {}, np.arange(len(table.rows))
     for name, cells in table.cells.items():
         if isinstance(cells, np.ndarray) or is_text(cells):
-            columns[name] = taken(cells, np.where(gaps(table, name), -1, np.arange(len(cells))))
+            columns[name] = taken(cells, np.where(missing_cells(table, name), -1, rows))
     return changed(table, columns)
 
 

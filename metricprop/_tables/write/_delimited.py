@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from metricprop._tables.read import Cells, Table, as_objects, records, text_of, unquoted
+from metricprop._tables.encode import text_of
+from metricprop._tables.read import Cells, Table, as_objects, records, unquoted
 from metricprop._tables.write._changes import edits
 
 _FORMULA = re.compile(r"\s*+(?![-+][.,]?\d[\d.,]*([eE][-+]?\d+)?%?\s*\Z)[-+=@]")

@@ -1,9 +1,10 @@
-"""A workbook's formulas, and which of their stored values a change puts out of date."""
+"""A workbook's formulas, and which cells depend on which."""
 
 import re
 from bisect import bisect_left, insort
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from openpyxl.formula.tokenizer import Tokenizer, TokenizerError
@@ -30,43 +31,37 @@ def unshare(sheet: Any, columns: Collection[int]) -> None:
             formula.text = text
 
 
-def forget_stale_values(
-    book: Any, sheets: Mapping[str, Any], tables: Mapping[Any, str], edited: list[Address]
-) -> set[str]:
-    """Remove each stored value that may depend on an edited cell, and name their sheets."""
+def dependents(
+    book: Any, sheets: Mapping[str, Any], tables: Mapping[Any, str], sources: list[Address]
+) -> dict[Address, Any]:
+    """Return each cell whose value may depend on some others, however indirectly."""
     names = {table.get("displayName").lower(): (table, title) for table, title in tables.items()}
     defined = [(e.get("name").lower(), e.text or "") for e in book.iterfind("*/{*}definedName")]
     changes: dict[tuple[str, int], list[int]] = {}
-    for title, column, row in edited:
+    for title, column, row in sources:
         insort(changes.setdefault((title.lower(), column), []), row)
     fresh = {
         formula: (title, column, row, _areas(text, title, names, defined))
         for title, sheet in sheets.items() for column, row, formula, text in _formulas(sheet)
     }  # fmt: skip
-    touched, count = set(), None
+    cells = {(own, c, r): cell for own in sheets if fresh for c, r, cell in _cells(sheets[own])}
+    found, count = {}, None
     while count != (count := len(fresh)):
         fresh = dict(reversed(fresh.items()))  # a chain of formulas may run either way
         for formula, (title, column, row, areas) in list(fresh.items()):
             if any(_has_changed(area, changes) for area in areas):
-                touched.add(fresh.pop(formula)[0])
-                for c, r, cell in _results(sheets[title], formula, column, row):
+                del fresh[formula]
+                array = formula.get("t") == "array" and range_boundaries(formula.get("ref"))
+                right, bottom = array[2:] if array else (column, row)
+                for c, r in product(range(column, right + 1), range(row, bottom + 1)):
                     insort(changes.setdefault((title.lower(), c), []), r)
-                    cell[:] = cell.findall("{*}f")
-                    cell.attrib.pop("t", None)
-    return touched
+                    found[title, c, r] = cells.get((title, c, r))
+    return {address: cell for address, cell in found.items() if cell is not None}
 
 
 def _cells(sheet: Any) -> Iterator[tuple[int, int, Any]]:
     for row, cells in numbered(sheet.iterfind("{*}sheetData/{*}row")):
         yield from ((column, row, cell) for column, cell in numbered(cells.iterfind("{*}c")))
-
-
-def _results(sheet: Any, formula: Any, column: int, row: int) -> list[tuple[int, int, Any]]:
-    """Return the cells that a formula fills: its own, or those of an array."""
-    if formula.get("t") != "array" or ":" not in formula.get("ref"):
-        return [(column, row, formula.getparent())]
-    _, _, right, bottom = range_boundaries(formula.get("ref"))
-    return [(c, r, e) for c, r, e in _cells(sheet) if column <= c <= right and row <= r <= bottom]
 
 
 def _formulas(sheet: Any) -> Iterator[tuple[int, int, Any, str]]:

@@ -6,15 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metricprop._tables.read import (
-    Cells,
-    Table,
-    TextFile,
-    as_objects,
-    decimal_mark,
-    is_text,
-    text_of,
-)
+from metricprop._tables.encode import text_of
+from metricprop._tables.read import Cells, Table, TextFile, as_objects, decimal_mark, is_text
 
 # No leading zero, and no more digits than a float keeps: anything else may be a code.
 _PLAIN_NUMBER = re.compile(

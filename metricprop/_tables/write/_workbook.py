@@ -14,13 +14,15 @@ from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.utils import absolute_coordinate, get_column_letter, range_boundaries
 
 from metricprop._runtime.errors import InputError
-from metricprop._tables.read import Cells, Sheet, Table, numbered, text_of
+from metricprop._tables.encode import text_of
+from metricprop._tables.read import Cells, Sheet, Table, numbered
 from metricprop._tables.write._changes import edits, places
-from metricprop._tables.write._formulas import Address, forget_stale_values, unshare
+from metricprop._tables.write._formulas import Address, dependents, unshare
 from metricprop._tables.write._xlsx import runs, storable
 
 _LARGEST_SHEET = 200 * 2**20  # its tree takes about ten times as much
 _PLAIN_WORKBOOK = b"spreadsheetml.sheet.main+xml"  # neither a template, nor with macros
+_ORDER = "calcChain.xml"
 _SPACE = {"{http://www.w3.org/XML/1998/namespace}space": "preserve"}
 
 
@@ -40,45 +42,66 @@ def check_editable(table: Table) -> None:
     raise InputError(f"The workbook {cause}, or write the table alone to .csv or .parquet.")
 
 
+def computed_from(table: Table, name: str) -> list[str]:
+    """Return the columns in which a formula may read a column of the same table."""
+    if not isinstance(source := table.source, Sheet):
+        return []
+    _, trees, tables, sheets = _unpacked(source, [])
+    at = {place + 1: own for own, place in places(table, table.data).items()}
+    cells = [(source.title, c, row) for c in at if at[c] == name for row in table.data_rows]
+    found = dependents(trees[source.main_part], sheets, tables, cells)
+    columns = {c for title, c, row in found if title == source.title and row in table.data_rows}
+    return [own for column, own in at.items() if column in columns and own != name]
+
+
 def edited_workbook(table: Table, columns: Mapping[str, Cells]) -> bytes:
     """Return the workbook with each column in the place of its namesake, or after the last."""
     assert isinstance(table.source, Sheet)
-    workbook, main, parts, title = table.source
-    with zipfile.ZipFile(io.BytesIO(workbook)) as old:
+    _, main, parts, title = table.source
+    content, trees, tables, sheets = _unpacked(table.source, [parts[title]])
+    cells = _edit_sheet(sheets[title], table, columns)
+    added = {p + 1: name for name, p in places(table, columns).items() if name not in table.cells}
+    for root in (edited := [sheets[title], *(t for t, own in tables.items() if own == title)]):
+        _widen(root, table.header_row, added)
+    _name_filter(trees[main], sheets[title], [*parts].index(title))
+    stale = dependents(trees[main], sheets, tables, cells)
+    for cell in stale.values():
+        cell[:] = cell.findall("{*}f")
+        cell.attrib.pop("t", None)
+    edited += [trees[main], *(sheets[own] for own in {own for own, *_ in stale})]
+    # The formulas are computed anew on opening, without the old order, which may name a lost one.
+    for settings in trees[main].iterfind("{*}calcPr"):
+        settings.set("fullCalcOnLoad", "1")
+    for root in trees.values():
+        for link in [e for e in root if any(value.endswith(_ORDER) for value in e.values())]:
+            root.remove(link)
+            edited.append(root)
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as new:
+        for name, xml in content.items():
+            if trees.get(name) in edited:
+                xml = etree.tostring(trees[name], encoding="UTF-8", standalone=True)
+            if not name.endswith(_ORDER):
+                new.writestr(name, xml)
+    return buffer.getvalue()
+
+
+def _unpacked(source: Sheet, wanted: list[str]) -> tuple[dict[str, bytes], Any, Any, Any]:
+    """Return the parts, the trees of those that matter, each table's sheet, and those sheets."""
+    parts = source.parts
+    with zipfile.ZipFile(io.BytesIO(source.workbook)) as old:
         content = {name: old.read(name) for name in old.namelist()}
         links = {own: get_rels_path(part) for own, part in parts.items()}
         listed = {
             link.target: own for own in parts if links[own] in content
             for link in get_dependents(old, links[own]) if link.Type.endswith("/table")
         }  # fmt: skip
-    edited = {main, parts[title], *(part for part, own in listed.items() if own == title)}
-    edited |= {name for name in content if b"calcChain.xml" in content[name]}
-    computing = {part for part in parts.values() if b"f>" in content.get(part, b"")}
+    names = {source.main_part, *wanted, *listed}
+    names |= {name for name in content if _ORDER.encode() in content[name]}
+    names |= {part for part in parts.values() if b"f>" in content.get(part, b"")}
     parser = etree.XMLParser(resolve_entities=False)
-    trees = {n: etree.fromstring(content[n], parser) for n in {*edited, *computing, *listed}}
-    tables = {trees[part]: own for part, own in listed.items()}
-    cells = _edit_sheet(trees[parts[title]], table, columns)
-    added = {p + 1: name for name, p in places(table, columns).items() if name not in table.cells}
-    for root in [trees[parts[title]], *(root for root, own in tables.items() if own == title)]:
-        _widen(root, table.header_row, added)
-    _name_filter(trees[main], trees[parts[title]], [*parts].index(title))
+    trees = {name: etree.fromstring(content[name], parser) for name in names}
     sheets = {own: trees[part] for own, part in parts.items() if part in trees}
-    edited.update(map(parts.__getitem__, forget_stale_values(trees[main], sheets, tables, cells)))
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as new:
-        for name, xml in content.items():
-            if name in edited:
-                xml = etree.tostring(_recalculated(trees[name]), encoding="UTF-8", standalone=True)
-            if not name.endswith("calcChain.xml"):
-                new.writestr(name, xml)
-    return buffer.getvalue()
-
-
-def _recalculated(root: Any) -> Any:
-    """Have formulas computed anew on opening, without the old order, which may name a lost one."""
-    root[:] = [e for e in root if not any(v.endswith("calcChain.xml") for v in e.values())]
-    for settings in root.iterfind("{*}calcPr"):
-        settings.set("fullCalcOnLoad", "1")
-    return root
+    return content, trees, {trees[part]: own for part, own in listed.items()}, sheets
 
 
 def _widen(root: Any, header_row: int, added: dict[int, str]) -> None:

@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -44,6 +44,12 @@ def check_capacity(table: Table, output: PathLike | IO[bytes], added: int) -> No
     for name, cells in table.cells.items():
         if suffix != ".parquet" and holds_bytes(cells):
             raise InputError(f"Column {name!r} holds bytes, not text. Write .parquet to keep them.")
+    guessed = table.text and not table.options.encoding and not _keeps_text(table, suffix)
+    if guessed and table.text and (word := table.text.doubtful_word()):
+        raise InputError(
+            f"The file does not say its code page, and a wrong one would garble the output. If "
+            f"{word!r} is right, pass `encoding='cp1252'`, or else another, such as cp1250."
+        )
     if suffix == ".xlsx":
         check_sheet(table, added)
         check_editable(table)
@@ -64,11 +70,12 @@ def output_rows(table: Table, output: PathLike | IO[bytes] | None) -> "pd.Series
 
 def write_table(
     table: Table, columns: Mapping[str, Cells], output: PathLike | IO[bytes], *,
-    escape: bool | None = None,
+    escape: bool | None = None, check: Callable[[], None] = lambda: None,
 ) -> None:  # fmt: skip
     """Write a `changed` table to a file, atomically, or to a stream as plain CSV.
 
     `escape` marks text that looks like a formula in CSV and TSV. None does unless it came as such.
+    `check` may raise an error just before the file takes the place of an older one.
     """
     escape = not isinstance(table.source, TextFile) if escape is None else escape
     new = with_empty_records(changed(table, columns))
@@ -93,6 +100,7 @@ def write_table(
                 stream.write(codecs.BOM_UTF8)
             dialect = Dialect("\t" if suffix == ".tsv" else ",", ".", escape)
             stream.writelines(map(str.encode, new_lines(new, dialect)))
+        check()
 
 
 def _suffix(output: PathLike | IO[bytes] | None) -> str | None:

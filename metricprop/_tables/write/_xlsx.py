@@ -18,7 +18,8 @@ from openpyxl.utils import get_column_letter
 
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.limits import SHEET_CHARACTERS, SHEET_COLUMNS, SHEET_ROWS
-from metricprop._tables.read import Table, as_objects, text_of
+from metricprop._tables.encode import text_of
+from metricprop._tables.read import Table, as_objects
 from metricprop._tables.write._changes import without_gaps
 from metricprop._tables.write._types import typed_columns
 

@@ -1,20 +1,54 @@
-"""Tells totals and notes under a table from its last rows."""
+"""Finds the rows that are not data: units, the header again, and totals and notes at the end."""
 
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from metricprop._runtime.arrays import Ints
-from metricprop._runtime.errors import warn
-from metricprop._tables.read._cells import Cells, as_objects, text_of
-from metricprop._tables.read._numbers import read_numbers
-from metricprop._tables.read._text import fold
+from metricprop._runtime.errors import InputError, warn
+from metricprop._tables.encode import Amounts, fold, may_be_missing, plain_amounts, text_of
+from metricprop._tables.read._cells import Cells, as_array, as_objects
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean|median):?")
 _NOTE = re.compile(r"(sources?|notes?):|[*†©#]+ ?[^\W\d]+ ")
 _LAST_ROWS, _FIRST_COLUMNS = 30, 100
 _ROUNDING = 0.005
+
+
+def has_units(columns: Sequence[Cells], rows: Ints) -> bool:
+    """Say whether the first of some rows has words above the numbers, and nothing that recurs."""
+    above_numbers, above_words = 0, 0
+    for cells in columns[:_FIRST_COLUMNS] if len(rows) > 2 else ():
+        first, *below = _texts(cells, rows[:_LAST_ROWS])
+        if may_be_missing(first) or first == "1":  # the unit of a count
+            continue
+        if Amounts([first]).counts[0] or first in _texts(cells, rows[1:]):
+            return False
+        counts = Amounts(text for text in below if not may_be_missing(text)).counts
+        numeric = 2 * sum(map(bool, counts)) > len(counts)
+        above_numbers, above_words = above_numbers + numeric, above_words + (not numeric)
+    return above_numbers > min(above_words, 1)
+
+
+def repeated_headers(
+    headings: Sequence[str], columns: Sequence[Cells], numbers: "pd.Index[int]"
+) -> list[int]:
+    """Return the rows that have the header again, as in files that were joined."""
+    names, found = [*map(fold, headings)], []
+    named = [] if all(Amounts(filter(None, names)).counts) else headings  # numbers could be data
+    for row in np.flatnonzero(pd.Series(as_array(columns[-1]), dtype=object).isin(named)).tolist():
+        own = [fold(as_objects(cells[row : row + 1])[0]).strip('"') for cells in columns]
+        if own != names and sorted(own) == sorted(names):
+            raise InputError(
+                f"Row {numbers[row]} has the header again, with the columns in another order. "
+                "Give the joined files one order."
+            )
+        found += [row] * (own == names)
+    if found:
+        warn(f"The header is repeated, and was not used: first in row {numbers[found[0]]}.")
+    return found
 
 
 def count_footer(
@@ -48,14 +82,14 @@ def count_footer(
 
 
 def _texts(cells: Cells, rows: Ints) -> list[str]:
-    tail = as_objects(cells[rows[0] :])
+    tail = as_objects(cells[rows[0] : rows[-1] + 1])
     return [text_of(tail[row]).strip() for row in rows - rows[0]]
 
 
 def _sums_up(cell: str, above: list[str], word: str) -> bool:
     """Say whether a cell is what a word says of those above it, with either decimal mark."""
     summary = {"average": "mean", "mean": "mean", "median": "median"}.get(word.rstrip(":"), "sum")
-    readings = (pd.Series(read_numbers([cell, *above], mark).values) for mark in ".,")
+    readings = (pd.Series(plain_amounts([cell, *above], mark)) for mark in ".,")
     return any(
         abs(own[1:].dropna().agg(summary) - own[0]) < _ROUNDING * abs(own[0]) for own in readings
     )
