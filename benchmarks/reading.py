@@ -4,7 +4,8 @@
 
 Each file is read in a fresh process, after a small one has loaded the libraries. Memory is the
 growth of that process's peak resident size, so this needs Linux. The exit status is 1 if ten
-times the rows cost over 15 times as much, or the wide table over 3 times pandas' time.
+times the rows cost over 15 times as much, the wide table over 3 times pandas' time, or a workbook
+over 3 times as much as CSV or 12 times as much for ten times the cells.
 """
 
 import argparse
@@ -21,8 +22,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from metricprop._tables.read import ReadOptions, from_arrow, read_table
-from metricprop._tables.write import write_table
+from metricprop import labelling
+from metricprop._tables.files import ReadOptions, from_arrow, read_table, write_table
 
 FACTOR, WORST_RATIO, WORST_WIDE = 10, 15, 3
 
@@ -71,6 +72,18 @@ def wide_ratio(folder: Path, rows: int, columns: int = 20_000) -> float:
     return ours / theirs
 
 
+def label_workbook(folder: Path, cells: int) -> list[float]:
+    """Print and return the seconds to label a survey in a workbook, to CSV and to xlsx."""
+    frame = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (cells // 30, 30))).add_prefix("q")
+    frame["kind"] = pd.Series(np.where(frame["q0"] > 2, "yes", "no")).head(60)
+    frame.to_excel(path := folder / "survey.xlsx", index=False)
+    label = partial(labelling.label, path, target="kind", force=True)
+    outputs = folder / "out.csv", folder / "out.xlsx"
+    found = [timeit.timeit(partial(label, output=output), number=1) for output in outputs]
+    print(f"| {cells:,} | {found[0]:.1f} s | {found[1]:.1f} s | {found[1] / found[0]:.1f} |")
+    return found
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=100_000, help="the smaller size")
@@ -92,9 +105,11 @@ def main() -> int:
                 f"| {kind} | {' | '.join(cells)} | {ratios[0]:.1f} | {ratios[1]:.1f} |", flush=True
             )
             worst = max(worst, *ratios)
+        print("\n| Cells | To CSV | To xlsx | Ratio |\n|---|---|---|---|")
+        _, (to_csv, few), (_, many) = (label_workbook(Path(folder), 10**n) for n in (4, 5, 6))
         print("\n| Table | read_table | pandas | Ratio |\n|---|---|---|---|")
         wide = max(wide_ratio(Path(folder), rows) for rows in (20, 100, 500))
-    return int(worst > WORST_RATIO or wide > WORST_WIDE)
+    return int(worst > WORST_RATIO or max(wide, few / to_csv) > WORST_WIDE or many > 12 * few)
 
 
 if __name__ == "__main__":

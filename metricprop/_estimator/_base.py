@@ -25,11 +25,7 @@ from metricprop._plugins.slots import Auto, HasSlots
 from metricprop._runtime import progress
 from metricprop._runtime.arrays import Floats
 from metricprop._runtime.atomic import PathLike
-from metricprop._runtime.checks import (
-    check_affinity,
-    check_choice,
-    check_count,
-)
+from metricprop._runtime.checks import check_affinity, check_choice, check_count
 from metricprop._runtime.errors import InputError, warn
 from metricprop._runtime.threads import count_threads, library_threads
 from metricprop._tables import encode

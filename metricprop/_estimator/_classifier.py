@@ -15,11 +15,7 @@ from metricprop._estimator._base import shares
 from metricprop._estimator._calibration import class_chances
 from metricprop._estimator._metrics import MetricEstimator
 from metricprop._estimator._streaming import streamed
-from metricprop._estimator.review import (
-    nearest_of_class,
-    novelty,
-    suggestions,
-)
+from metricprop._estimator.review import nearest_of_class, novelty, suggestions
 from metricprop._model_file import SavedModel, require
 from metricprop._runtime.arrays import Floats, Ints, Mask
 from metricprop._runtime.blocks import spans

@@ -16,18 +16,11 @@ from metricprop._estimator._explanation import column_weights, telling_words
 from metricprop._estimator._neighbors import Neighbors
 from metricprop._estimator._resampling import cross_validated, fitted_features, halves
 from metricprop._runtime.arrays import Floats
-from metricprop._runtime.checks import (
-    check_affinity,
-    require_count,
-)
+from metricprop._runtime.checks import check_affinity, require_count
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.memo import remembered
 from metricprop._runtime.threads import library_threads
-from metricprop.interfaces import (
-    Calibration,
-    Data,
-    Queries,
-)
+from metricprop.interfaces import Calibration, Data, Queries
 
 _OUTPUT_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
 _ROUNDING = 1e-20  # of a squared distance

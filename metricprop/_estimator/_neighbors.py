@@ -15,16 +15,10 @@ from metricprop._estimator._neighbor_graph import undirected_graph
 from metricprop._methods.geometry.diagonal_field import DiagonalField
 from metricprop._methods.geometry.joining import joined
 from metricprop._runtime.arrays import Floats, Ints, Sparse
-from metricprop._runtime.checks import (
-    require_choice,
-)
+from metricprop._runtime.checks import require_choice
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.memo import remembered
-from metricprop.interfaces import (
-    Direction,
-    MetricField,
-    Queries,
-)
+from metricprop.interfaces import Direction, MetricField, Queries
 
 Measure = Literal["query", "reference", "symmetric", "metric"]
 

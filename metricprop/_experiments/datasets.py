@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from metricprop._runtime.errors import InputError, suggest
-from metricprop._tables.read import read_table
+from metricprop._tables.files import read_table
 from metricprop.model_selection import Dataset
 
 _INDEX = "index.csv"

@@ -10,7 +10,7 @@ import numpy as np
 from metricprop._estimator import MetricPropagation, MetricPropagationRegressor, Model, assemble
 from metricprop._runtime.checks import require_choice
 from metricprop._runtime.errors import InputError, suggest
-from metricprop._tables.read import ReadOptions, listed
+from metricprop._tables.files import ReadOptions, listed
 
 _LISTS = "unlabeled", "drop", "missing", "categorical"
 
@@ -73,7 +73,7 @@ def split(arguments: Mapping[str, Any], *takers: Callable[..., Any]) -> list[Any
     given |= {name: listed(given[name]) for name in _LISTS if name in given}
     given |= {name: np.ravel(given[name]).tolist() for name in ["skip_rows"] if name in given}
     names = {taker: signature(taker).parameters.keys() for taker in (*takers, ReadOptions)}
-    known = {name for own in names.values() for name in own} - {"habits"}
+    known = {name for own in names.values() for name in own} - {"fitted_decimal"}
     for name in arguments.keys() - known:
         raise InputError(f"There is no argument {name!r}. {suggest(name, known)}")
     return [taker(**{n: given[n] for n in own if n in given}) for taker, own in names.items()]

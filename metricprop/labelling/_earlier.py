@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from metricprop._runtime.errors import InputError
 from metricprop._tables.encode import Distinct, Values, fold
-from metricprop._tables.read import (
+from metricprop._tables.files import (
     Cells,
     Table,
     as_objects,
@@ -150,7 +150,7 @@ def texts(table: Table, name: str | None) -> Values:
     """Return a column as text that is the same however a spreadsheet stored it; "" is empty."""
     if name is None:
         return pd.Series("", table.data_rows, object)
-    own = pd.Series(as_text(table.data[name], lambda _: False), table.data_rows, object, name)
+    own = pd.Series(as_text(table.data[name]), table.data_rows, object, name)
     return own.map({text: without_point_zero(text) for text in own.unique()}).astype(object)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from metricprop._estimator import Model, fitted
 from metricprop._runtime.errors import InputError, suggest, warn
-from metricprop._tables.read import Table, as_frame
+from metricprop._tables.files import Table, as_frame
 
 
 def features(table: Table, model: Model) -> pd.DataFrame:

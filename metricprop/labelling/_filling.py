@@ -11,8 +11,16 @@ import pyarrow as pa
 from metricprop._estimator import MetricPropagation, Model, guesses
 from metricprop._runtime.arrays import Ints
 from metricprop._tables.encode import Values, plain_amounts, text_of
-from metricprop._tables.read import Cells, Table, as_objects, decimal_mark, decoded, is_text
-from metricprop._tables.write import of_one_type, taken
+from metricprop._tables.files import (
+    Cells,
+    Table,
+    as_objects,
+    decimal_mark,
+    decoded,
+    is_text,
+    of_one_type,
+    taken,
+)
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import Earlier, named, texts
 from metricprop.labelling._features import features

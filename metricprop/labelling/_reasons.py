@@ -7,7 +7,7 @@ from metricprop._estimator import MetricPropagation, fitted
 from metricprop._estimator.review import nearest_of_class
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._tables.encode import Values, text_of, tidy
-from metricprop._tables.read import as_objects
+from metricprop._tables.files import as_objects
 from metricprop.labelling._training import Training
 
 _COLUMNS, _LONGEST_VALUE = 3, 40

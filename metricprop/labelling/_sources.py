@@ -17,18 +17,20 @@ from metricprop._estimator import Model, fitted, load
 from metricprop._runtime.atomic import PathLike, atomic_folder
 from metricprop._runtime.errors import InputError, MetricPropError
 from metricprop._runtime.progress import begin
-from metricprop._tables.read import (
+from metricprop._tables.files import (
     Cells,
-    Habits,
     Partition,
     ReadOptions,
     Table,
+    check_capacity,
+    check_format,
     from_arrow,
     joined,
     open_folder,
     open_table,
+    write_batches,
+    write_table,
 )
-from metricprop._tables.write import check_capacity, check_format, write_batches, write_table
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import texts
 from metricprop.labelling._filling import Answer, Answered
@@ -118,7 +120,7 @@ class Folder:
     def write(self, model: Model, answer: Answer, *, worked_in: bool) -> Answered:
         """Write the output, which appears only once it is whole."""
         assert isinstance(self.output, Output)
-        options = replace(self.options, habits=Habits.restored(fitted(model)[0].reading))
+        options = self.options.as_fitted(fitted(model)[0].reading)
         begin("Labelling")
         with self.output.writing(worked_in=worked_in), atomic_folder(self.output.path) as draft:
             for file in self.files:

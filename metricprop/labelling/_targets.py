@@ -18,7 +18,7 @@ from metricprop._tables.encode import (
     plain_amounts,
     tidy,
 )
-from metricprop._tables.read import Table, holds_bytes, require_values, values
+from metricprop._tables.files import Table, holds_bytes, require_values, values
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import Earlier, texts
 from metricprop.labelling._features import refuse_infinity

@@ -1,6 +1,6 @@
 """The steps of each command that reads a table."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,7 @@ from metricprop._estimator import (
 from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import begin
-from metricprop._tables.read import Habits, values
-from metricprop._tables.write import changed, output_rows
+from metricprop._tables.files import changed, output_rows, values
 from metricprop.labelling import _filling, _worksheet
 from metricprop.labelling._arguments import (
     Columns,
@@ -182,7 +181,7 @@ def predict(
     encoder, least = fitted(own)[0], least_confidence(min_confidence, own)
     (options,) = split(arguments)
     expected = [column.name for column in encoder.columns if column.width]
-    options = replace(options, habits=Habits.restored(encoder.reading))
+    options = options.as_fitted(encoder.reading)
     source = open_source(path, options, expected, scheduler, place, escape_formulas)
     begin("Predicting")
     if isinstance(own, MetricPropagation):
@@ -200,7 +199,7 @@ def _fit(model: Model, source: File | Folder, columns: Columns) -> tuple[Trainin
     if isinstance(model, MetricPropagation):
         calibrate(model)
     options = data.table.options
-    remember(model, asdict(Habits(decimal=options.decimal, missing=options.missing)))
+    remember(model, {"decimal": options.decimal, "missing": options.missing})
     summary, sample = source.summary(data), fitted(model)[1].sample
     for kind, own in model.columns_.query("kind != 'number'").groupby("kind"):
         more = f" and {len(own) - _NAMED:,} more" * (len(own) > _NAMED)

@@ -8,8 +8,7 @@ import pandas as pd
 
 from metricprop._runtime.errors import InputError, all_of, warn, without_warnings
 from metricprop._tables.encode import MISSING, Values
-from metricprop._tables.read import Table, as_frame, values
-from metricprop._tables.write import computed_from
+from metricprop._tables.files import Table, as_frame, computed_from, values
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import Earlier, named_as
 from metricprop.labelling._features import refuse_infinity

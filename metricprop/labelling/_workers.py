@@ -11,7 +11,7 @@ from metricprop._runtime.errors import warn
 from metricprop._runtime.progress import update
 from metricprop._runtime.threads import parallel_map
 from metricprop._runtime.workers import completed
-from metricprop._tables.read import Partition
+from metricprop._tables.files import Partition
 
 Result = TypeVar("Result")
 Task = Callable[[Partition], Result]

@@ -9,7 +9,7 @@ from metricprop._estimator import MetricPropagation
 from metricprop._runtime.arrays import Ints
 from metricprop._runtime.errors import InputError, without_warnings
 from metricprop._tables.encode import is_missing
-from metricprop._tables.read import ReadOptions, as_objects, open_table
+from metricprop._tables.files import ReadOptions, as_objects, open_table
 from metricprop.labelling._earlier import (
     CHECK,
     CHECKED,

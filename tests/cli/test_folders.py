@@ -16,7 +16,7 @@ import pytest
 
 import metricprop as mp
 from metricprop._runtime import workers
-from metricprop._tables.read import _folder
+from metricprop._tables.files import _parquet as _folder
 from metricprop.labelling import _sources
 
 LABEL = "label parts --target kind --output labelled"

@@ -14,15 +14,16 @@ import pyarrow.parquet as pq
 import pytest
 
 import metricprop as mp
-from metricprop._tables.read import (
+from metricprop._tables.files import (
     ReadOptions,
     _folder,
     from_arrow,
     joined,
     open_folder,
     open_table,
+    write_batches,
+    write_table,
 )
-from metricprop._tables.write import write_batches, write_table
 
 OPTIONS = ReadOptions()
 FISH = pa.table({"mass": [1.5, 2.5, 3.5, 4.5], "fish": ["côd", None, "eel", "côd"]})

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from metricprop import DataWarning, InputError
-from metricprop._tables.read import read_table
-from metricprop._tables.read._options import ReadOptions
-from metricprop._tables.read._read import open_table
+from metricprop._tables.files import read_table
+from metricprop._tables.files._formats import open_table
+from metricprop._tables.files._table import ReadOptions
 
 CLEAN = """size,count,city,open,seen
 1.5,1200,Zürich,true,2024-01-31

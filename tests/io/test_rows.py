@@ -133,7 +133,7 @@ def test_a_short_count_among_like_numbers_may_be_a_row(read):
     assert len(read("0,1,2,3,4,5\n4,1,5,1,1,2\n2,2,1,3,4,4\n")) == 2
 
 
-@pytest.mark.parametrize("units", [",m,1,", "name,(m),per day,", "-,m,-,-"])
+@pytest.mark.parametrize("units", [",m,1,", "name,(m),per day,", "-,m,-,-", ",-,-,"])
 def test_a_row_of_units_is_no_data(read, units):
     with pytest.warns(DataWarning, match="Row 2 looks like a row of units"):
         assert read(f"{HEAD}{units}\n{''.join(BODY)}").equals(read(CLEAN))

@@ -25,11 +25,7 @@ from metricprop._methods.pilot.relevance import (
     mean_gaps,
     relevance,
 )
-from metricprop._methods.pilot.tuning import (
-    Tuning,
-    originals,
-    without_each_fold,
-)
+from metricprop._methods.pilot.tuning import Tuning, originals, without_each_fold
 from metricprop._methods.pilot.weights import trust
 from metricprop.interfaces import Backend, Data, Floats, Ints, PilotModel
 

@@ -14,12 +14,7 @@ from metricprop._methods.pilot.kernels import Kernel
 from metricprop._methods.pilot.regression import Regression, regress
 from metricprop._methods.pilot.relevance import BATCH, believed, determine_relevance, relevance
 from metricprop._methods.pilot.spreads import Spreads, fit_spreads, standard_errors, winsorized
-from metricprop._methods.pilot.tuning import (
-    Tuning,
-    originals,
-    skill,
-    without_each_fold,
-)
+from metricprop._methods.pilot.tuning import Tuning, originals, skill, without_each_fold
 from metricprop.interfaces import Backend, Data, Floats, Guess, Ints, PilotModel
 
 _MEAN_DISTANCES, _NOISE_FACTORS = (0.5, 1.5), (0.1, 1.0)  # what the smooth process chooses among

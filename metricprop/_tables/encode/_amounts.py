@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metricprop._runtime.arrays import Floats
-from metricprop._tables.encode._cells import tidy
+from metricprop._tables.encode._cells import Distinct, Notation, ambiguous, settled, tidy
 
 PLAIN, SECONDS, MINUTES = "#", "seconds", "minutes"
 """In a column of `MINUTES`, 59:30 has minutes and seconds, and elsewhere hours and minutes."""
@@ -54,22 +54,24 @@ class Amounts:
         self._cells = [*map(_split, cells)]
         self._numbers = [number for _, numbers in self._cells for number in numbers]
 
-    @property
-    def proofs(self) -> list[str]:
-        """The decimal mark of each number that fits only one."""
-        return [mark for own in self._numbers if len(own.values) == 1 for mark in own.values]
-
-    @property
-    def doubtful(self) -> int | None:
-        """The first cell whose value depends on the mark."""
+    def mark(self, own: Distinct, notation: Notation, fitted: str | None = None) -> str | None:
+        """Return the column's decimal mark, or None if it does not matter."""
+        proofs = (mark for n in self._numbers if len(n.values) == 1 for mark in n.values)
         readings = ([len({*n.values.values()}) for n in numbers] for _, numbers in self._cells)
-        return next((place for place, own in enumerate(readings) if 2 in own), None)
+        doubtful = [place for place, counts in enumerate(readings) if 2 in counts]
+        given = notation.get("decimal")  # "" says that a comma could be expected
+        pointed = doubtful and given is None and "," not in "".join(own.texts)
+        mark = settled(proofs, given or None, fitted, "." if pointed else None)
+        if mark is None and doubtful:
+            cause = f"{own.locate(doubtful[0])} could have a decimal mark or a thousands separator"
+            raise ambiguous(cause, "`decimal='.'` or `decimal=','`", notation)
+        return mark
 
     @property
     def counts(self) -> list[int]:
-        """How many numbers each cell has, if it starts with one and is no address."""
+        """How many numbers each cell has, if it starts with one and is no address or key."""
         return [
-            0 if re.search(r"\w", between[0]) or "@" in "".join(between) else len(numbers)
+            0 if re.search(r"\w", between[0]) or {*"@_"} & {*"".join(between)} else len(numbers)
             for between, numbers in self._cells
         ]
 

@@ -15,11 +15,9 @@ from metricprop._tables.encode._cells import (
     Distinct,
     Notation,
     Values,
-    ambiguous,
     fold,
     is_missing,
     may_be_missing,
-    settled,
     text_of,
     tidy,
 )
@@ -143,13 +141,13 @@ class Column:
     def numbers(self, own: Distinct, notation: Notation) -> tuple[Floats, list[str]]:
         """Return the numbers and the pattern of each distinct value."""
         amounts = Amounts(own.values)
-        mark = decimal_mark(own, amounts, notation, self.decimal)
-        return amounts.read(mark or ".", self.unit, max(self.size, 1))
+        mark = amounts.mark(own, notation, self.decimal) or "."
+        return amounts.read(mark, self.unit, max(self.size, 1))
 
     def times(self, own: Distinct, notation: Notation) -> tuple[Times, list[str]]:
         """Return the time and the pattern of each distinct value."""
         dates, last_year = Dates(own.texts), notation.get("last_year") or self.last_year
-        times = dates.read(day_first(own, dates, notation, self.day_first), last_year)
+        times = dates.read(dates.day_first(own, notation, self.day_first), last_year)
         return times, np.where(times.local.isna(), own.texts, PLAIN).tolist()
 
     def clocked(self, times: Times) -> Floats:
@@ -181,7 +179,7 @@ class Column:
         if stored == "date" == self.kind and not self.categories:
             return self.clocked(Times.stored(cells))
         if stored == "number" == self.kind and self.size < 2 and not self.categories:
-            return cells.astype(object).to_numpy(np.float64, na_value=np.nan)[:, None]
+            return as_numbers(cells)[:, None]
         return self._written(Distinct.of(self.name, cells).without(may_be_missing), notation)
 
     def _written(self, own: Distinct, notation: Notation) -> Floats:
@@ -207,34 +205,13 @@ class Column:
 def stored_as(cells: Values) -> Kind | None:
     """Say whether a column's type makes it one of numbers or of dates."""
     inferred = pd.api.types.infer_dtype(cells)
-    zones = {getattr(c, "tzinfo", None) for c in cells.dropna()} if inferred == "datetime" else ()
-    return "number" if inferred in NUMERIC else "date" if inferred in STORED and not zones else None
+    return "number" if inferred in NUMERIC else "date" if inferred in STORED else None
 
 
-def decimal_mark(
-    own: Distinct, amounts: Amounts, notation: Notation, fitted: str | None = None
-) -> str | None:
-    """Return a column's decimal mark, or None if it does not matter. An open one is refused."""
-    given, doubtful = notation.get("decimal"), amounts.doubtful
-    pointed = doubtful is not None and given is None and "," not in "".join(own.texts)
-    mark = settled(amounts.proofs, given or None, fitted, "." if pointed else None)
-    if mark is None and doubtful is not None:
-        cause = f"{own.locate(doubtful)} could have a decimal mark or a thousands separator"
-        raise ambiguous(cause, "`decimal='.'` or `decimal=','`", notation)
-    return mark
-
-
-def day_first(
-    own: Distinct, dates: Dates, notation: Notation, fitted: bool | None = None
-) -> bool | None:
-    """Return whether the day comes first, or None if it does not matter."""
-    doubtful = dates.doubtful
-    dotted = doubtful and all(dates.matches[place]["mark"] == "." for place in doubtful)
-    order = settled(dates.proofs, notation.get("day_first"), fitted, True if dotted else None)
-    if order is None and doubtful:
-        cause = f"{own.locate(doubtful[0])} could have the day or the month first"
-        raise ambiguous(cause, "`day_first=True` or `day_first=False`", notation)
-    return order
+def as_numbers(cells: Values) -> Floats:
+    """Return a column that is stored as numbers."""
+    cells = cells if cells.dtype.kind in "biuf" else cells.astype(object)
+    return cells.to_numpy(np.float64, na_value=np.nan)
 
 
 def vectors(name: str, cells: Values) -> Floats | None:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from metricprop._tables.encode._cells import Values
+from metricprop._tables.encode._cells import Distinct, Notation, Values, ambiguous, settled
 
-STORED = "datetime64", "datetime", "date", "period"
-"""What pandas calls a column that holds times and not their text."""
+STORED = "datetime64", "date", "period"
+"""What pandas calls a column of times that share a zone. Others are read by their text."""
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
 _ZONE = re.compile(
@@ -85,15 +85,16 @@ class Dates:
         self._pairs = {i: (int(m["first"]), int(m["second"])) for i, m in unordered}
         self.short = {i: int(y) for i, m in self.matches.items() if len(y := m["year"] or "") == 2}
 
-    @property
-    def proofs(self) -> list[bool]:
-        """Whether the day comes first, in each date that has only one reading."""
-        return [first > 12 for first, second in self._pairs.values() if max(first, second) > 12]
-
-    @property
-    def doubtful(self) -> list[int]:
-        """The dates that have two."""
-        return [i for i, pair in self._pairs.items() if min(pair) < max(pair) <= 12]
+    def day_first(self, own: Distinct, notation: Notation, fitted: bool | None) -> bool | None:
+        """Return whether the day comes first in the column, or None if it does not matter."""
+        proofs = (first > 12 for first, second in self._pairs.values() if max(first, second) > 12)
+        doubtful = [i for i, pair in self._pairs.items() if min(pair) < max(pair) <= 12]
+        dotted = doubtful and all(self.matches[place]["mark"] == "." for place in doubtful)
+        order = settled(proofs, notation.get("day_first"), fitted, True if dotted else None)
+        if order is None and doubtful:
+            cause = f"{own.locate(doubtful[0])} could have the day or the month first"
+            raise ambiguous(cause, "`day_first=True` or `day_first=False`", notation)
+        return order
 
     def last_year(self) -> int | None:
         """Return the end of the century that holds the years, unless that is in doubt.

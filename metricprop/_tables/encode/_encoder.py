@@ -16,19 +16,21 @@ from metricprop._tables.encode._cells import Distinct, Notation, may_be_missing
 from metricprop._tables.encode._columns import Column, Group
 from metricprop._tables.encode._kinds import Judge
 from metricprop._tables.encode._misleading import Target, give_away
-from metricprop._tables.encode._rounding import without_rounding_noise
-from metricprop._tables.encode._scaling import filled, scales, stand_ins
-from metricprop._tables.encode._sparse import Reduction, as_sparse, fit_reduction
-from metricprop._tables.encode._table import as_table, column_names, plain_numbers
+from metricprop._tables.encode._scaling import filled, scales, stand_ins, without_rounding_noise
+from metricprop._tables.encode._table import (
+    Reduction,
+    as_sparse,
+    as_table,
+    column_names,
+    fit_reduction,
+    plain_numbers,
+)
 from metricprop.interfaces import Layout
 
 _SQUARE = 10_000  # the default basis factors a square matrix of the rows or of the features
 _LARGEST = 1e100  # squared distances must not overflow
 _ASIDE = 1e-9 * np.pi  # of a gap from the mean, which a cell may well have
-
-
-def _none() -> Any:
-    return field(default_factory=lambda: np.empty((0, 0)))
+_none: Any = partial(field, default_factory=lambda: np.empty((0, 0)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -23,15 +23,7 @@ from metricprop._tables.encode._cells import (
     is_missing,
     may_be_missing,
 )
-from metricprop._tables.encode._columns import (
-    CLOCK,
-    Column,
-    Kind,
-    day_first,
-    decimal_mark,
-    stored_as,
-    vectors,
-)
+from metricprop._tables.encode._columns import CLOCK, Column, Kind, as_numbers, stored_as, vectors
 from metricprop._tables.encode._dates import Dates, Times, middle_of_century
 from metricprop._tables.encode._misleading import (
     FEW_ROWS,
@@ -99,9 +91,9 @@ class Judge:
         """Return a column as numbers, dates or lists where that loses nothing, or else None."""
         if (column := self._spelled(name, cells)) is None or column.categories:
             return None
-        own = Distinct.of(name, cells).without(may_be_missing)
         if column.kind == "embedding":
             return [None if np.isnan(row).all() else row for row in column.read(cells, {})]
+        own = Distinct.of(name, cells).without(may_be_missing)
         if column.kind == "date":
             times = column.times(own, self.notation)[0]
             if len(zones := {*times.zones.tolist()}) > 1:
@@ -178,10 +170,11 @@ class Judge:
         patterns = np.where(counts > 0, amounts.read(".", unit, 1)[1], some.texts).tolist()
         few = {*patterns} == {PLAIN} or 2 * len({*patterns}) <= len(patterns)
         sizes = [pattern.count(PLAIN) for pattern, n in zip(patterns, counts, strict=True) if n]
-        if not sizes or not (asked or (few and np.median(sizes) <= _MOST_NUMBERS)):
+        most = 1 if is_named_as_identifier(own.name) else _MOST_NUMBERS
+        if not sizes or not (asked or (few and np.median(sizes) <= most)):
             return None
         amounts = Amounts(own.values)
-        mark, size = decimal_mark(own, amounts, self.notation), int(np.median(sizes))
+        mark, size = amounts.mark(own, self.notation), int(np.median(sizes))
         column = Column(name=own.name, decimal=mark, unit=unit, size=size)
         return self._with_patterns(column, amounts.read(mark or ".", unit, size)[1])
 
@@ -195,7 +188,7 @@ class Judge:
         if (last_year := self.notation.get("last_year") or dates.last_year()) is None:
             cause = f"{own.locate(min(dates.short))} could be in either of two centuries"
             raise ambiguous(cause, "the `last_year` that two digits can mean", self.notation)
-        order = day_first(own, dates, self.notation)
+        order = dates.day_first(own, self.notation, None)
         times = dates.read(order, last_year)
         column = replace(self._date(own.name, times), day_first=order, last_year=last_year)
         return self._with_patterns(column, np.where(times.local.isna(), own.texts, PLAIN).tolist())
@@ -265,12 +258,8 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
 
     def column(name: str) -> Any:
         cells = frame[name]
-        if stored_as(cells) == "number":
-            return cells.astype(object).to_numpy(np.float64, na_value=np.nan)
-        if stored_as(cells) == "date":
-            return Times.stored(cells).local
-        if any(np.ndim(cell) for cell in cells.dropna().head(1)):
-            return cells
+        if stored := stored_as(cells):
+            return Times.stored(cells).local if stored == "date" else as_numbers(cells)
         if (found := judge.typed(name, cells)) is not None:
             return found
         own = _words(name, cells)
@@ -278,7 +267,7 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
             warn(f"'NA' was read as missing in {name!r}. To keep it, pass `categorical={name!r}`.")
         return pd.array(own.spread(np.array(own.texts, object), None), "string")
 
-    names = [name for name in frame.columns if pd.api.types.is_string_dtype(frame[name].dtype)]
+    names = frame.select_dtypes(include=[object, "string"]).columns
     return frame.assign(**dict(zip(names, all_of(partial(column, n) for n in names), strict=True)))
 
 

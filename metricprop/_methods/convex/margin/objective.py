@@ -10,10 +10,7 @@ import numpy as np
 from metricprop._methods.convex.margin.dense import DenseSums, dense_sums
 from metricprop._methods.convex.margin.implicit import ImplicitConstraints
 from metricprop._methods.convex.rows import Rows, weighed
-from metricprop._methods.propagation.regularizers.quadratic import (
-    QuadraticRegularizer,
-    modulus,
-)
+from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer, modulus
 from metricprop._runtime.errors import IncompatibleError, InputError
 from metricprop._runtime.memo import LastResult
 from metricprop.interfaces import (

@@ -1,7 +1,12 @@
-"""A table's cells as a frame. What they stand for is decided by the encoder, as for any frame."""
+"""A table's cells as values: as a frame to learn from, and changed or typed for writing.
 
-from collections.abc import Collection, Sequence
-from itertools import islice
+What a frame's text stands for is decided by the encoder, as for any other frame.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -9,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metricprop._runtime.arrays import Floats, Mask
+from metricprop._runtime.arrays import Floats, Ints, Mask
 from metricprop._runtime.errors import InputError
 from metricprop._tables.encode import (
     MISSING,
@@ -19,7 +24,8 @@ from metricprop._tables.encode import (
     text_of,
     typed,
 )
-from metricprop._tables.read._cells import (
+from metricprop._tables.files._cells import (
+    Cells,
     Uncomputed,
     as_array,
     as_objects,
@@ -28,11 +34,14 @@ from metricprop._tables.read._cells import (
     holds_lists,
     is_text,
 )
-from metricprop._tables.read._options import ReadOptions
-from metricprop._tables.read._table import Sheet, Table, TextFile
+from metricprop._tables.files._table import ReadOptions, Sheet, Table, TextFile
 
 _SAMPLE = 100  # rows and columns
 _CELLS_AT_ONCE = 50_000
+# No leading zero, and no more digits than a float keeps: anything else may be a code.
+_PLAIN_NUMBER = re.compile(
+    r"-?(?!0\d)(?=[0.]*(\.?\d){0,17}($|[eE]))\d{1,15}(\.\d+)?([eE][-+]\d\d?)?", re.ASCII
+)
 
 
 def values(table: Table, names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -59,12 +68,12 @@ def as_frame(
         cells = data[name]
         column: Any = found[name] if name in found else as_array(cells)
         if name in codes and not isinstance(column, pd.Categorical):
-            column = pd.Categorical(as_text(cells, _spellings_of_missing(table, name).__contains__))
+            column = pd.Categorical(as_text(cells, _spellings_of_missing(table, name)))
         elif isinstance(cells, np.ndarray):
             column = pd.Series([None if cell == "" else cell for cell in cells]).array
         elif pa.types.is_nested(cells.type) and not holds_lists(cells):
-            column = as_text(cells, is_missing)
-        blanks = options.gaps and not holds_lists(cells)
+            column = as_text(cells, [""])
+        blanks = options.missing and not holds_lists(cells)
         found[name] = _blanked(column, options) if blanks else column
     frame = pd.DataFrame({name: found[name] for name in names}, table.data_rows)
     frame.attrs = {"decimal": decimal} | {n: vars(options)[n] for n in ("day_first", "last_year")}
@@ -104,7 +113,7 @@ def decimal_mark(table: Table) -> str | None:
         point, comma = (np.isfinite(plain_amounts(texts, mark)).sum() for mark in ".,")
         if point != comma and max(point, comma) > 0.9 * len(texts):
             needed.add("." if point > comma else ",")
-    return needed.pop() if len(needed) == 1 else table.options.habits.decimal
+    return needed.pop() if len(needed) == 1 else table.options.fitted_decimal
 
 
 def _spellings_of_missing(table: Table, name: str) -> set[str]:
@@ -124,7 +133,7 @@ def _plain_numbers(
     if len(columns) == 1 or (columns and len(columns) * len(columns[0]) <= _CELLS_AT_ONCE):
         texts = pa.chunked_array([c.cast(pa.large_string()).combine_chunks() for c in columns])
         texts = pc.ascii_trim_whitespace(texts.combine_chunks())
-        missing = pa.array([*MISSING, *options.gaps], texts.type)
+        missing = pa.array([*MISSING, *options.missing], texts.type)
         texts = pc.if_else(pc.is_in(texts, missing), None, texts)
         if decimal != ".":
             texts = pc.replace_substring(texts, ".", "?")
@@ -146,3 +155,96 @@ def _blanked(column: Any, options: ReadOptions) -> Any:
         return np.where(found, np.nan, column) if (found := np.isin(column, gaps)).any() else column
     named = [options.names_as_gap(text_of(cell).strip()) for cell in column]
     return pd.Series(column).mask(np.array(named, bool)).array
+
+
+def changed(table: Table, columns: Mapping[str, Cells]) -> Table:
+    """Return a table in which each column takes the place of its namesake, or is added."""
+    added = [name for name in columns if name not in table.cells]
+    cells, own = {**table.cells, **columns}, {**table.gaps, **dict.fromkeys(added, ())}
+    return replace(table, headings=[*table.headings, *added], columns=[*cells.values()], gaps=own)
+
+
+def places(table: Table, columns: Mapping[str, Cells]) -> dict[str, int]:
+    """Return the position that each of those columns gets in the file's rows."""
+    own = dict(zip(table.cells, table.places or range(len(table.columns)), strict=True))
+    free = count(max(own.values()) + 1)
+    return {name: own[name] if name in own else next(free) for name in columns}
+
+
+def edits(table: Table, columns: Mapping[str, Cells]) -> Iterator[tuple[int, dict[int, Any]]]:
+    """Yield the number of the header and of each row, with its new values by their positions."""
+    at = places(table, columns)
+    yield table.header_row, {at[name]: name for name in columns if name not in table.cells}
+    old = [as_objects(table.cells.get(name, np.full(len(table.rows), None))) for name in columns]
+    new = [as_objects(cells) for cells in columns.values()]
+    for i, row in enumerate(table.rows):
+        cells = zip(at.values(), old, new, strict=True) if row in table.data_rows else ()
+        yield row, {p: now[i] for p, was, now in cells if text_of(was[i]) != text_of(now[i])}
+
+
+def with_empty_records(table: Table) -> Table:
+    """Return a table that has a row for each of its file's records."""
+    if not table.empty_records:
+        return table
+    rows = table.rows.union(pd.Index(table.empty_records))
+    columns = [taken(cells, table.rows.get_indexer(rows)) for cells in table.columns]
+    return replace(table, rows=rows, columns=columns, empty_records=(), whole=False)
+
+
+def without_gaps(table: Table) -> Table:
+    """Return a table that has nulls for the texts that are read as gaps."""
+    columns, rows = {}, np.arange(len(table.rows))
+    for name, cells in table.cells.items():
+        if isinstance(cells, np.ndarray) or is_text(cells):
+            columns[name] = taken(cells, np.where(missing_cells(table, name), -1, rows))
+    return changed(table, columns)
+
+
+def taken(cells: Cells, positions: Ints) -> Cells:
+    """Return the cells at some positions, and an empty one for -1."""
+    if isinstance(cells, np.ndarray):
+        return np.append(cells, [None])[positions]
+    return cells.take(pa.array(positions, mask=positions < 0))
+
+
+def typed_columns(table: Table) -> list[Cells]:
+    """Return the columns, with those of a text file as numbers where that loses nothing."""
+    if not isinstance(table.source, TextFile):
+        return table.columns
+    codes, mark = {*map(table.match, table.options.categorical)}, decimal_mark(table)
+    return [
+        _from_text(cells, mark, codes=name in codes) if is_text(cells) else cells
+        for name, cells in table.cells.items()
+    ]
+
+
+def of_one_type(cells: Cells) -> pa.ChunkedArray:
+    """Return cells in Arrow's type for them all, or else as their texts."""
+    if not isinstance(cells, np.ndarray):
+        return cells
+    values = [None if text_of(cell) == "" else cell for cell in as_objects(cells)]
+    kinds = {type(value) for value in values if value is not None}
+    if len(kinds) == 1 or kinds == {int, float}:
+        try:
+            return pa.chunked_array([pa.array(values)])
+        except (pa.ArrowException, OverflowError):
+            pass
+    texts = [None if value is None else text_of(value) for value in values]
+    return pa.chunked_array([texts], pa.string())
+
+
+def _from_text(cells: pa.ChunkedArray, mark: str | None, *, codes: bool) -> pa.ChunkedArray:
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    numbers = cells
+    if mark == "," and not codes:  # then 1.200 is no plain number
+        numbers = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+    texts = numbers.unique().drop_null().to_pylist()
+    if not (texts and all(map(_PLAIN_NUMBER.fullmatch, texts))):
+        return cells
+    # 1.10 is an amount, unless it is a class or stands beside 1.1.
+    spellings = {text.removesuffix(".0") for text in texts}
+    shortest = {text_of(float(text)) for text in texts}
+    if len(shortest) < len(spellings) or (codes and shortest != spellings):
+        return cells
+    whole = all(text.lstrip("-").isdecimal() and text != "-0" for text in texts)
+    return numbers.cast(pa.int64() if whole else pa.float64())

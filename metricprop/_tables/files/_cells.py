@@ -1,7 +1,7 @@
 """A column's cells as their file stores them, and the text that they show."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,7 +83,7 @@ def distinct_texts(cells: Cells) -> tuple[Ints, list[str]]:
     return codes, [*map(tidy, texts), ""]  # a null has the code -1
 
 
-def as_text(cells: Cells, is_gap: Callable[[str], bool]) -> Any:
+def as_text(cells: Cells, missing: Collection[str] = ()) -> Any:
     """Return each cell's tidied text, or NA."""
     codes, texts = distinct_texts(cells)
-    return pd.array([None if is_gap(t) else t for t in texts], dtype="string").take(codes)
+    return pd.array([None if t in missing else t for t in texts], dtype="string").take(codes)

@@ -13,10 +13,9 @@ import pyarrow as pa
 from metricprop._runtime import limits
 from metricprop._runtime.errors import InputError, warn
 from metricprop._tables.encode import fold, is_missing
-from metricprop._tables.read._cells import Cells, as_objects, is_blank
-from metricprop._tables.read._options import ReadOptions
-from metricprop._tables.read._table import Sheet, Table, TextFile
-from metricprop._tables.read._text import Text
+from metricprop._tables.files._bytes import Text
+from metricprop._tables.files._cells import Cells, as_objects, is_blank
+from metricprop._tables.files._table import ReadOptions, Sheet, Table, TextFile
 
 Row: TypeAlias = tuple[int, list[Any]]
 """A row's number in its file, and its cells. An empty cell is "", and a blank line has none."""
@@ -96,7 +95,7 @@ def _may_be_data(first: list[str], below: list[list[Any]]) -> bool:
 
     They do if they count up, and are either many or unlike what stands under them.
     """
-    columns = zip(first, *(row for row in below if len(row) == len(first)), strict=True)
+    columns = zip(first[:_ENDS], *(row for row in below if len(row) == len(first)), strict=False)
     numbers = [
         (top, [*map(_rough, own)])
         for top, *rest in columns
@@ -104,7 +103,7 @@ def _may_be_data(first: list[str], below: list[list[Any]]) -> bool:
     ]
     if not numbers or not all(_NUMBER.fullmatch(top) for top, _ in numbers):
         return False
-    counts = [int(top) for top in first if top.isdecimal()]
+    counts = [int(top) for top in first[:_ENDS] if top.isdecimal()]
     steps = set(np.diff(counts))
     if len(counts) < len(numbers) or len(steps) != 1 or min(steps) < 1:
         return True
