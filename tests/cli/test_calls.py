@@ -126,12 +126,11 @@ def test_regions_give_the_planted_rule_in_the_user_s_units(basis, side):
         assert early["columns"].index("rain") < early["columns"].index("sun")
 
 
-def test_regions_of_a_loaded_model_need_a_basis_that_has_kept_the_columns(tmp_path):
+def test_regions_of_a_loaded_model_are_those_of_the_fitted_one(tmp_path):
     model = mp.recipe("default", basis="pca", basis__n_components=1).fit(X, Y)
     assert labelling.regions(model)["size"].sum() == pytest.approx(1)
     model.save(tmp_path / "m")
-    with pytest.raises(mp.InputError, match="lost some of the columns"):
-        labelling.regions(mp.load(tmp_path / "m"))
+    assert labelling.regions(mp.load(tmp_path / "m")).equals(labelling.regions(model))
 
 
 def test_the_weights_of_an_arff_file_reach_the_fit(run):

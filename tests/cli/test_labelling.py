@@ -49,7 +49,7 @@ def run(run):
 def test_review_marks_the_work_and_changes_no_cell(run):
     run("review trees.csv -t kind -o todo.csv --suggest 4")
     sheet = read("todo.csv")
-    assert list(sheet) == [*trees(), *ADDED]
+    assert list(sheet) == [*trees(), *ADDED, "kind_checksum"]
     assert sheet.iloc[:, :3].to_numpy().tolist() == trees().to_numpy().tolist()
     tasks = sheet[sheet["kind_review"] != ""].groupby("kind_review").groups
     assert len(tasks["label next"]) == 4
@@ -106,7 +106,7 @@ def test_the_same_command_again_never_writes_over_a_typed_label(run, suffix, row
     assert path in run(line if column == "kind" else line.removesuffix(" --force"), status=1).err
     assert Path(path).read_bytes() == before
     if column != "kind":
-        assert "Move it to 'kind'" in run(f"review {path} -t kind", status=1).err
+        assert "Put any label in 'kind'" in run(f"review {path} -t kind", status=1).err
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "arff"])

@@ -207,7 +207,7 @@ def test_a_table_grows_or_is_named(run):
     assert (table.ref, table.autoFilter.ref) == ("B1:G21", "B1:G21")
     added = "confidence", "filled", "filled_with", "checksum"
     assert table.column_names == ["x", "kind", *(f"kind_{name}" for name in added)]
-    assert len({column.id for column in table.tableColumns}) == 5
+    assert len({column.id for column in table.tableColumns}) == 6
     sheet["F3"] = "an aside"
     book.save("in.xlsx")
     assert "table 'Stand' cannot grow" in run(LABEL, status=1).err
