@@ -17,15 +17,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from metricprop_baselines.experiments import datasets, reports
+from metricprop_baselines.experiments.methods import Recipe, vote
+from metricprop_baselines.experiments.reproduce import capped
 from scipy.sparse import csr_array
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.semi_supervised import LabelSpreading
 
 import metricprop as mp
-from metricprop._experiments import datasets, reports
-from metricprop._experiments.methods import Recipe, vote
-from metricprop._experiments.reproduce import capped
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.checks import choose
 from metricprop.interfaces import Data, SolveOptions

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metricprop._tables.files import read_table
+from metricprop.labelling.files import read_table
 
 
 def run(*arguments: object) -> str:

@@ -23,7 +23,7 @@ import pandas as pd
 import pyarrow as pa
 
 from metricprop import labelling
-from metricprop._tables.files import ReadOptions, from_arrow, read_table, write_table
+from metricprop.labelling.files import ReadOptions, from_arrow, read_table, write_table
 
 FACTOR, WORST_RATIO, WORST_WIDE = 10, 15, 3
 

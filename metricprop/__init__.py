@@ -16,7 +16,7 @@ from metricprop._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from metricprop._estimator import MetricPropagation, MetricPropagationRegressor, load, recipe
-    from metricprop._tables.files import read_table
+    from metricprop.labelling.files import read_table
 
 __all__ = [
     "DataWarning",
@@ -51,7 +51,7 @@ def __getattr__(name: str) -> Any:
     if name in ("MetricPropagation", "MetricPropagationRegressor", "load", "recipe"):
         return getattr(import_module("metricprop._estimator"), name)
     if name == "read_table":
-        return import_module("metricprop._tables.files").read_table
+        return import_module("metricprop.labelling.files").read_table
     if name in _MODULES:
         return import_module(f"metricprop.{name}")
     raise AttributeError(f"module 'metricprop' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""The hook through which every part, built in or not, is registered.
+"""The hooks through which every part, built in or not, and any further command is registered.
 
 A plugin is a module named by an entry point in the group ``metricprop``::
 
@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import pluggy
 
-__all__ = ["API_VERSION", "Entry", "hookimpl", "metricprop_parts"]
+__all__ = ["API_VERSION", "Entry", "hookimpl", "metricprop_commands", "metricprop_parts"]
 
 API_VERSION = 4
 """The newest plugin API that this release hosts. A plugin states its own as `METRICPROP_API`."""
@@ -53,14 +53,14 @@ class Entry:
 
 @_hookspec
 def metricprop_parts() -> Iterable[Entry]:
-    """Return the parts and recipes that the plugin offers.
-
-    Examples:
-        >>> from metricprop.hookspecs import Entry, hookimpl
-        >>> @hookimpl
-        ... def metricprop_parts():
-        ...     return [Entry(kind="penalty", name="mine", target="my_package:Mine")]
-        >>> metricprop_parts()[0].target
-        'my_package:Mine'
-    """
+    """Return the parts and recipes that the plugin offers."""
     return ()
+
+
+@_hookspec
+def metricprop_commands() -> Mapping[str, object]:
+    """Return the plugin's commands by name: functions or `typer.Typer` apps, for `metricprop NAME`.
+
+    Only the command line calls it, so import them inside the hook.
+    """
+    return {}

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from metricprop._encode import slices
 from metricprop._estimator import MetricPropagation, Model, fitted
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.checks import require_choice, require_count
-from metricprop._runtime.errors import InputError, suggest
-from metricprop._runtime.extras import require
-from metricprop._tables.encode import slices
+from metricprop._runtime.errors import InputError, require, suggest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

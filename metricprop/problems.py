@@ -6,11 +6,9 @@ from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.program import QuadraticProgram
 from metricprop._methods.convex.rows import Rows
 from metricprop._methods.mixture.problem import MixtureProblem, MixtureSolution
-from metricprop._methods.propagation.regularizers.proximal import (
-    ProximalRegularizer,
-    ProximalScheme,
-)
-from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
+from metricprop._methods.propagation.proximal import ProximalRegularizer, ProximalScheme
+from metricprop._methods.propagation.quadratic import QuadraticRegularizer
+from metricprop.interfaces import Progress
 
 __all__ = [
     "ConvexProblem",
@@ -19,6 +17,7 @@ __all__ = [
     "MarginSolution",
     "MixtureProblem",
     "MixtureSolution",
+    "Progress",
     "ProximalRegularizer",
     "ProximalScheme",
     "QuadraticProgram",

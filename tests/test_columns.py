@@ -13,8 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import metricprop as mp
 from metricprop import labelling
-from metricprop._methods.pilot.gower import Gower
-from metricprop.interfaces import Backend
+from metricprop._default.kernels import Gower
 
 COUNT = 400
 TRUTH = np.random.default_rng(0).integers(2, size=COUNT)
@@ -140,11 +139,8 @@ def test_a_cell_at_the_mean_is_no_gap():
     assert not data.layout.gaps(data.features).any()
 
 
-@pytest.mark.parametrize("backend", ["cpu", "base"])
-def test_the_pilot_s_distance_is_gower_s(backend, monkeypatch):
+def test_the_pilot_s_distance_is_gower_s():
     cpu, rng = mp.create("backend", "cpu"), np.random.default_rng(0)
-    for name in ("limited_cityblock", "limited_gaps") if backend == "base" else ():
-        monkeypatch.setattr(type(cpu), name, getattr(Backend, name))
     numbers = np.where(rng.random(90) < 0.2, np.nan, rng.integers(2, size=90))
     few, many = rng.integers(3, size=90), rng.permutation(90) % 30
     X = pd.DataFrame({"n": numbers, "few": pd.Categorical(few), "many": pd.Categorical(many)})
@@ -153,12 +149,13 @@ def test_the_pilot_s_distance_is_gower_s(backend, monkeypatch):
     marks = gap[:, None] != gap
     by_number = np.where(marks, 0.5, np.nan_to_num(np.abs(numbers[:, None] - numbers)))
     parts = np.array([by_number, marks, few[:, None] != few, many[:, None] != many])
-    cells, weights = gower.cells(data.features), rng.random((90, 90))
-    rows = gower.placed(cells, rates, special := gower.special(cells), cells[0])
-    found = cpu.cityblock(rows.points, rows.points) + cpu.limited_cityblock(rows, rows)
-    np.testing.assert_allclose(found, parts.T @ rates)
-    sums = rates * (parts * weights).sum(axis=(1, 2))
-    np.testing.assert_allclose(cpu.limited_gaps(rows, weights), sums[special])
+    variables, weights = gower.variables(data.features), rng.random((90, 90))
+    points = gower.points(
+        variables, rates, truncated := gower.is_truncated(variables), variables[0]
+    )
+    np.testing.assert_allclose(points.distances(points, cpu), parts.T @ rates)
+    sums = (rates * (parts * weights).sum(axis=(1, 2)))[np.argsort(truncated, kind="stable")]
+    np.testing.assert_allclose(points.weighted_differences(weights, cpu), sums)
     assert np.linalg.eigvalsh(np.exp(-parts.T @ rates)).min() > -1e-12
 
 

@@ -24,3 +24,12 @@ def test_only_public_and_current_scikit_learn_is_used():
         warnings.simplefilter("error", FutureWarning)
         warnings.filterwarnings("error", category=DeprecationWarning, module="metricprop")
         assert mp.MetricPropagation().fit(X, Y).score(X, Y) > 0.9
+
+
+def test_a_fit_on_a_frame_loads_no_reader():
+    code = (
+        "import sys, pandas, metricprop\n"
+        "metricprop.MetricPropagation().fit(pandas.DataFrame({'x': [0, 1, 8, 9]}), [0, 0, 1, 1])\n"
+        "assert not {'openpyxl', 'lxml', 'metricprop.labelling'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -198,7 +198,7 @@ def test_the_limits_on_features(monkeypatch):
     with pytest.raises(mp.InputError, match="100,001 features"):
         plain(np.zeros((4, 100_001)), [0, 0, 1, 1])
     assert plain(np.eye(4, 20_000), [0, 0, 1, 1]).n_features_in_ == 20_000
-    monkeypatch.setattr("metricprop._tables.encode._encoder._SQUARE", 10)
+    monkeypatch.setattr("metricprop._encode._encoder._SQUARE", 10)
     with pytest.raises(mp.InputError, match="11 features, and 12 rows can have up to 10"):
         plain(np.eye(12, 11), np.arange(12) % 2)
 

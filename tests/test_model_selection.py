@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 import metricprop as mp
 from metricprop._methods.convex.solvers.auto import AutoSolver
-from metricprop._methods.propagation.graphs.knn import KnnGraph
+from metricprop._methods.propagation.graphs import KnnGraph
 from metricprop.model_selection import LabeledKFold, MetricSearchCV
 
 RNG = np.random.default_rng(0)
@@ -244,3 +244,14 @@ def test_the_search_s_warning_covers_the_refit():
     with pytest.warns(ConvergenceWarning, match="on all rows") as heard:
         search.fit(X, Y)
     assert len(heard) == 1
+
+
+def test_a_search_heeds_the_order_the_groups_and_the_kind_of_the_labels():
+    rows = pd.DataFrame({"x": np.r_[:20, 50:70]})
+    y, groups = pd.Series(["aa"] * 20 + ["AA"] * 20), np.arange(40) // 2
+    model = mp.recipe("euclidean", columns={"y": "code"})
+    search = MetricSearchCV(model, {"predictor__n_neighbors": [1]}, cv=2)
+    assert search.fit(rows, y, groups=groups).classes_.tolist() == ["AA", "aa"]
+    np.testing.assert_array_equal(search.best_estimator_.problem_.data.groups, groups)
+    with pytest.raises(mp.InputError, match="order"):
+        search.fit(rows, y[::-1])

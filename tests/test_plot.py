@@ -1,5 +1,6 @@
 import io
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,10 @@ def model():
 def test_an_outline_is_at_one_distance_from_its_row():
     flat = X[["a", "$b_$"]]
     model = mp.recipe("euclidean").fit(flat, Y)
-    model.field_ = DiagonalField(points=model.field_.points, weights=RNG.uniform(1, 9, (50, 2)))
+    model._result = replace(
+        model._result,
+        metrics=DiagonalField(points=model.field_.points, weights=RNG.uniform(1, 9, (50, 2))),
+    )
     patches = plot.ellipses(model, flat, n_rows=5).patches
     assert len(patches) == 5
     for patch in patches:

@@ -26,10 +26,10 @@ import searching
 import tables
 import trust
 from measures import figures, region_auc
+from metricprop_baselines.experiments import reports
 from scipy.spatial.distance import cdist
 
 import metricprop as mp
-from metricprop._experiments import reports
 from metricprop._runtime.checks import choose
 from metricprop.model_selection import Answer, Cell, Runner, Split, failures
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from metricprop_baselines.experiments import datasets
 from scipy.fft import dctn
 from sklearn import datasets as bundled
 
 from metricprop import read_table
-from metricprop._experiments import datasets
-from metricprop._tables.encode import slices
+from metricprop._encode import slices
 from metricprop.model_selection import Dataset
 
 SMALL, LARGE, LONG = 1_000, 5_000, 10_000

@@ -24,8 +24,8 @@ import shapes
 import startup
 import variants
 from common import Bench
+from metricprop_baselines.experiments import datasets, reports
 
-from metricprop._experiments import datasets, reports
 from metricprop._runtime.checks import choose
 
 PARTS = {

@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
 
 import metricprop as mp
-from metricprop._tables.encode import fit_encoder
+from metricprop._encode import fit_encoder
 
 
 def against_nca(bench):

@@ -8,7 +8,7 @@ from itertools import chain, product
 from scipy import sparse
 
 from metricprop._engine._records import Assembly
-from metricprop._engine._settings import equal
+from metricprop._engine._warm_start import equal
 from metricprop._plugins import registry
 from metricprop._plugins.registry import describe
 from metricprop._runtime.errors import IncompatibleError, MetricPropError, warn
@@ -21,7 +21,7 @@ from metricprop.interfaces import (
     Regularizer,
     declined,
     forms,
-    in_words,
+    spelled,
 )
 
 _READERS = {"affinity": "graph", "pairs": "loss", "triplets": "loss"}
@@ -150,7 +150,7 @@ def _unmet(assembly: Assembly, part: Part) -> str | None:
             return f"it needs the {word} that the {describe(assembly.graph)} does not give."
     for (kind, base), form in product(_FORM_BASES.items(), forms(needs)):
         if kind in parts and issubclass(form[0], base) and not _may_give(parts[kind], form):
-            return f"it needs a {in_words(form)}, which the {describe(parts[kind])} does not give."
+            return f"it needs a {spelled(form)}, which the {describe(parts[kind])} does not give."
     return None
 
 

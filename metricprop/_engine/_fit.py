@@ -1,24 +1,41 @@
-"""The seven steps of a fit, from features to metrics and scores."""
+"""The steps of a fit, from features to metrics and scores. It names no built-in part."""
 
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import replace
 
+import numpy as np
+from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
-from metricprop._engine._compatibility import check_shape, warn_of_idle_parts
-from metricprop._engine._guidance import by_coordinates, in_basis
-from metricprop._engine._records import Assembly, FitOptions, FitResult
-from metricprop._engine._solving import certify, pose
+from metricprop._engine._compatibility import (
+    check_assembly,
+    check_coupling,
+    check_problem,
+    check_shape,
+    warn_of_idle_parts,
+)
+from metricprop._engine._records import Assembly, FitResult, asks_for_guess
+from metricprop._engine._sampling import draw, for_sample, take, with_other_rows
+from metricprop._engine._warm_start import Earlier, equal
+from metricprop._plugins.registry import describe, name_of
+from metricprop._runtime.arrays import product
+from metricprop._runtime.errors import warn
 from metricprop._runtime.progress import begin
 from metricprop.interfaces import (
+    Basis,
     Certificate,
     Coupling,
     Data,
-    Guess,
+    Floats,
+    Ints,
     MetricField,
     Problem,
     Projection,
     Solution,
+    SolveOptions,
     Status,
+    unit_length,
 )
 
 _INPUTS = (
@@ -27,78 +44,148 @@ _INPUTS = (
 )  # fmt: skip
 
 
-@dataclass(eq=False)
-class Fit:
-    """Runs an assembly's parts in order. A warm start and a sample wrap the single steps."""
+def fit(
+    table: Data, assembly: Assembly, options: SolveOptions, previous: FitResult | None = None
+) -> FitResult:
+    """Run the pilot, basis, graph, loss, solver, certificate and predictor.
 
-    assembly: Assembly
-    options: FitOptions
+    Whatever still holds of a previous fit is reused. Of a large table the steps see a sample.
+    """
+    table = replace(table, constrained=assembly.loss.has_constraints(table))
+    check_assembly(assembly, table)
+    seen, solved = draw(table, assembly)
+    parts, data = assembly, take(table, seen)
+    if solved is not None:
+        parts = assembly.for_rows(solved if seen is None else seen[solved], len(table.X))
+    earlier = Earlier(previous, data, parts)
 
-    def run(self, data: Data) -> FitResult:
-        """Run the pilot, basis, graph, loss, solver, certificate and predictor."""
-        parts = self.assembly
+    begin("Step 1 of 4, the first guess and the basis")
+    if parts.shape.unsupported(take(data, solved)):  # unless the basis is narrower
+        check_shape(parts, take(replace(data, X=parts.basis.project(data)(data.X)), solved))
+    guess = earlier.guess()
+    if not guess and parts.guided and len(data.labeled):
+        guess = parts.pilot.guess(data)
+    data = replace(data, guess=guess)
+    projection = earlier.projection(solved) or for_sample(parts.basis.project(data), data, solved)
+    data = in_basis(data, projection, parts.basis)
 
-        begin("Step 1 of 4, the first guess and the basis")
-        if parts.shape.unsupported(self.rows_to_solve(data)):  # unless the basis is narrower
-            check_shape(
-                parts, self.rows_to_solve(replace(data, X=parts.basis.project(data)(data.X)))
-            )
-        data = replace(data, guess=self.guess(data))
-        projection = self.project(data)
-        data = in_basis(data, projection, parts.basis)
+    begin("Step 2 of 4, the graph")
+    posed = by_coordinates(take(data, solved), data.features, projection)
+    coupling = earlier.coupling(posed, guess) or parts.graph.build(posed)
+    checkpoint = earlier.checkpoint(guess, posed, coupling)
 
-        begin("Step 2 of 4, the graph")
-        posed = by_coordinates(self.rows_to_solve(data), data.features, projection)
-        coupling = self.couple(posed)
+    begin("Step 3 of 4, the metrics")
+    solution: Solution | None = None
+    for remaining in range(parts.n_refinements, -1, -1):
+        problem = pose(parts, posed, coupling)
+        if trivial := problem.trivial_solution():
+            warn_of_idle_parts(parts, posed, coupling)
+            solution = replace(trivial, status=Status.OPTIMAL)
+            certificate, learned = Certificate(residuals={}), problem.field(solution)
+            break
+        options = replace(options, start=solution or earlier.start(problem, posed))
+        solution, certificate = certify(problem, parts.solver.solve(problem, options), parts)
+        learned = problem.field(solution)
+        if remaining:
+            coupling = parts.graph.build(posed, learned)
+    assert solution is not None
 
-        begin("Step 3 of 4, the metrics")
-        solution: Solution | None = None
-        for remaining in range(parts.n_refinements, -1, -1):
-            problem = pose(parts, posed, coupling)
-            if trivial := problem.trivial_solution():
-                warn_of_idle_parts(parts, posed, coupling)
-                solution = replace(trivial, status=Status.OPTIMAL)
-                certificate, learned = Certificate(residuals={}), problem.field(solution)
-                break
-            options = replace(self.options.solving, start=solution or self.start(problem))
-            solution, certificate = certify(problem, parts.solver.solve(problem, options), parts)
-            learned = problem.field(solution)
-            if remaining:
-                coupling = parts.graph.build(posed, learned)
-        assert solution is not None
+    begin("Step 4 of 4, the answers")
+    field = learned if solved is None else learned.extend(data.X, data.backend)
+    is_prior = not certificate.residuals and parts.shape.plain
+    if posed.guess and not (
+        is_prior and equal(coupling.regularizer.prior, posed.guess.sensitivities)
+    ):
+        data = with_changes(data, field, projection) if asks_for_guess(parts.predictor) else data
+    state, scores = parts.predictor.transduce(field, data) if len(data.labeled) else ({}, None)
+    result = FitResult(
+        y=data.y, backend=data.backend, projection=projection, problem=problem, solution=solution,
+        certificate=certificate, metrics=field, assembly=deepcopy(assembly), checkpoint=checkpoint,
+        inputs={"X": data.features} | {name: getattr(data, name) for name in _INPUTS},
+        predictor=clone(parts.predictor), state=state, scores=scores,
+        sample=None if solved is None else learned,
+    )  # fmt: skip
+    return result if seen is None else with_other_rows(result, table, seen)
 
-        begin("Step 4 of 4, the answers")
-        field = self.for_all_rows(learned, data)
-        state, scores = parts.predictor.transduce(field, data) if len(data.labeled) else ({}, None)
-        return FitResult(
-            y=data.y, backend=data.backend, projection=projection, problem=problem,
-            solution=solution, certificate=certificate, metrics=field, assembly=parts,
-            inputs={"X": data.features} | {name: getattr(data, name) for name in _INPUTS},
-            predictor=clone(parts.predictor), state=state, scores=scores,
-            sample=None if field is learned else learned,
-        )  # fmt: skip
 
-    def guess(self, data: Data) -> Guess | None:
-        """Ask the pilot, if there are labels and a part wants its guess."""
-        wanted = self.assembly.guided and len(data.labeled)
-        return self.assembly.pilot.guess(data) if wanted else None
+def pose(assembly: Assembly, data: Data, coupling: Coupling) -> Problem:
+    """Return the loss's problem, unless it or the solver declines."""
+    check_coupling(assembly, data, coupling)
+    problem = assembly.loss.problem(data, coupling)
+    problem = problem.in_shape(assembly.shape) if isinstance(problem, Problem) else problem
+    check_problem(assembly, data, problem)
+    return problem
 
-    def project(self, data: Data) -> Projection:
-        """Ask the basis."""
-        return self.assembly.basis.project(data)
 
-    def rows_to_solve(self, data: Data) -> Data:
-        """Return the rows for which the problem is posed."""
+def certify(problem: Problem, solution: Solution, parts: Assembly) -> tuple[Solution, Certificate]:
+    """Let the problem's certificate overrule the solver's word."""
+    certificate, solver = problem.certify(solution), parts.solver
+    if not parts.loss.convex and "gap" in (residuals := dict(certificate.residuals)):
+        # Without convexity a gap bounds nothing, but it is still 0 at a stationary point.
+        residuals["stationarity"] = max(residuals.pop("gap"), residuals.get("stationarity", 0.0))
+        certificate = replace(certificate, residuals=residuals, assumes=())
+    claimed = Status.INACCURATE if solution.status == Status.OPTIMAL else solution.status
+    status = Status.OPTIMAL if certificate.ok else claimed
+    if status not in (Status.OPTIMAL, Status.FIXED_SWEEPS):
+        remedy = "Raise solver__max_iter" if status == Status.LIMIT else "Lower solver__tol"
+        warn(
+            f"The {describe(solver)} stopped after {solution.n_iter} iterations, {certificate}. "
+            f"{remedy}, or raise graph__ridge, which makes the problem easier.",
+            ConvergenceWarning,
+        )
+    name = name_of(solver) or type(solver).__name__
+    solution = solution if name == "auto" else replace(solution, solver=name)
+    return replace(solution, status=status, objective=problem.objective(solution)), certificate
+
+
+def in_basis(data: Data, projection: Projection, basis: Basis) -> Data:
+    """Return the rows as points, and tell the guess whether it still says all that they do."""
+    guess, (n_features, width) = data.guess, projection.matrix.shape
+    if guess and _coordinate_of(projection).min() >= 0:
+        kept = "guess" in basis.capabilities.uses or width == n_features
+        guess = replace(guess, basis=projection.matrix if kept else None)
+    return replace(data, X=projection(data.X), features=data.X, guess=guess)
+
+
+def by_coordinates(data: Data, features: Floats, projection: Projection) -> Data:
+    """Restate the guess, so that each feature counts in all as many times as it is sensitive.
+
+    A direction takes a soft minimum over its features, or it would bring back one that does not
+    matter at that row. The others make up for that in their alone_in coordinates.
+    """
+    if not data.guess:
         return data
+    tiny, squares = np.finfo(float).eps, sparse.csc_array(projection.matrix) ** 2
+    wanted, alone_in = np.maximum(data.guess.sensitivities, tiny), _coordinate_of(projection)
+    shares = sparse.diags_array(features.var(axis=0) + tiny) @ squares
+    weights = np.sqrt(shares.sum(axis=0) / np.maximum(product(wanted**-2, shares), 1e-300))
+    if alone_in.min() >= 0:
+        lacking = wanted * squares.sum(axis=1) - product(weights, squares.T)
+        weights[:, alone_in] += np.maximum(lacking, 0) / squares[:, alone_in].diagonal()
+    # A row with small weights would be near everything, so all see the table at one mean distance.
+    variances, neglect = data.X.var(axis=0) + tiny, data.guess.neglect
+    weights /= np.maximum(weights @ variances / variances.sum(), tiny)[:, None]
+    if alone_in.min() >= 0 and neglect is not None and neglect.any():
+        # Where the labels say nothing, as in a class that has none, the features count as they are.
+        unit = unit_length(data.features - data.features.mean(axis=0), data.backend)
+        weights *= 1 - neglect[:, None]
+        weights[:, alone_in] += np.outer(neglect, 1 / unit**2 / squares[:, alone_in].diagonal())
+    return replace(data, guess=replace(data.guess, sensitivities=weights))
 
-    def couple(self, posed: Data) -> Coupling:
-        """Ask the graph."""
-        return self.assembly.graph.build(posed)
 
-    def start(self, problem: Problem) -> Solution | None:
-        """Return where the solver starts, or None to leave it to the solver."""
-        return None
+def with_changes(data: Data, field: MetricField, projection: Projection) -> Data:
+    """Tell the guess how the metrics differ from those that it proposed."""
+    proposal = by_coordinates(data, data.features, projection).guess
+    assert data.guess is not None
+    assert proposal is not None
+    proposed = product(proposal.sensitivities, (projection.matrix**2).T)
+    changes = field.diagonals(projection) / np.where(proposed > 0, proposed, 1.0)
+    return replace(data, guess=replace(data.guess, changes=changes))
 
-    def for_all_rows(self, learned: MetricField, data: Data) -> MetricField:
-        """Return every row's metric, given those that were solved for."""
-        return learned
+
+def _coordinate_of(projection: Projection) -> Ints:
+    """Return the coordinate that is each feature's alone, or -1."""
+    matrix = sparse.csc_array(projection.matrix != 0)
+    alone, alone_in = np.flatnonzero(matrix.sum(axis=0) == 1), np.full(matrix.shape[0], -1)
+    alone_in[matrix[:, alone].indices] = alone
+    return alone_in

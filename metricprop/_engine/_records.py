@@ -31,7 +31,6 @@ from metricprop.interfaces import (
     Queries,
     Shape,
     Solution,
-    SolveOptions,
     Solver,
 )
 
@@ -91,25 +90,24 @@ def asks_for_guess(part: object) -> bool:
     return isinstance(part, Part) and "guess" in part.capabilities.uses
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Checkpoint:
     """What a fit started from and made on the way, which only a warm start reads.
 
     Attributes:
         data: The rows that were seen, as features.
         settings: The parts' classes and parameters at the time, by slot.
-        basis_y: The labels from which the guess and the basis were made, perhaps in an earlier fit.
+        labels: Those from which the guess and the basis were made, perhaps in an earlier fit.
         posed: The rows for which the problem was posed, as points.
         coupling: The graph before any refinement.
     """
 
     data: Data
     settings: dict[str, dict[str, object]]
-    basis_y: Ints
-    guess: Guess | None = None
-    projection: Projection = field(init=False)
-    posed: Data = field(init=False)
-    coupling: Coupling = field(init=False)
+    labels: Floats
+    guess: Guess | None
+    posed: Data
+    coupling: Coupling
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -223,16 +221,3 @@ class FitResult:
             own = remembered(self.field, "seen", lambda: self.field.take(seen))
         removed = np.flatnonzero(np.isin(seen, self.removed)) if len(self.removed) else self.removed
         return replace(self, y=self.y[seen], metrics=own, seen=None, removed=removed, scores=None)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class FitOptions:
-    """How to run a fit.
-
-    Attributes:
-        solving: The solver's threads and reporting.
-        previous: An earlier fit, of which whatever still holds is reused.
-    """
-
-    solving: SolveOptions
-    previous: FitResult | None

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metricprop._engine._records import Assembly, Deferred, FitResult
-from metricprop._engine._warm_start import WarmFit
-from metricprop._runtime.blocks import batches
+from metricprop._runtime.arrays import Ints, batches
 from metricprop._runtime.errors import IncompatibleError
 from metricprop._runtime.limits import IN_PARTS, check_memory
 from metricprop._runtime.progress import counted, update
-from metricprop.interfaces import Data, Ints, MetricField, Projection, unit_length
+from metricprop.interfaces import Data, Projection, unit_length
 
 # The solver's time grows with the square of its rows and with their width, and more rows than
 # these make the metrics no better.
@@ -36,41 +35,22 @@ class Sample(NamedTuple):
     solved: Ints | None = None
 
 
-class SampledFit(WarmFit):
-    """Runs the steps on a sample of a large table, and then answers the other rows."""
-
-    def run(self, data: Data) -> FitResult:
-        seen, self._solved = sample = draw(data, self.assembly)
-        _check_size(data, sample, guessing=self.assembly.guided)
-        if self._solved is not None:
-            rows = self._solved if seen is None else seen[self._solved]
-            self.assembly = self.assembly.for_rows(rows, len(data.X))
-        result = super().run(take(data, seen))
-        return result if seen is None else _with_other_rows(result, data, seen)
-
-    def project(self, data: Data) -> Projection:
-        """Shrink the basis until the sample's neighbours are as near as the table's."""
-        projection = super().project(data)
-        if self._solved is None:
-            return projection
-        previous = self.options.previous
-        before = previous and previous.checkpoint
-        kept = before and before.projection is projection
-        if kept and previous and before and len(before.posed.X) == len(self._solved):
-            return previous.projection  # a new scale would move every point of a warm start
-        points = projection(data.X)
-        factor = unit_length(points, data.backend) / unit_length(points[self._solved], data.backend)
-        return Projection(matrix=projection.matrix * factor, offset=projection.offset * factor)
-
-    def rows_to_solve(self, data: Data) -> Data:
-        return take(data, self._solved)
-
-    def for_all_rows(self, learned: MetricField, data: Data) -> MetricField:
-        return learned if self._solved is None else learned.extend(data.X, data.backend)
-
-
 def draw(data: Data, assembly: Assembly) -> Sample:
-    """Draw the rows for a model's `subsample`."""
+    """Draw the rows for a model's `subsample`, and refuse a fit that is too large even so."""
+    _check_size(data, sample := _draw(data, assembly), guessing=assembly.guided)
+    return sample
+
+
+def for_sample(projection: Projection, data: Data, solved: Ints | None) -> Projection:
+    """Shrink a basis until the sample's neighbours are as near as the table's."""
+    if solved is None:
+        return projection
+    points = projection(data.X)
+    factor = unit_length(points, data.backend) / unit_length(points[solved], data.backend)
+    return Projection(matrix=projection.matrix * factor, offset=projection.offset * factor)
+
+
+def _draw(data: Data, assembly: Assembly) -> Sample:
     (count, width), size = data.X.shape, assembly.subsample
     by_row = [name for name in _BY_POSITION if getattr(data, name) is not None]
     if size == "auto":
@@ -117,7 +97,7 @@ def take(data: Data, rows: Ints | None) -> Data:
     return replace(data, guess=guess, features=features, **own)
 
 
-def _with_other_rows(result: FitResult, table: Data, seen: Ints) -> FitResult:
+def with_other_rows(result: FitResult, table: Data, seen: Ints) -> FitResult:
     """Give the rest of a table its scores, and the means to its metrics."""
     assert result.sample is not None
     update("the rows outside the sample")

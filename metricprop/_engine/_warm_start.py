@@ -1,88 +1,133 @@
 """Reuses each step of an earlier fit whose settings and inputs have not changed."""
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from metricprop._engine._fit import Fit
-from metricprop._engine._records import Checkpoint, FitResult
-from metricprop._engine._settings import equal, settings
-from metricprop.interfaces import Coupling, Data, Guess, Ints, Problem, Projection, Solution, Status
+from metricprop._engine._records import Assembly, Checkpoint, FitResult
+from metricprop.interfaces import (
+    Coupling,
+    Data,
+    Floats,
+    Guess,
+    Ints,
+    Part,
+    Problem,
+    Projection,
+    Solution,
+    Status,
+)
 
 # A new basis moves every point, so that no neighbour holds. A fifth more labels would lower its
 # sampling error by under a tenth.
 _MOST_NEW_LABELS = 0.2
-_INPUTS = "X", "targets", "affinity", "pairs", "triplets", "sample_weight", "groups", "seed"
+_INPUTS = "X", "affinity", "pairs", "triplets", "sample_weight", "groups", "seed"
 
 
-class WarmFit(Fit):
-    """Leaves a checkpoint of its steps, and takes from the previous fit's what still holds."""
+class Earlier:
+    """Gives what still holds of a previous fit for some rows and parts, and else None."""
 
-    def run(self, data: Data) -> FitResult:
-        slots = {slot: getattr(self.assembly, slot) for slot in ("pilot", "basis", "graph")}
-        self._now = Checkpoint(
-            data=data, basis_y=data.y, settings={s: settings(part) for s, part in slots.items()}
+    def __init__(self, previous: FitResult | None, data: Data, parts: Assembly) -> None:
+        self._previous, self._data, self._graph = previous, data, parts.graph
+        self._settings = {slot: settings(parts.parts[slot]) for slot in ("pilot", "basis", "graph")}
+        self._settings["pilot"]["is asked"] = parts.guided
+        self._labels = (
+            np.where(data.y < 0, np.nan, data.y) if data.targets is None else data.targets
         )
-        self._now.settings["pilot"]["is asked"] = self.assembly.guided
-        return replace(super().run(data), checkpoint=self._now)
+        before = self._unchanged("pilot", "basis")
+        self._same_basis = before if before and self._adds_few_to(before.labels) else None
 
-    def guess(self, data: Data) -> Guess | None:
-        before = self._if_unchanged("pilot")
-        # A guess that lacks labels is kept only so that the basis can be.
-        if self._with_same_basis() or (before and equal(before.basis_y, data.y)):
-            assert before is not None
-            self._now.guess, self._now.basis_y = before.guess, before.basis_y
-        else:
-            self._now.guess = super().guess(data)
-        return self._now.guess
+    def guess(self) -> Guess | None:
+        """Return the guess. One that lacks some labels is kept only so that the basis can be."""
+        before = self._unchanged("pilot")
+        return (
+            before.guess
+            if before and (self._same_basis or equal(before.labels, self._labels))
+            else None
+        )
 
-    def project(self, data: Data) -> Projection:
-        before = self._with_same_basis()
-        self._now.projection = before.projection if before else super().project(data)
-        return self._now.projection
+    def projection(self, solved: Ints | None) -> Projection | None:
+        """Return the basis, which is scaled for the number of rows that are solved for."""
+        count, before = len(self._data.X if solved is None else solved), self._same_basis
+        return (
+            self._previous.projection
+            if self._previous and before and len(before.posed.X) == count
+            else None
+        )
 
-    def couple(self, posed: Data) -> Coupling:
-        before, self._now.posed = self._if_unchanged("graph"), posed
-        holds = before and self._graph_holds(before, posed)
-        self._now.coupling = before.coupling if before and holds else super().couple(posed)
-        return self._now.coupling
-
-    def start(self, problem: Problem) -> Solution | None:
-        previous = self.options.previous
-        # A fixed number of sweeps from another start would be another method.
-        if not previous or not previous.problem or previous.solution.status == Status.FIXED_SWEEPS:
+    def coupling(self, posed: Data, guess: Guess | None) -> Coupling | None:
+        """Return the graph."""
+        before, uses = self._unchanged("graph"), self._graph.capabilities.uses
+        if not before or ("guess" in uses and guess is not before.guess):
             return None
-        before = previous.checkpoint
-        same_rows = before and equal(before.posed.features, self._now.posed.features)
-        return problem.start_from(previous.problem, previous.solution) if same_rows else None
-
-    def _with_same_basis(self) -> Checkpoint | None:
-        before = self._if_unchanged("pilot") and self._if_unchanged("basis")
-        return before if before and _few_more(before.basis_y, self._now.data.y) else None
-
-    def _graph_holds(self, before: Checkpoint, posed: Data) -> bool:
-        uses = self.assembly.graph.capabilities.uses
-        other_guess = "guess" in uses and self._now.guess is not before.guess
-        other_loss = before.posed.constrained != posed.constrained
-        if other_guess or other_loss or not equal(before.posed.X, posed.X):
-            return False
-        if "labels" in uses:
-            return equal(before.posed.y, posed.y)
+        if before.posed.constrained != posed.constrained or not equal(before.posed.X, posed.X):
+            return None
+        if "labels" in uses or "targets" in uses:
+            same = equal([before.posed.y, before.posed.targets], [posed.y, posed.targets])
+            return before.coupling if same else None
         # Any graph cuts off the rows that no label reaches.
         lost = before.posed.supervised & ~posed.supervised
-        return not (lost.any() or posed.supervised[before.coupling.stranded].any())
+        return (
+            None
+            if lost.any() or posed.supervised[before.coupling.stranded].any()
+            else before.coupling
+        )
 
-    def _if_unchanged(self, slot: str) -> Checkpoint | None:
-        """Return the earlier fit's if it had this part and, but for the labels, these inputs."""
-        before, now = self.options.previous and self.options.previous.checkpoint, self._now
-        if not before or not equal(before.settings[slot], now.settings[slot]):
+    def start(self, problem: Problem, posed: Data) -> Solution | None:
+        """Return the solver's start. A fixed number of sweeps from it would be another method."""
+        previous = self._previous
+        if not previous or not previous.problem or previous.solution.status == Status.FIXED_SWEEPS:
             return None
-        same = all(equal(getattr(before.data, name), getattr(now.data, name)) for name in _INPUTS)
+        same_rows = previous.checkpoint and equal(
+            previous.checkpoint.posed.features, posed.features
+        )
+        return problem.start_from(previous.problem, previous.solution) if same_rows else None
+
+    def checkpoint(self, guess: Guess | None, posed: Data, coupling: Coupling) -> Checkpoint:
+        """Return what the next fit needs to know of this one."""
+        labels = self._same_basis.labels if self._same_basis else self._labels
+        return Checkpoint(self._data, self._settings, labels, guess, posed, coupling)
+
+    def _unchanged(self, *slots: str) -> Checkpoint | None:
+        """Return the earlier fit's if it had these parts and, but for the labels, these inputs."""
+        before = self._previous and self._previous.checkpoint
+        if not before or not all(equal(before.settings[s], self._settings[s]) for s in slots):
+            return None
+        same = all(equal(getattr(before.data, name), getattr(self._data, name)) for name in _INPUTS)
         return before if same else None
 
+    def _adds_few_to(self, before: Floats) -> bool:
+        """Whether labels were only added: few, and like the others. None may have been taken back."""
+        known = ~np.isnan(before)
+        old, added = before[known], self._labels[~known & (self._data.y >= 0)]
+        few = len(added) <= _MOST_NEW_LABELS * len(old) and (self._labels[known] == old).all()
+        if self._data.targets is None:
+            return bool(few and np.isin(added, old).all())
+        return bool(few and (added.clip(old.min(), old.max()) == added).all())
 
-def _few_more(before: Ints, now: Ints) -> bool:
-    """Whether labels were only added, and few. One that was taken back must not live on."""
-    known, added = before >= 0, now[before != now]
-    few = len(added) <= _MOST_NEW_LABELS * known.sum()
-    return bool(few and (now[known] == before[known]).all() and np.isin(added, now[known]).all())
+
+def settings(part: Part) -> dict[str, object]:
+    """Return a part's class and its parameters, nested ones too, safe from later changes."""
+    return {name: _frozen(value) for name, value in {"": part, **part.get_params()}.items()}
+
+
+def equal(left: Any, right: Any) -> bool:
+    """Say whether two settings or inputs are known to be the same."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(equal(left[key], right[key]) for key in left)
+    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
+        return len(left) == len(right) and all(map(equal, left, right))
+    if sparse.issparse(left) and sparse.issparse(right):
+        return bool(left.shape == right.shape and not (left != right).nnz)
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        gaps = left.dtype.kind == "f"
+        return left.dtype == right.dtype and np.array_equal(left, right, equal_nan=gaps)
+    return left is right or (np.isscalar(left) and np.isscalar(right) and bool(left == right))
+
+
+def _frozen(value: object) -> object:
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        return type(value)
+    mutable = isinstance(value, np.ndarray | list | dict | set) or sparse.issparse(value)
+    return value.copy() if mutable else value  # type: ignore[attr-defined]

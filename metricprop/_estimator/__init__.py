@@ -14,26 +14,4 @@ from metricprop._estimator._factories import (
 from metricprop._estimator._metrics import MetricEstimator, explained_by_halves
 from metricprop._estimator._regressor import MetricPropagationRegressor
 from metricprop._estimator._resampling import fitted_features
-
-__all__ = [
-    "MetricEstimator",
-    "MetricPropagation",
-    "MetricPropagationRegressor",
-    "Model",
-    "assemble",
-    "calibrate",
-    "encoding_of",
-    "explained_by_halves",
-    "fitted",
-    "fitted_features",
-    "for_rows",
-    "fresh_copy",
-    "guesses",
-    "held_out_by",
-    "in_words",
-    "load",
-    "portable",
-    "recipe",
-    "remember",
-    "scored_rows",
-]
+from metricprop._estimator._review import nearest_of_class

@@ -15,9 +15,10 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from metricprop import _engine, _model_file
-from metricprop._engine import Assembly, FitOptions, FitResult, asks_for_guess
-from metricprop._methods.geometry.bases.transformer import TransformerBasis
+from metricprop import _encode, _engine, _model_file
+from metricprop._encode import Encoder
+from metricprop._engine import Assembly, FitResult, asks_for_guess
+from metricprop._methods.geometry.bases import TransformerBasis
 from metricprop._model_file import SavedModel
 from metricprop._plugins import registry
 from metricprop._plugins.builtin import AUTO, FOR_NUMBERS, PLAIN
@@ -28,8 +29,6 @@ from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.checks import check_affinity, check_choice, check_count
 from metricprop._runtime.errors import InputError, warn
 from metricprop._runtime.threads import count_threads, library_threads
-from metricprop._tables import encode
-from metricprop._tables.encode import Encoder
 from metricprop.interfaces import (
     Backend,
     Basis,
@@ -120,10 +119,6 @@ class Estimator(HasSlots):
     def field_(self) -> MetricField:
         return self._result.field
 
-    @field_.setter
-    def field_(self, field: MetricField) -> None:
-        self._result = replace(self._result, metrics=field)
-
     @property
     def parts_(self) -> dict[str, Any]:
         return self._result.parts
@@ -206,7 +201,7 @@ class Estimator(HasSlots):
         return self.columns or {}
 
     def _read(
-        self, table: Any, target: encode.Target, affinity: Any, pairs: Any, triplets: Any
+        self, table: Any, target: _encode.Target, affinity: Any, pairs: Any, triplets: Any
     ) -> tuple[Encoder, Data]:
         """Return all that a fit is given, but for the labels."""
         backend, settings = copy(self._part("backend")), encoding_of(self, table)
@@ -216,11 +211,11 @@ class Estimator(HasSlots):
             or self._encoded[1].read_labels
         ):
             with library_threads(self.n_jobs):
-                self._encoded = digest, *encode.fit_encoder(table, **settings, target=target)
+                self._encoded = digest, *_encode.fit_encoder(table, **settings, target=target)
         _, encoder, features = self._encoded
         count = len(features)
-        pairs, pair_weight = encode.check_pairs(pairs, count)
-        triplets, triplet_weight = encode.check_triplets(triplets, count)
+        pairs, pair_weight = _encode.check_pairs(pairs, count)
+        triplets, triplet_weight = _encode.check_triplets(triplets, count)
         data = Data(
             X=features,
             y=np.full(count, -1),
@@ -232,6 +227,7 @@ class Estimator(HasSlots):
             triplet_weight=triplet_weight,
             seed=_seed(self.random_state),
             backend=backend,
+            groups=target.groups,
         )
         if data.supervised.any() and self._origin == "fold":
             raise InputError(f"{_RENUMBERED} To fit a copy on all rows, make it by copy.deepcopy.")
@@ -242,23 +238,22 @@ class Estimator(HasSlots):
 
     def _fit(self, X: Any, encoder: Encoder, data: Data, assembly: Assembly) -> FitResult:
         """Run the engine, and hold its result."""
-        options = self._options(getattr(self, "_result", None) if self.warm_start else None)
+        previous = getattr(self, "_result", None) if self.warm_start else None
         limited = replace(data, backend=self._limited(data.backend))
         with library_threads(self.n_jobs), listening(self):
-            result = _engine.fit(limited, assembly, options)
+            result = _engine.fit(limited, assembly, self._options(), previous)
         self._hold(encoder, replace(result, backend=data.backend, scores=None))
         self.problem_, self._index = result.problem, self._index_of(X)
         if self.verbose:
             _say(f"Parts: {in_words(result.parts)}")
         return result
 
-    def _options(self, previous: FitResult | None) -> FitOptions:
-        solving = SolveOptions(n_jobs=count_threads(self.n_jobs), report=self._report)
-        return FitOptions(solving=solving, previous=previous)
+    def _options(self) -> SolveOptions:
+        return SolveOptions(n_jobs=count_threads(self.n_jobs), report=self._report)
 
     def _report(self, iteration: int, objective: float, residual: float) -> None:
         if self.verbose:
-            print_progress(iteration, objective, residual)
+            _say(f"iteration {iteration:>6}  objective {objective:<12.8g}  residual {residual:.1e}")
         else:
             progress.update(f"iteration {iteration:,}, residual {residual:.0e}")
 
@@ -271,7 +266,7 @@ class Estimator(HasSlots):
         self.solution_ = result.solution
         self.certificate_, self.solver_ = result.certificate, result.solution.solver
 
-    def _answers(self) -> dict[str, NDArray[Any]]:
+    def _answers(self) -> dict[str, Any]:
         """Return what the task adds to a model file."""
         return {}
 
@@ -360,12 +355,6 @@ def shares(scores: Floats) -> Floats:
     scores = scores + 1.0 * ~scores.any(axis=1, keepdims=True)
     scores /= scores.sum(axis=1, keepdims=True)
     return scores
-
-
-def print_progress(iteration: int, objective: float, residual: float) -> None:
-    """Report on standard error."""
-    figures = f"iteration {iteration:>6}  objective {objective:<12.8g}  residual {residual:.1e}"
-    _say(figures)
 
 
 def _say(line: str) -> None:

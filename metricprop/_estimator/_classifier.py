@@ -10,18 +10,17 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from metricprop import _encode
 from metricprop._engine import FitResult
 from metricprop._estimator._base import shares
-from metricprop._estimator._calibration import class_chances
 from metricprop._estimator._metrics import MetricEstimator
+from metricprop._estimator._resampling import class_chances
+from metricprop._estimator._review import nearest_of_class, novelty, suggestions
 from metricprop._estimator._streaming import streamed
-from metricprop._estimator.review import nearest_of_class, novelty, suggestions
 from metricprop._model_file import SavedModel, require
-from metricprop._runtime.arrays import Floats, Ints, Mask
-from metricprop._runtime.blocks import spans
+from metricprop._runtime.arrays import Floats, Ints, Mask, spans
 from metricprop._runtime.checks import check_weights, require_count
 from metricprop._runtime.errors import InputError
-from metricprop._tables import encode
 from metricprop.interfaces import (
     Backend,
     Basis,
@@ -151,21 +150,20 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
             groups: Each row's patient, site or the like. A group's labels are held out together, so
                 that the confidence is that for other groups.
         """
-        table = encode.as_table(X)
-        classes, codes = encode.encode_labels(y, table.shape[0], self.unlabeled, self._kinds())
-        classes, codes, weights = encode.weigh_labels(
+        table = _encode.as_table(X)
+        classes, codes = _encode.encode_labels(y, table.shape[0], self.unlabeled, self._kinds())
+        classes, codes, weights = _encode.weigh_labels(
             classes, codes, sample_weight, self.class_weight
         )
-        encode.check_order(X, sample_weight, "sample_weight")
-        encode.check_order(X, y)
-        target = encode.Target.of_classes(y, codes)
+        _encode.check_order(X, sample_weight, "sample_weight")
+        _encode.check_order(X, y)
+        target = _encode.Target.of_classes(y, codes, _encode.read_groups(groups, X, codes))
         assembly = self._assembly(labeled=len(classes) > 0)
         encoder, data = self._read(table, target, affinity, pairs, triplets)
         data = replace(data, y=codes, sample_weight=weights)
-        data = replace(data, groups=encode.read_groups(groups, X, codes))
-        encode.check_spellings(y, data, self._kinds())
+        _encode.check_spellings(y, data, self._kinds())
         if y is not None or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
-            encode.check_supervision(y, classes, data)
+            _encode.check_supervision(y, classes, data)
         scores = self._fit(X, encoder, data, assembly).scores
 
         self.classes_: NDArray[Any] = classes
@@ -245,7 +243,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         """Return the positions of the `n` unlabelled fitted rows most worth labelling next.
 
         They are uncertain or far from all labels, typical of many others, and unlike one another.
-        The best come first. If fewer than `n` rows are unlabelled, all of them are returned.
+        Every tenth is drawn at random, so that confidence and `evaluate` can allow for how the
+        others were chosen. The best come first. If fewer than `n` rows are unlabelled, all of them are returned.
 
         Examples:
             >>> heights = np.r_[np.arange(20), np.arange(100, 120), np.arange(200, 220)][:, None]
@@ -260,12 +259,12 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return the accuracy on the labelled rows of X."""
-        encode.check_order(X, y)
+        _encode.check_order(X, y)
         predicted = np.asarray(self.predict(X, affinity=affinity))
-        labels = encode.as_labels(y, len(predicted))
+        labels = _encode.as_labels(y, len(predicted))
         known = scored_rows(self, labels)
         weights = check_weights("sample_weight", sample_weight, len(known))[known]
-        right = predicted[known].astype(object) == encode.spelled_as(self.classes_, labels[known])
+        right = predicted[known].astype(object) == _encode.spelled_as(self.classes_, labels[known])
         return float(np.average(right, weights=weights))
 
     def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:
@@ -278,7 +277,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         return shares(calibration.left_out * calibration.class_weights)
 
     def _chances(self, result: FitResult, scores: Floats, are_fitted: bool) -> Floats:
-        return class_chances(self._calibration(result), scores, result.y if are_fitted else None)
+        y = result.y if are_fitted else None
+        return class_chances(self._calibration(result), scores, y, self.classes_)
 
     def _append_answers(self, scores: Floats | None, count: int) -> None:
         new = np.empty((count, 0)) if scores is None else shares(scores)
@@ -323,11 +323,11 @@ def guesses(model: MetricPropagation, X: Any) -> tuple[Ints, Floats]:
 def scored_rows(model: MetricEstimator, labels: NDArray[Any]) -> Mask:
     """Say which test rows have a label."""
     marker = model.unlabeled
-    known = encode.labeled_mask(labels, None if marker == "auto" else marker)
+    known = _encode.labeled_mask(labels, None if marker == "auto" else marker)
     for value in (-1, "-1") if marker == "auto" else ():
         # The fit has settled whether -1 is a class, which a few test labels could not.
         if isinstance(model, MetricPropagation) and value not in model.classes_.tolist():
-            known &= encode.labeled_mask(labels, value)
+            known &= _encode.labeled_mask(labels, value)
     if not known.any():
         raise InputError("No row of y has a label to score. Use metricprop.model_selection.")
     return known

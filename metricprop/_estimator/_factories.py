@@ -11,13 +11,12 @@ from metricprop._estimator._classifier import MetricPropagation
 from metricprop._estimator._metrics import MetricEstimator
 from metricprop._estimator._regressor import MetricPropagationRegressor
 from metricprop._estimator._resampling import held_out
-from metricprop._methods.pilot.holding_out import HeldOut
+from metricprop._methods.holdout import Split
 from metricprop._model_file import SavedModel
 from metricprop._plugins import registry
 from metricprop._plugins.slots import updated
-from metricprop._runtime.arrays import Ints
 from metricprop._runtime.atomic import PathLike
-from metricprop.interfaces import Data
+from metricprop.interfaces import Data, Ints
 
 Model = MetricPropagation | MetricPropagationRegressor
 
@@ -71,6 +70,6 @@ def for_rows(model: Same, rows: Ints, count: int) -> Same:
     )
 
 
-def held_out_by(data: Data, model: Model) -> HeldOut:
+def held_out_by(data: Data, model: Model) -> Split:
     """Say which labels a model would hide together."""
     return held_out(data, model._assembly())  # noqa: SLF001

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from metricprop._runtime.arrays import Floats, Ints, Mask
 from metricprop._runtime.errors import InputError
-from metricprop.interfaces import MetricField, Queries
+from metricprop.interfaces import Floats, Ints, Mask, MetricField, Queries
 
 
 def read_marks(feedback: Any, count: int) -> tuple[Ints, Mask]:

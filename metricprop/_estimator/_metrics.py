@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from metricprop._encode import Encoder, as_sparse
 from metricprop._engine import FitResult
 from metricprop._estimator._base import listening, shares
-from metricprop._estimator._explanation import column_weights, telling_words
 from metricprop._estimator._neighbors import Neighbors
 from metricprop._estimator._resampling import cross_validated, fitted_features, halves
-from metricprop._runtime.arrays import Floats
 from metricprop._runtime.checks import check_affinity, require_count
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.memo import remembered
 from metricprop._runtime.threads import library_threads
-from metricprop.interfaces import Calibration, Data, Queries
+from metricprop.interfaces import Calibration, Data, Floats, MetricField, Projection, Queries
 
 _OUTPUT_VARIANCE = 2.0  # against the coordinates' 1: classes part, and keep their inner shape
 _ROUNDING = 1e-20  # of a squared distance
@@ -115,7 +115,7 @@ class MetricEstimator(TransformerMixin, Neighbors):
             edges = (
                 data.affinity if X is None else check_affinity(affinity, (len(rows), len(data.X)))
             )
-            for half in halves(data, result.refittable, self._options(None)):
+            for half in halves(data, result.refittable, self._options()):
                 whole = X is None and len(half.y) == len(rows)
                 field = half.field if whole else half.queries(rows, edges).field()
                 yield shares(column_weights(encoder, half.projection, field, X)[1])
@@ -136,7 +136,7 @@ class MetricEstimator(TransformerMixin, Neighbors):
 
         def cross_validate() -> Calibration:
             with library_threads(self.n_jobs), listening(self):
-                return cross_validated(self._data(result), result.refittable, self._options(None))
+                return cross_validated(self._data(result), result.refittable, self._options())
 
         known = result.calibration or result.predictor.calibration(result.state)
         return known or remembered(result.assembly, "calibration", cross_validate)
@@ -168,3 +168,43 @@ def explained_by_halves(
     """Yield pairs of `explain`'s shares, by fits on two halves of the labels."""
     found = model._explained_by_halves(X, affinity)  # noqa: SLF001
     return zip(found, found, strict=True)
+
+
+def column_weights(
+    encoder: Encoder, projection: Projection, field: MetricField, X: Any
+) -> tuple[list[str], Floats]:
+    """Return the columns' names, and for each row their metric's diagonal times their variance."""
+    by_feature = field.diagonals(projection) * encoder.variances
+    if not (reduction := encoder.reduction):
+        by_column = by_feature @ sparse.eye_array(len(encoder.columns)).tocsr()[encoder.sources]
+        return [column.name for column in encoder.columns], by_column
+    by_column, first = np.zeros((len(by_feature), reduction.width)), len(reduction.kept)
+    by_column[:, reduction.kept] = by_feature[:, encoder.sources.searchsorted(np.arange(first))]
+    if len(reduction.merged):
+        through = Projection(
+            matrix=reduction.axes @ projection.matrix[-reduction.axes.shape[1] :],
+            offset=projection.offset,
+        )
+        diagonals = field.diagonals(through)
+        by_column[:, reduction.merged] = usual = diagonals * reduction.variances
+        if (rows := reduction.rows) is not None:  # a row's share goes to the words that it has
+            rows = rows if X is None else reduction.weighted(as_sparse(encoder.arranged(X)))
+            own = (rows**2).multiply(diagonals).toarray()
+            some = np.flatnonzero(own.any(axis=1))
+            factors = usual[some].sum(axis=1) / own[some].sum(axis=1)
+            by_column[np.ix_(some, reduction.merged)] = own[some] * factors[:, None]
+    return [f"x{f}" for f in range(reduction.width)], by_column
+
+
+def telling_words(encoder: Encoder, X: Any, count: int) -> dict[str, Any]:
+    """Return each row's words that count most, for each column of text."""
+    if X is None:
+        raise InputError("A model does not keep its texts, so `words` needs the rows as X.")
+    table = pd.DataFrame(encoder.arranged(X))
+    return {
+        f"{column.name}: words": column.text.words(
+            table.iloc[:, f].astype("string").fillna(""), count
+        )
+        for f, column in enumerate(encoder.columns)
+        if column.text
+    }

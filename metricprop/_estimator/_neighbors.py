@@ -7,20 +7,20 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.neighbors import sort_graph_by_row_values
 
 from metricprop._engine import FitResult
 from metricprop._estimator._base import Estimator, fitted
 from metricprop._estimator._feedback import adjusted_distances, read_marks
-from metricprop._estimator._neighbor_graph import undirected_graph
-from metricprop._methods.geometry.diagonal_field import DiagonalField
-from metricprop._methods.geometry.joining import joined
-from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._methods.geometry.fields import DiagonalField, joined
 from metricprop._runtime.checks import require_choice
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.memo import remembered
-from metricprop.interfaces import Direction, MetricField, Queries
+from metricprop.interfaces import Backend, Direction, Floats, Ints, MetricField, Queries, Sparse
 
 Measure = Literal["query", "reference", "symmetric", "metric"]
+_LEAST = 1e-100  # for equal rows, since a sparse matrix reads 0 as no edge; its inverse is finite
 
 
 class Neighbors(Estimator):
@@ -222,3 +222,35 @@ def _nearest(
         own = np.where(np.isin(own, rows), np.searchsorted(rows, own), -1)
     found, squares = rest.nearest(queries, k, side, exclude=own)
     return rows[found], squares
+
+
+def undirected_graph(field: MetricField, backend: Backend, found: Ints, lengths: Floats) -> Sparse:
+    """Keep each edge that either end asks for, and join the components by Boruvka's method."""
+    count = len(found)
+    graph = _edges(
+        np.repeat(np.arange(count), found.shape[1]), found.ravel(), lengths.ravel(), count
+    )
+    while (component := connected_components(graph, directed=False)[1]).any():
+        nearest, squares = _nearest_outside(field, backend, component)
+        order = np.argsort(squares, kind="stable")
+        rows = order[np.unique(component[order], return_index=True)[1]]
+        graph = graph.maximum(_edges(rows, nearest[rows], np.sqrt(squares[rows]), count))
+    return sort_graph_by_row_values(graph, warn_when_not_sorted=False)
+
+
+def _edges(rows: Ints, others: Ints, lengths: Floats, count: int) -> Sparse:
+    directed = sparse.csr_matrix((np.maximum(lengths, _LEAST), (rows, others)), (count, count))
+    return directed.maximum(directed.T)
+
+
+def _nearest_outside(field: MetricField, backend: Backend, component: Ints) -> tuple[Ints, Floats]:
+    """Two components' numbers differ in some bit, so two searches for each bit miss nothing."""
+    nearest, squares = np.zeros(len(component), np.intp), np.full(len(component), np.inf)
+    for bit in range(int(component.max()).bit_length()):
+        sides = [np.flatnonzero(component >> bit & 1 == value) for value in (0, 1)]
+        for rows, others in (sides, sides[::-1]):
+            queries = field.take(rows).as_queries(backend)
+            found, new = field.take(others).nearest(queries, 1, "symmetric")
+            nearest[rows] = np.where(new[:, 0] < squares[rows], others[found[:, 0]], nearest[rows])
+            squares[rows] = np.minimum(new[:, 0], squares[rows])
+    return nearest, squares

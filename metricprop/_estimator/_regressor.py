@@ -5,22 +5,21 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
+from metricprop import _encode
 from metricprop._engine import FitResult
-from metricprop._estimator._intervals import limits, margins
 from metricprop._estimator._metrics import MetricEstimator
+from metricprop._estimator._resampling import fitted_features
 from metricprop._estimator._streaming import streamed
+from metricprop._methods.conformal import Intervals
 from metricprop._model_file import SavedModel, require
 from metricprop._plugins.registry import describe
-from metricprop._runtime.arrays import Floats
 from metricprop._runtime.checks import check_weights
 from metricprop._runtime.errors import IncompatibleError, InputError
-from metricprop._tables import encode
-from metricprop.interfaces import Queries
+from metricprop.interfaces import Floats, Queries
 
 
 class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
@@ -58,19 +57,19 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
         groups: Any = None,
     ) -> Self:
         """Learn the metrics. NaN or None in y is unlabelled; the rest is as for the classifier."""
-        assembly, table = self._assembly(), encode.as_table(X)
-        targets = encode.read_targets(y, table.shape[0], self.unlabeled)
-        targets, weights = encode.weigh_targets(targets, sample_weight)
-        encode.check_order(X, y)
-        encode.check_order(X, sample_weight, "sample_weight")
-        target = encode.Target.of_numbers(y, targets)
+        assembly, table = self._assembly(), _encode.as_table(X)
+        targets = _encode.read_targets(y, table.shape[0], self.unlabeled)
+        targets, weights = _encode.weigh_targets(targets, sample_weight)
+        _encode.check_order(X, y)
+        _encode.check_order(X, sample_weight, "sample_weight")
+        slices = _encode.slices(targets)
+        target = _encode.Target.of_numbers(y, targets, _encode.read_groups(groups, X, slices))
         encoder, data = self._read(table, target, affinity, pairs, triplets)
-        data = replace(data, y=encode.slices(targets), targets=targets, sample_weight=weights)
-        data = replace(data, groups=encode.read_groups(groups, X, data.y))
+        data = replace(data, y=slices, targets=targets, sample_weight=weights)
         scores = self._fit(X, encoder, data, assembly).scores
         self._estimates = np.column_stack([targets, np.zeros(len(targets))])
-        self._estimates[data.y < 0], self._limits = scores, limits(data)
-        self._estimates[:, 0] = self._estimates[:, 0].clip(*self._limits)
+        self._estimates[data.y < 0], self._intervals = scores, Intervals.of(data)
+        self._estimates[:, 0] = self._estimates[:, 0].clip(*self._intervals.values)
         return self
 
     @property
@@ -82,7 +81,7 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
     def predict(self, X: Any, *, affinity: Any = None) -> Floats:
         """Return new rows' values."""
         with self._asking(X, affinity) as (result, queries):
-            return result.predict(queries)[:, 0].clip(*self._limits)
+            return result.predict(queries)[:, 0].clip(*self._intervals.values)
 
     @streamed(lambda model: ["low", "high"])
     def predict_interval(
@@ -95,30 +94,38 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
             coverage: The share. If the labels are too few to show it, the ends are infinite, or the
                 target's limits.
             affinity: As in the classifier's `predict_proba`.
+
+        If the predictor has no held-out errors, the first call fits the model four more times.
         """
         if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
             raise InputError(f"coverage must be between 0 and 1, not {coverage!r}.")
         with self._asking(X, affinity) as (result, queries):
             if (errors := result.predictor.errors(result.state)) is None:
-                raise IncompatibleError(
-                    f"The {describe(result.predictor)} gives no intervals. "
-                    "Use predictor='gaussian-process'."
-                )
-            values, spreads = (self._estimates if X is None else result.predict(queries)).T
+                errors = self._calibration(result).errors
+            if errors is None:
+                raise IncompatibleError(f"The {describe(result.predictor)} gives no intervals.")
+            values, deviations = (self._estimates if X is None else result.predict(queries)).T
+        limits = np.tile(self._intervals.limits, (len(values), 1))
+        if self._intervals.labelled_range:
+            limits = self._intervals.limits_at(
+                fitted_features(self._encoder, result)
+                if queries.features is None
+                else queries.features
+            )
         given = (result.y >= 0) if X is None else np.zeros(len(values), bool)
-        factors = np.where(given[:, None], 0.0, margins(errors, coverage))
-        ends = factors * np.where(np.isinf(factors), 1.0, spreads[:, None])
-        values = values.clip(*self._limits)[:, None]
+        factors = np.where(given[:, None], 0.0, self._intervals.margins(errors, coverage))
+        ends = factors * np.where(np.isinf(factors), 1.0, deviations[:, None])
+        values = values.clip(*self._intervals.values)[:, None]
         # An interval that stops just short of where the targets pile up would miss all of them.
-        piled = np.isin(self._limits, self.transduction_[result.y >= 0])
-        near = piled & (np.abs(self._limits - values) <= 2 * np.abs(ends))
-        return np.asarray(np.where(near, self._limits, values + ends).clip(*self._limits))
+        piled = np.isin(limits, self.transduction_[result.y >= 0])
+        near = piled & (np.abs(limits - values) <= 2 * np.abs(ends))
+        return np.asarray(np.where(near, limits, values + ends).clip(limits[:, :1], limits[:, 1:]))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return R² on the labelled rows of X."""
-        encode.check_order(X, y)
+        _encode.check_order(X, y)
         predicted = np.asarray(self.predict(X, affinity=affinity))
-        targets = encode.read_targets(y, len(predicted), self.unlabeled)
+        targets = _encode.read_targets(y, len(predicted), self.unlabeled)
         if not (known := ~np.isnan(targets)).any():
             raise InputError("No row of y has a target to score. Use metricprop.model_selection.")
         weights = check_weights("sample_weight", sample_weight, len(known))[known]
@@ -136,17 +143,17 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
 
     def _append_answers(self, scores: Floats | None, count: int) -> None:
         assert scores is not None
-        new = np.column_stack([scores[:, 0].clip(*self._limits), scores[:, 1]])
+        new = np.column_stack([scores[:, 0].clip(*self._intervals.values), scores[:, 1]])
         self._estimates = np.vstack([self._estimates, new])
 
     def _output_names(self) -> list[str]:
         return ["value"]
 
-    def _answers(self) -> dict[str, NDArray[Any]]:
-        return {"estimates": self._estimates, "limits": self._limits}
+    def _answers(self) -> dict[str, Any]:
+        return {"estimates": self._estimates, "intervals": self._intervals}
 
     def _restore(self, saved: SavedModel) -> Self:
         self._estimates = saved.answers["estimates"]
-        self._limits = saved.answers["limits"]
+        self._intervals = saved.answers["intervals"]
         require(self._estimates.shape == (len(saved.result.y), 2), "estimates")
         return super()._restore(saved)

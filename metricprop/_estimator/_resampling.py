@@ -1,50 +1,111 @@
 """Fits a model again without some of its labels, to calibrate it and to show what is luck."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from metricprop import _engine
-from metricprop._engine import Assembly, FitOptions, FitResult
-from metricprop._estimator._calibration import fit_temperature
-from metricprop._methods.pilot.holding_out import HeldOut, hold_out
-from metricprop._methods.pilot.part import KernelPilot, tuned
-from metricprop._methods.pilot.weights import class_weights
-from metricprop._runtime.arrays import Floats, Mask
+from metricprop._encode import Encoder
+from metricprop._engine import Assembly, FitResult
+from metricprop._estimator._base import shares
+from metricprop._methods.calibration import (
+    Stacking,
+    class_weights,
+    doubts,
+    fit_stacking,
+    selection_weights,
+)
+from metricprop._methods.holdout import Split, hold_out, relearned
 from metricprop._runtime.errors import InputError, without_warnings
 from metricprop._runtime.progress import within
-from metricprop._tables.encode import Encoder
-from metricprop.interfaces import Calibration, Data
+from metricprop.interfaces import Calibration, Data, Floats, Ints, Mask, SolveOptions
 
 _SPLITS = 4
 
 
-def held_out(data: Data, assembly: Assembly) -> HeldOut:
-    """Say which labels are hidden together, as the model itself would hide them."""
-    piloted = assembly.guided and isinstance(assembly.pilot, KernelPilot)
-    return tuned(data).held if piloted else hold_out(data)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CrossValidated(Calibration):
+    """The calibration of a model whose scores are mere votes, with the map of their logarithms."""
+
+    stacking: Stacking
 
 
-def cross_validated(data: Data, assembly: Assembly, options: FitOptions) -> Calibration:
+def held_out(data: Data, assembly: Assembly) -> Split:
+    """Say which labels are hidden together, by plain distances or those of any pilot."""
+    split = hold_out(data)
+    return (
+        assembly.guided and relearned(data, split, assembly.pilot.guess(data).relevance)
+    ) or split
+
+
+def cross_validated(data: Data, assembly: Assembly, options: SolveOptions) -> Calibration:
     """Calibrate a model on its answers for the labels of each fold, from a fit without them."""
-    held, labeled = held_out(data, assembly), data.labeled
-    scores = np.full((len(labeled), data.y.max() + 1 if data.targets is None else 2), np.nan)
-    for number, fold in enumerate(held.hidden, 1):
-        with within(f"Calibration, fit {number} of {len(held.hidden)}"):
+    split, labeled = held_out(data, assembly), data.labeled
+    scores = np.full((len(data.y), data.y.max() + 1 if data.targets is None else 2), np.nan)
+    for number, fold in enumerate(split.hidden, 1):
+        with within(f"Calibration, fit {number} of {len(split.hidden)}"):
             result = _without(fold, data, assembly, options)
-        assert result.scores is not None
-        unlabeled, hidden = np.flatnonzero(result.y < 0), result.y[labeled] < 0
-        scores[hidden] = result.scores[np.searchsorted(unlabeled, labeled[hidden])]
-    if data.targets is None:
-        return fit_temperature(scores, held.y, class_weights(data))
-    values = np.nan_to_num(scores[:, :1], nan=float(np.nanmean(data.targets)))
-    return Calibration(left_out=values, class_weights=np.ones(1))
+        scores[result.y < 0] = result.scores
+    scored = ~np.isnan(scores[labeled, 0])
+    if data.targets is not None:
+        (values, deviations), given = scores[labeled].T, data.targets[labeled]
+        errors = (given - values) / np.where(deviations > 0, deviations, 1.0)
+        return Calibration(
+            left_out=np.where(scored, values, given.mean())[:, None], class_weights=np.ones(1),
+            errors=errors[split.originals[scored[split.originals]]],
+        )  # fmt: skip
+    weights, counts = class_weights(data), split.evidence * scored
+    logs = _log_votes(np.nan_to_num(scores, nan=1.0) / weights)
+    chosen = selection_weights(logs[0, labeled].max(axis=1), logs[0, data.y < 0].max(axis=1))
+    frequencies, logs = np.bincount(split.y, chosen) / len(labeled), logs[:, labeled]
+    counts = counts if chosen is None else counts * chosen
+    stacking = fit_stacking(
+        logs, frequencies, counts, y=split.y, offsets=0 * logs[:, 0], prior=np.array([1, 0.1])
+    )
+    return CrossValidated(left_out=stacking(logs), class_weights=weights, stacking=stacking)
 
 
-def halves(data: Data, assembly: Assembly, options: FitOptions) -> Iterator[FitResult]:
+def class_chances(
+    calibration: Calibration, scores: Floats, y: Ints | None, classes: NDArray[Any]
+) -> Floats:
+    """Return the chance of each class, given a model's scores. A label in `y` is evidence."""
+    chances = shares(scores / calibration.class_weights)  # those are costs, and no chances
+    if isinstance(calibration, CrossValidated):
+        chances = calibration.stacking(_log_votes(chances))
+    if y is not None:
+        left_out, given = calibration.left_out, y[y >= 0, None] == np.arange(y.max() + 1)
+        doubt = np.maximum(doubts(left_out, y[y >= 0]), _misspelt(left_out, y[y >= 0], classes))
+        others = shares((left_out + 1e-300) * ~given)
+        chances[y >= 0] = np.where(given, 1 - doubt[:, None], doubt[:, None] * others)
+    return chances
+
+
+def _misspelt(left_out: Floats, y: Ints, classes: NDArray[Any]) -> Floats:
+    """Return the chance that a lone label is a slip for a class that is spelled much like it.
+
+    No other label speaks for its class, so only the spelling can. It is the held-out probability of
+    that class, less if that has few labels too.
+    """
+    sizes, chances = np.bincount(y), np.zeros(len(y))
+    names = {name: code for code, name in enumerate(classes) if isinstance(name, str)}
+    for row in np.flatnonzero(sizes[y] == 1) if len(names) == len(classes) else ():
+        alike = [names[name] for name in get_close_matches(classes[y[row]], names, 4, 0.7)]
+        chances[row] = left_out[row, alike] @ ((sizes[alike] - 1) / (sizes[alike] + 10))
+    return chances
+
+
+def _log_votes(votes: Floats) -> Floats:
+    """Return the logs of the votes' fractions, as one expert. A class may have none by luck."""
+    return np.array([np.log(shares(votes) + 0.01 / votes.shape[1])])
+
+
+def halves(data: Data, assembly: Assembly, options: SolveOptions) -> Iterator[FitResult]:
     """Yield fits in pairs, which share no labels but those of a class that cannot be split."""
     if not len(data.labeled):
         raise InputError("How sure the metrics are is found from the labels, and there are none.")
@@ -59,7 +120,7 @@ def halves(data: Data, assembly: Assembly, options: FitOptions) -> Iterator[FitR
             yield result
 
 
-def _without(hidden: Mask, data: Data, assembly: Assembly, options: FitOptions) -> FitResult:
+def _without(hidden: Mask, data: Data, assembly: Assembly, options: SolveOptions) -> FitResult:
     """Fit without some of the labels, but for those of a class that would have none left."""
     for slot, part in assembly.parts.items():
         if isinstance(part, str):

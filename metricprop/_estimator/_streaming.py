@@ -10,13 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from metricprop._estimator._base import fitted, listening, portable
+from metricprop._encode import is_dask_frame
+from metricprop._estimator._base import calibrate, fitted, listening, portable
 from metricprop._estimator._metrics import MetricEstimator
-from metricprop._runtime.blocks import batches
+from metricprop._runtime.arrays import batches
 from metricprop._runtime.checks import check_affinity
 from metricprop._runtime.errors import InputError, RowError
 from metricprop._runtime.progress import counted
-from metricprop._tables.encode import is_dask_frame
 
 Method = TypeVar("Method", bound=Callable[..., NDArray[Any]])
 
@@ -84,6 +84,8 @@ def _lazily(
 
     if given.get("affinity") is not None:
         raise InputError("An affinity names rows by position, so X cannot be a Dask frame.")
+    if name == "predict_interval":
+        calibrate(model)
     model = portable(model)
     kind = getattr(model, "classes_", np.empty(0)).dtype
     empty: Any = pd.Series(np.empty(0, kind), name="prediction")

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from metricprop import interfaces
+from metricprop._encode import Column, Encoder, Reduction, Text
 from metricprop._plugins import registry
 from metricprop._runtime.errors import InputError, PluginError
-from metricprop._tables.encode import Column, Encoder, Reduction, Text
 from metricprop.interfaces import MetricField, Part, Record, Status
 
 _RECORDS: dict[str, type] = {
@@ -94,15 +94,17 @@ def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
     )
 
 
-def decode(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
-    """Undo `encode`. `fetch` returns the array of a name."""
+def decode(
+    node: Any, fetch: Callable[[str], NDArray[Any]], upgrade: Callable[..., Any] | None = None
+) -> Any:
+    """Undo `encode`. `fetch` returns the array of a name, and `upgrade` makes built-in records."""
     if isinstance(node, list):
-        return [decode(item, fetch) for item in node]
+        return [decode(item, fetch, upgrade) for item in node]
     if not isinstance(node, dict):
         return node
     tag, value = node["type"], node["value"]
     if tag in _VALUES:
-        return _VALUES[tag][2](decode(value, fetch))
+        return _VALUES[tag][2](decode(value, fetch, upgrade))
     if tag == "float":
         return float(value)
     if tag == "array":
@@ -111,12 +113,14 @@ def decode(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
         return np.fromiter(decode(value, fetch), dtype=object)
     if tag not in ("sparse", "part", *_REGISTERED, *_RECORDS):
         raise ValueError(f"an unknown type {tag!r}")
-    values = {name: decode(item, fetch) for name, item in value.items()}
+    values = {name: decode(item, fetch, upgrade) for name, item in value.items()}
     if tag == "sparse":
         arrays = values["data"], values["indices"], values["indptr"]
         matrix = sparse.csr_array(arrays, shape=values["shape"])
         matrix.check_format(full_check=True)
         return matrix
+    if upgrade and tag == "record" and node["package"] == "metricprop":
+        return upgrade(node["name"], **values)
     if tag == "part":
         return _registered(node, Part)().set_params(**values)
     return (_RECORDS.get(tag) or _registered(node, _REGISTERED[tag]))(**values)

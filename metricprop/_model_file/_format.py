@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
@@ -10,24 +10,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from metricprop._encode import Encoder
 from metricprop._engine import Assembly, FitResult
+from metricprop._model_file import _upgrade
 from metricprop._model_file._archive import Archive, write_archive
 from metricprop._model_file._codec import MissingPartError, UnsavableError, decode, encode
-from metricprop._model_file._upgrade import (
-    assembly_of,
-    inputs_of,
-    upgrade,
-    upgrade_answers,
-    upgrade_encoder,
-    upgrade_parameters,
-)
 from metricprop._model_file._validation import check_shapes, has_nan, require, try_out
 from metricprop._plugins import registry
 from metricprop._plugins.host import SLOTS
 from metricprop._runtime.atomic import PathLike, atomic_write
 from metricprop._runtime.errors import InputError, PluginError, warn, without_warnings
 from metricprop._runtime.limits import LimitError
-from metricprop._tables.encode import Encoder
 from metricprop._version import __version__
 from metricprop.interfaces import Solution
 
@@ -39,12 +32,12 @@ Model = TypeVar("Model")
 
 
 class SavedModel(NamedTuple):
-    """What a file holds. `answers` are the task's own arrays, such as the classes."""
+    """What a file holds. `answers` are the task's own, such as the classes."""
 
     parameters: dict[str, Any]
     encoder: Encoder
     result: FitResult
-    answers: dict[str, NDArray[Any]]
+    answers: dict[str, Any]
     row_index: "pd.Index[Any] | None"
 
 
@@ -164,15 +157,19 @@ def _read(stream: IO[bytes]) -> SavedModel:
         )
     nodes = {**manifest["state"].pop("fitted")["value"], **manifest["state"]}
     backend = _decode_backend(nodes.pop("backend"), fetch)
-    values = {name: decode(node, fetch) for name, node in nodes.items()}
+    records = (
+        partial(_upgrade.record, decode(nodes["y"], fetch)) if manifest["version"] < 4 else None
+    )
+    values = {name: decode(node, fetch, records) for name, node in nodes.items()}
     names = "y", "projection", "solution", "certificate", "predictor", "state"
     optional = {name: values.pop(name) for name in _OPTIONAL if name in values}
     parameters = {k: _decode_parameter(node, fetch) for k, node in manifest["parameters"].items()}
     if manifest["version"] < 4:
-        parameters = upgrade_parameters(parameters, values)
-        assembly = assembly_of(parameters, values)
-        values["encoder"] = upgrade_encoder(values["encoder"])
-        values["inputs"] = inputs_of(assembly, values["field"])
+        parameters = _upgrade.parameters(parameters, values)
+        assembly = _upgrade.assembly(parameters, values)
+        values["encoder"] = _upgrade.encoder(values["encoder"])
+        values["inputs"] = _upgrade.inputs(assembly, values["field"])
+        values |= _upgrade.intervals(values)
     else:
         with without_warnings():  # the parameters have given them
             method = {k: _decode_parameter(node, fetch) for k, node in manifest["method"].items()}
@@ -187,7 +184,7 @@ def _read(stream: IO[bytes]) -> SavedModel:
     require(not has_nan([result.state, values]), "numbers")  # a plugin's may hold infinity
     if manifest["version"] < 3:
         with np.errstate(divide="raise"):
-            result, values = upgrade(result), upgrade_answers(values)
+            result = _upgrade.state(result)
     return SavedModel(parameters, encoder, result, values, index)
 
 

@@ -4,44 +4,92 @@ In formats 1 and 2 a built-in predictor's state is a dict of arrays, and format 
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.neighbors import kneighbors_graph
 
+from metricprop._encode import Column, Encoder, fold
 from metricprop._engine import Assembly, FitResult
-from metricprop._methods.pilot.classes import Blend
-from metricprop._methods.pilot.experts import Experts
-from metricprop._methods.pilot.kernels import Kernel
-from metricprop._methods.pilot.numbers import Processes
-from metricprop._methods.pilot.regression import Regression
-from metricprop._methods.pilot.spreads import Spreads
-from metricprop._methods.predictors.calibrated import CalibratedVote, Lines
-from metricprop._methods.predictors.ensemble import Ensemble, EnsemblePredictor
-from metricprop._methods.predictors.gaussian_process import GaussianProcess, Posterior
-from metricprop._methods.predictors.kernel import KernelPredictor, Walks
-from metricprop._methods.predictors.knn import KnnPredictor, Voters
-from metricprop._methods.propagation.graphs.guided import GuidedGraph
+from metricprop._methods.calibration import class_sizes
 from metricprop._plugins import registry
-from metricprop._tables.encode import Column, Encoder, fold
-from metricprop.interfaces import Calibration, Capabilities, Floats, Ints, MetricField
+from metricprop.interfaces import Capabilities, Floats, Ints, MetricField, Part
 
 Arrays = dict[str, Any]
 
+# Format 3's names of records, and of their fields.
+_RECORDS = {
+    "experts": "class-model", "processes": "number-model", "spreads": "deviations",
+    "reach": "labelled-range", "reading": "field-factors", "blend": "stacking",
+}  # fmt: skip
+_FIELDS = {
+    "kernel": {"rates": "inverse_lengths"},
+    "regression": {"stretches": "factors"},
+    "experts": {"shares": "frequencies"},
+    "processes": {"spreads": "deviations"},
+    "spreads": {"misses": "residuals"},
+    "reach": {"usual": "threshold", "shares": "importance"},
+    "trend": {"reach": "labelled_range"},
+    "reading": {"variances": "weights"},
+    "local": {"reading": "keys", "rival": "mix", "share": "weight"},
+    "posterior": {"processes": "model"},
+    "ensemble": {
+        "experts": "models", "blend": "stacking", "reach": "labelled_range", "homes": "cells",
+        "neglect": "unreached",
+    },
+}  # fmt: skip
 
-def upgrade_parameters(parameters: Arrays, state: Arrays) -> Arrays:
+
+def record(y: Ints, name: str, /, **old: Any) -> Any:
+    """Return today's record for one of format 3, in a model with these labels."""
+    if name == "blend":
+        weights, counts, kept = old["weights"], np.bincount(y[y >= 0]), 1 - old["exceptions"].sum()
+        sizes = np.maximum(class_sizes(y) / counts.sum(), 1e-300)
+        old = {
+            "weights": weights[:3],
+            "intercepts": weights[:2].sum() * counts / counts.sum() + weights[3] * np.log(sizes),
+            "floor": kept * old["shrinkage"] * sizes + old["exceptions"],
+        }
+    elif name == "ensemble":
+        old["ignorance"] = old["calibration"].class_weights / old["masses"].shape[1]
+    elif name == "trend":
+        old["growth"] = old["slopes"] / (old.pop("level") or np.inf)
+    elif name == "reading":
+        old["means"] = np.ones(1)
+    elif name == "local":
+        old["reading"] = replace(old["reading"], means=old.pop("means"))
+    fields = {_FIELDS.get(name, {}).get(key, key): value for key, value in old.items()}
+    return registry.lookup("record", _RECORDS.get(name, name))(**fields)
+
+
+def intervals(answers: Arrays) -> Arrays:
+    """Return a regressor's limits. They held everywhere, and up to format 2 there were none."""
+    if "estimates" not in answers:
+        return {}
+    ends = answers.pop("limits", np.array([-np.inf, np.inf]))
+    return {
+        "intervals": registry.lookup("record", "intervals")(limits=ends, values=ends, beyond=ends)
+    }
+
+
+def parameters(parameters: Arrays, state: Arrays) -> Arrays:
     """Return parameters that mean today what these meant up to format 3."""
     found = {"encode": "plain" if parameters["preprocess"] in ("minmax", None) else "auto"}
     found = parameters | found | ({"graph": "guided"} if parameters["graph"] == "lazy" else {})
-    if isinstance(graph := found["graph"], GuidedGraph) and vars(graph)["ridge"] is None:
-        graph.ridge = 3.0 if state["y"].max() >= 0 else 0.02
+    if (
+        isinstance(graph := found["graph"], Part)
+        and registry.name_of(graph) == "guided"
+        and vars(graph).get("ridge", 0) is None
+    ):
+        graph.set_params(ridge=3.0 if state["y"].max() >= 0 else 0.02)
     if found["loss"] != "auto" or graph != "auto":
         found |= {slot: name for slot, name in _defaults(state).items() if found[slot] == "auto"}
     return found
 
 
-def assembly_of(parameters: Arrays, state: Arrays) -> Assembly:
+def assembly(parameters: Arrays, state: Arrays) -> Assembly:
     """Return the method of a file that has only its parameters."""
     names = _defaults(state) | {"pilot": "kernel", "shape": "diagonal", "solver": "auto"}
     names |= {slot: parameters[slot] for slot in names if parameters.get(slot, "auto") != "auto"}
@@ -53,7 +101,7 @@ def assembly_of(parameters: Arrays, state: Arrays) -> Assembly:
     return Assembly(**parts, **steps)
 
 
-def upgrade_encoder(encoder: Encoder) -> Encoder:
+def encoder(encoder: Encoder) -> Encoder:
     """Give a command's columns their notation, which up to format 3 was kept with the reader's."""
     if not (reading := encoder.reading):
         return encoder
@@ -69,7 +117,7 @@ def upgrade_encoder(encoder: Encoder) -> Encoder:
     return replace(encoder, columns=tuple(map(column, encoder.columns)), reading=kept)
 
 
-def inputs_of(assembly: Assembly, field: MetricField) -> Arrays:
+def inputs(assembly: Assembly, field: MetricField) -> Arrays:
     """Stand in for a user's graph, which these formats lack and a calibration needs."""
     if "affinity" not in getattr(assembly.graph, "capabilities", Capabilities()).needs:
         return {}
@@ -82,62 +130,58 @@ def _defaults(state: Arrays) -> dict[str, str]:
     return {"basis": "relevance", "graph": "guided", "loss": "given", "predictor": predictor}
 
 
-def upgrade(result: FitResult) -> FitResult:
+def state(result: FitResult) -> FitResult:
     """Return the result with a typed state. A plugin's state stays as the plugin wrote it."""
-    predictor = result.predictor
-    if isinstance(predictor, KernelPredictor) and "n_voters" in result.state:
+    name = registry.name_of(result.predictor)
+    if name == "kernel" and "n_voters" in result.state:
         # Format 1 holds a vote in its place if there were more than 2,500 labels.
-        result = replace(result, predictor=KnnPredictor(direction=predictor.direction))
-    convert = _CONVERTERS.get(type(result.predictor))
-    if not (convert and result.state):
+        name, direction = "knn", result.predictor.get_params()["direction"]
+        result = replace(result, predictor=registry.create("predictor", name, direction=direction))
+    if not (name in _CONVERTERS and result.state):
         return result
-    return replace(result, state=convert(result.state, result.of_seen_rows()))
+    convert, new = _CONVERTERS[name], partial(record, result.y)
+    return replace(result, state=convert(new, result.state, result.of_seen_rows()))
 
 
-def upgrade_answers(answers: Arrays) -> Arrays:
-    """Return the task's own arrays. A regressor's values had no limits."""
-    return {**answers, "limits": np.array([-np.inf, np.inf])} if "estimates" in answers else answers
-
-
-def _ensemble(state: Arrays, fit: FitResult) -> Ensemble:
-    assert isinstance(fit.predictor, EnsemblePredictor)
-    rates = state["scales"]
-    second = Kernel(rates=rates[1], directions=state["directions"])
-    second = replace(second, form="linear") if "linear" in state else second
-    kernels, counts = (
-        (Kernel(rates=rates[0]), second),
-        np.bincount(fit.y[state["anchors"]]).astype(float),
+def _ensemble(new: Any, state: Arrays, fit: FitResult) -> Any:
+    (first, second), form = state["scales"], "linear" if "linear" in state else "laplacian"
+    kernels = (
+        new("kernel", rates=first),
+        new("kernel", rates=second, directions=state["directions"], form=form),
     )
-    experts = []
+    experts, counts = [], np.bincount(fit.y[state["anchors"]]).astype(float)
     for rows, prefix, shares in (("anchors", "", 1 / counts.sum()), ("added", "added ", 0.0)):
         if rows in state:
             anchors, on_points = _anchors(state, state[rows], fit)
-            regressions = _regressions(state, kernels, anchors, prefix)
-            experts.append(Experts(regressions=regressions, shares=shares * counts))
-    blend = Blend(
-        weights=state["weights"], shrinkage=state["caution"].item(), exceptions=0.0 * counts
+            regressions = _regressions(new, state, kernels, anchors, prefix)
+            experts.append(new("experts", regressions=regressions, shares=shares * counts))
+    blend = new(
+        "blend", weights=state["weights"], shrinkage=state["caution"].item(), exceptions=0 * counts
     )
-    return Ensemble(
-        experts=experts, on_points=on_points, blend=blend, order=state["order"],
-        calibration=Calibration(left_out=state["left out"], class_weights=state["class weights"]),
-        measure=fit.predictor.direction or ("reference" if state["by reference"][0] else "query"),
+    calibration = new(
+        "calibration", left_out=state["left out"], class_weights=state["class weights"]
+    )
+    direction = "reference" if state["by reference"][0] else "query"
+    return new(
+        "ensemble", experts=experts, on_points=on_points, blend=blend, order=state["order"],
+        calibration=calibration, measure=fit.predictor.get_params()["direction"] or direction,
         masses=state["spread"],
     )  # fmt: skip
 
 
-def _posterior(state: Arrays, fit: FitResult) -> Posterior:
+def _posterior(new: Any, state: Arrays, fit: FitResult) -> Any:
     anchors, on_points = _anchors(state, state["anchors"], fit)
     (rough, smooth), (centre, unit) = state["scales"], state["centre and unit"]
-    kernels = Kernel(rates=rough), Kernel(rates=smooth, form="matern")
-    spreads = Spreads(
-        anchors=anchors, misses=state["misses"], scales=state["spread scales"],
+    kernels = new("kernel", rates=rough), new("kernel", rates=smooth, form="matern")
+    spreads = new(
+        "spreads", anchors=anchors, misses=state["misses"], scales=state["spread scales"],
         noise=state["noise"].item(),
     )  # fmt: skip
-    processes = Processes(
-        regressions=_regressions(state, kernels, anchors, ""), centre=centre, unit=unit,
-        spreads=spreads, errors=state["errors"],
+    processes = new(
+        "processes", regressions=_regressions(new, state, kernels, anchors, ""), centre=centre,
+        unit=unit, spreads=spreads, errors=state["errors"],
     )  # fmt: skip
-    return Posterior(processes=processes, on_points=on_points)
+    return new("posterior", processes=processes, on_points=on_points)
 
 
 def _anchors(state: Arrays, rows: Ints, fit: FitResult) -> tuple[Floats, bool]:
@@ -149,12 +193,10 @@ def _anchors(state: Arrays, rows: Ints, fit: FitResult) -> tuple[Floats, bool]:
     return (points - projection.offset)[:, columns] / factors, False
 
 
-def _regressions(
-    state: Arrays, kernels: tuple[Kernel, Kernel], anchors: Floats, prefix: str
-) -> list[Regression]:
+def _regressions(new: Any, state: Arrays, kernels: Any, anchors: Floats, prefix: str) -> list[Any]:
     return [
-        Regression(
-            kernel=kernel, anchors=anchors, members=state[f"{prefix}members {number}"],
+        new(
+            "regression", kernel=kernel, anchors=anchors, members=state[f"{prefix}members {number}"],
             coefficients=state[f"{prefix}coefficients {number}"],
             sites=state[f"{prefix}centres {number}"],
         )
@@ -162,37 +204,38 @@ def _regressions(
     ]  # fmt: skip
 
 
-def _walks(state: Arrays, fit: FitResult) -> Walks:
-    kernel, anchors = Kernel(rates=1 / state["unit"]), fit.field.points[fit.y >= 0]
-    regression = Regression.whole(kernel, anchors, state["coefficients"])
-    if "members" in state:
-        sites = state["centres"] - kernel.coordinates(anchors[0])
-        cells = {name: state[name] for name in ("members", "coefficients")}
-        regression = replace(regression, sites=sites, **cells)
-    return Walks(
-        regression=regression, walked=state["spread"],
+def _walks(new: Any, state: Arrays, fit: FitResult) -> Any:
+    kernel, anchors = new("kernel", rates=1 / state["unit"]), fit.field.points[fit.y >= 0]
+    members = state.get("members", np.arange(len(anchors))[None])
+    regression = new(
+        "regression", kernel=kernel, anchors=anchors, members=members,
+        coefficients=state["coefficients"].reshape(*members.shape, -1),
+        sites=state.get("centres", anchors[:0]) - kernel.embed(anchors[0]),
+    )  # fmt: skip
+    return new(
+        "walks", regression=regression, walked=state["spread"],
         order=state.get("order", np.arange(len(fit.y))),
         class_weights=state.get("class weights", np.ones(1)),
     )  # fmt: skip
 
 
-def _voters(state: Arrays, fit: FitResult) -> Voters:
-    return Voters(
-        rows=state.get("voters", np.flatnonzero(fit.y >= 0)), size=int(state["n_voters"][0]),
-        weights=state.get("weights", np.ones(len(fit.y))), targets=state.get("targets"),
-        errors=state.get("errors"),
+def _voters(new: Any, state: Arrays, fit: FitResult) -> Any:
+    return new(
+        "voters", rows=state.get("voters", np.flatnonzero(fit.y >= 0)),
+        size=int(state["n_voters"][0]), weights=state.get("weights", np.ones(len(fit.y))),
+        targets=state.get("targets"), errors=state.get("errors"),
     )  # fmt: skip
 
 
-def _lines(state: Arrays, fit: FitResult) -> Lines:
+def _lines(new: Any, state: Arrays, fit: FitResult) -> Any:
     shares, weights = state.get("shares", np.zeros(1)), state.get("weights", np.ones(1))
-    return Lines(coefficients=state["lines"], shares=shares, weights=weights)
+    return new("lines", coefficients=state["lines"], shares=shares, weights=weights)
 
 
-_CONVERTERS: dict[type, Any] = {
-    EnsemblePredictor: _ensemble,
-    GaussianProcess: _posterior,
-    KernelPredictor: _walks,
-    KnnPredictor: _voters,
-    CalibratedVote: _lines,
+_CONVERTERS = {
+    "ensemble": _ensemble,
+    "gaussian-process": _posterior,
+    "kernel": _walks,
+    "knn": _voters,
+    "calibrated-vote": _lines,
 }

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from metricprop._encode import Encoder
 from metricprop._engine import FitResult
-from metricprop._tables.encode import Encoder
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Backend, Certificate, MetricField, Predictor, Solution
 

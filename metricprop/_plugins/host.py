@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from importlib.metadata import Distribution, distributions
@@ -43,6 +43,7 @@ class Plugin:
     package: str
     version: str
     entries: tuple[Entry, ...] = field(default=(), repr=False)
+    commands: Callable[[], list[Mapping[str, object]]] = field(default=list, repr=False)
     error: str | None = None
     disabled: bool = False
 
@@ -115,12 +116,12 @@ def _plugins_of(package: Distribution) -> Iterator[Plugin]:
 
 def _load(plugin: Plugin, importer: Callable[[], object]) -> Plugin:
     try:
-        return replace(plugin, entries=_collect(importer()))
+        return _collect(plugin, importer())
     except (Exception, SystemExit) as error:
         return replace(plugin, error=reason(error))
 
 
-def _collect(module: object) -> tuple[Entry, ...]:
+def _collect(plugin: Plugin, module: object) -> Plugin:
     wanted = getattr(module, "METRICPROP_API", 1)
     if not isinstance(wanted, int):
         raise PluginError(f"METRICPROP_API must be a whole number, not {wanted!r}.")
@@ -134,7 +135,7 @@ def _collect(module: object) -> tuple[Entry, ...]:
     manager.register(module)
     manager.check_pending()
     offers = manager.hook.metricprop_parts()
-    if not offers:
+    if not (offers or manager.hook.metricprop_commands.get_hookimpls()):
         raise PluginError("It offers nothing. Return entries from a @hookimpl metricprop_parts().")
     entries = tuple(entry for offer in offers for entry in offer)
     for entry in entries:
@@ -142,7 +143,7 @@ def _collect(module: object) -> tuple[Entry, ...]:
     for (kind, name), count in Counter((entry.kind, entry.name) for entry in entries).items():
         if count > 1:
             raise PluginError(f"It offers the {kind} {name!r} {count} times.")
-    return entries
+    return replace(plugin, entries=entries, commands=manager.hook.metricprop_commands)
 
 
 def _canonical(name: str) -> str:

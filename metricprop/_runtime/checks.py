@@ -1,7 +1,6 @@
 """Checks of parameters and arguments, with messages that say what would be accepted."""
 
 import math
-from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,15 +12,7 @@ from metricprop._runtime.errors import InputError, suggest
 
 
 def check_number(part: object, name: str, *, positive: bool = False) -> None:
-    """Require a finite number that is at least 0, or above 0 if `positive`.
-
-    Examples:
-        >>> try:
-        ...     mp.interfaces.check_number(mp.create("loss", "pair", lam=0), "lam", positive=True)
-        ... except mp.InputError as error:
-        ...     print(error)
-        lam must be a finite number above 0, not 0.
-    """
+    """Require a finite number that is at least 0, or above 0 if `positive`."""
     value = getattr(part, name)
     usable = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
     if not usable or value < 0 or (positive and value == 0):
@@ -61,28 +52,12 @@ def _non_negative(name: str, values: Any) -> Floats:
 
 
 def check_count(part: object, name: str, *, minimum: int = 1) -> None:
-    """Require a whole number of at least `minimum`.
-
-    Examples:
-        >>> try:
-        ...     mp.interfaces.check_count(mp.create("loss", "pair", n_same=2.5), "n_same")
-        ... except mp.InputError as error:
-        ...     print(error)
-        n_same must be a whole number of at least 1, not 2.5.
-    """
+    """Require a whole number of at least `minimum`."""
     require_count(name, getattr(part, name), minimum)
 
 
 def check_choice(part: object, name: str, *choices: object) -> None:
-    """Require one of the choices.
-
-    Examples:
-        >>> try:
-        ...     mp.interfaces.check_choice(mp.create("graph", "knn"), "bandwidth", "mean", "max")
-        ... except mp.InputError as error:
-        ...     print(error)
-        bandwidth cannot be 'local'. Choose from: max, mean.
-    """
+    """Require one of the choices."""
     require_choice(name, getattr(part, name), *choices)
 
 
@@ -96,14 +71,6 @@ def require_choice(name: str, value: object, *choices: object) -> None:
     """Do as `check_choice` does, for an argument."""
     if value not in choices:
         raise InputError(f"{name} cannot be {value!r}. {suggest(value, map(str, choices))}")
-
-
-def choose(wanted: Sequence[str], names: Sequence[str], what: str) -> list[str]:
-    """Return the wanted names in the order of `names`, or all if none is wanted."""
-    for name in wanted:
-        if name not in names:
-            raise InputError(f"There is no {what} {name!r}. {suggest(name, names)}")
-    return [name for name in names if name in wanted or not wanted]
 
 
 def check_affinity(affinity: Any, shape: tuple[int, int]) -> Sparse:

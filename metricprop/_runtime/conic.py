@@ -1,6 +1,5 @@
 """Small conic programs, solved by Clarabel through cvxpy."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,20 +11,24 @@ from metricprop._runtime.threads import interruptible
 
 
 def minimize(cost: Any, constraints: list[Any], accuracy: float, **settings: Any) -> Any:
-    """Set the variables to the best point that Clarabel finds, and return cvxpy's problem."""
+    """Set the variables to the best point that Clarabel finds, and return cvxpy's solution."""
     import cvxpy as cp
 
     task = cp.Problem(cp.Minimize(cost), constraints)
-    settings |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], accuracy)
+    settings |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], accuracy) | {
+        "accept_unknown": True
+    }
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            interruptible(lambda: task.solve(solver="CLARABEL", accept_unknown=True, **settings))
+        # In steps, since `solve` would warn of inaccuracy, which a certificate judges here.
+        data, chain, inverse = task.get_problem_data("CLARABEL", solver_opts=settings)
+        raw = interruptible(lambda: chain.solve_via_data(task, data, solver_opts=settings))
+        result = chain.invert(raw, inverse)
     except (cp.SolverError, cp.DCPError) as error:
         raise SolverError(f"cvxpy could not solve the problem: {error}") from error
-    if task.status not in cp.settings.SOLUTION_PRESENT:
-        raise SolverError(f"Clarabel ended with {task.status!r}. Scale the data or lower lam.")
-    return task
+    if result.status not in cp.settings.SOLUTION_PRESENT:
+        raise SolverError(f"Clarabel ended with {result.status!r}. Scale the data or lower lam.")
+    task.unpack(result)
+    return result
 
 
 def prox_of(costs: Callable[[Any], Any], rows: Floats, steps: Floats) -> Floats:
@@ -34,5 +37,7 @@ def prox_of(costs: Callable[[Any], Any], rows: Floats, steps: Floats) -> Floats:
 
     x = cp.Variable(rows.shape)
     total = cp.sum(cp.multiply(steps[:, 0], costs(x))) + cp.sum_squares(x - rows) / 2
-    minimize(total, [], 1e-11, max_step_fraction=0.9)
-    return np.asarray(x.value)
+    for accuracy in (1e-11, 1e-8):
+        if minimize(total, [], accuracy, max_step_fraction=0.9).status == cp.OPTIMAL:
+            return np.asarray(x.value)
+    raise SolverError("Clarabel could not find a prox exactly. Write it, or scale the data.")

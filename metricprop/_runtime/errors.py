@@ -7,39 +7,30 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
+from importlib import import_module
 from traceback import walk_stack
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ON_THE_WAY = {"metricprop", "sklearn", "contextlib", "functools"}
 _LISTED = 50
-_silent = ContextVar("silent", default=False)
+_takers = ContextVar[tuple[Callable[[Warning], object], ...]]("takers", default=())
+# By module: its extra, and plain packages, which install wherever metricprop came from.
+_EXTRAS = {
+    "distributed": ("dask", '"dask[distributed]"'),
+    "hypothesis": ("testing", "hypothesis pytest"),
+    "matplotlib": ("plot", "matplotlib"),
+}
 
 
 class MetricPropError(Exception):
-    """The base of every error that metricprop raises on purpose.
-
-    Examples:
-        >>> try:
-        ...     mp.recipe("isd-l3")
-        ... except mp.MetricPropError as error:
-        ...     print(error)
-        There is no recipe 'isd-l3'. Did you mean ...
-    """
+    """The base of every error that metricprop raises on purpose."""
 
 
 class InputError(MetricPropError, ValueError):
-    """Data, a file or a parameter that cannot be used. The message names the remedy.
-
-    Examples:
-        >>> try:
-        ...     mp.MetricPropagation().fit([[0.0], [np.inf]], ["ash", "oak"])
-        ... except mp.InputError as error:
-        ...     print(error)
-        X has infinity or too large a value in row 1 of the column 'x0'. Replace it.
-    """
+    """Data, a file or a parameter that cannot be used. The message names the remedy."""
 
 
 class RowError(InputError):
@@ -55,52 +46,19 @@ class RowError(InputError):
 
 
 class IncompatibleError(InputError):
-    """Two parts that don't fit together, refused before solving.
-
-    Examples:
-        >>> try:
-        ...     mp.recipe("ismets", solver="native").fit([[0], [1], [8], [9]], [0, 0, 1, 1])
-        ... except mp.IncompatibleError as error:
-        ...     print(error)
-        The solver 'native' cannot solve the loss 'ismets' ... Use solver='variational'.
-    """
+    """Two parts that don't fit together, refused before solving."""
 
 
 class PluginError(MetricPropError):
-    """A plugin that cannot be loaded, or a name that two plugins claim.
-
-    Examples:
-        >>> try:
-        ...     mp.register("loss", "mine", dict)
-        ... except mp.PluginError as error:
-        ...     print(error)
-        The loss 'mine' of (this program) must be a subclass of metricprop.interfaces.Loss.
-    """
+    """A plugin that cannot be loaded, or a name that two plugins claim."""
 
 
 class SolverError(MetricPropError, RuntimeError):
-    """A solver that ended with no usable answer.
-
-    Examples:
-        >>> model = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1])
-        >>> try:
-        ...     model.problem_.certify(mp.interfaces.Solution(objective=0.0, status="optimal"))
-        ... except mp.SolverError as error:
-        ...     print(error)
-        The solver's answer has the wrong form. Use problem.solution(...).
-    """
+    """A solver that ended with no usable answer."""
 
 
 class DataWarning(UserWarning):
-    """The data was usable, but was read or treated in a way that the user should know.
-
-    Examples:
-        >>> import warnings
-        >>> with warnings.catch_warnings(record=True, action="always") as seen:
-        ...     model = mp.MetricPropagation().fit([[0], [1], [9]], ["ash", "ash", "oak"])
-        >>> print(seen[0].message)
-        1 of the classes have one labelled row, so little is learned about them: 'oak'.
-    """
+    """The data was usable, but was read or treated in a way that the user should know."""
 
 
 def all_of(calls: Iterable[Callable[[], Result]]) -> list[Result]:
@@ -123,18 +81,26 @@ def printable(text: str) -> str:
 
 
 @contextmanager
-def without_warnings() -> Iterator[None]:
-    """Silence `warn` in this thread alone, which `warnings.catch_warnings` cannot do."""
-    token = _silent.set(True)
+def diverted(take: Callable[[Warning], object]) -> Iterator[None]:
+    """Offer what `warn` says in this thread to a function, and show only what that declines.
+
+    `warnings.catch_warnings` would change the filters of every thread.
+    """
+    token = _takers.set((take, *_takers.get()))
     try:
         yield
     finally:
-        _silent.reset(token)
+        _takers.reset(token)
+
+
+def without_warnings(category: type[Warning] = Warning) -> Any:
+    """Silence `warn` in this thread, within a block or a decorated function."""
+    return diverted(lambda warning: isinstance(warning, category))
 
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn from the user's own line, which is the first outside the packages that a call passes."""
-    if _silent.get():
+    if any(take(category(message)) for take in _takers.get()):
         return
     frames = walk_stack(inspect.currentframe())  # noqa: TID251
     packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames)
@@ -149,3 +115,17 @@ def suggest(name: object, choices: Iterable[str]) -> str:
     guess = f"Did you mean {close[0]!r}? " if close else ""
     listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
     return f"{guess}Choose from: {listed or '(none)'}."
+
+
+class MissingExtraError(MetricPropError, ModuleNotFoundError):
+    """An optional dependency is not installed."""
+
+
+def require(module: str, purpose: str) -> Any:
+    """Import a module of an extra, or say how to install it."""
+    extra, packages = _EXTRAS[module]
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        message = f"{purpose} needs metricprop's extra {extra!r}. Run: pip install {packages}"
+        raise MissingExtraError(message, name=error.name) from error

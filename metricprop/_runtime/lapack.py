@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import cython_lapack
 
 Square = NDArray[Any]
 
@@ -39,13 +40,21 @@ def invert_system(factor: Square) -> None:
 def _call(name: str, square: Square, *arguments: Any) -> int:
     prefix = {"float32": "s", "float64": "d"}[square.dtype.name]
     assert square.flags.c_contiguous
-    held = [ctypes.c_int(own) if isinstance(own, int) else own for own in (*arguments, 0)]
+    integer = _integer()
+    held = [integer(own) if isinstance(own, int) else own for own in (*arguments, 0)]
     pointers = [
-        ctypes.byref(own) if isinstance(own, ctypes.c_int) else getattr(own, "ctypes", own)
+        ctypes.byref(own) if isinstance(own, integer) else getattr(own, "ctypes", own)
         for own in held
     ]
     _routine(prefix + name, len(pointers))(*pointers)
     return int(held[-1].value)
+
+
+@cache
+def _integer() -> Any:
+    """Return the integers that this build of SciPy's LAPACK takes, as its signatures say."""
+    signature = repr(cython_lapack.__pyx_capi__["dpotrf"])
+    return ctypes.c_int if "(char *, int *" in signature else ctypes.c_int64
 
 
 @cache

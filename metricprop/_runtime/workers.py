@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
-from metricprop._runtime.errors import InputError, MetricPropError
-from metricprop._runtime.extras import require
+from metricprop._runtime.errors import InputError, MetricPropError, require
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")

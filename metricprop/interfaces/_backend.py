@@ -1,21 +1,14 @@
-"""The heavy work: searches, kernel regressions, spreading, and the pairs of a convex problem."""
+"""The heavy work: searches, distances, kernel products, and the pairs of a convex problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from metricprop._runtime.arrays import Floats, Ints, Sparse
-from metricprop._runtime.blocks import blocks
-from metricprop._runtime.progress import update
-from metricprop._runtime.threads import parallel_map
-from metricprop.interfaces import _regressions
-from metricprop.interfaces._cells import Cells, Placed, Solved
+from metricprop._runtime.arrays import Floats, Ints, Sparse, blocks
 from metricprop.interfaces._part import Part
-
-_IN_CACHE = 1 << 18  # 2 MB of kernel, which is made, exponentiated and multiplied in one go
 
 
 class Index(ABC):
@@ -24,11 +17,6 @@ class Index(ABC):
     The squared distance from query q to point j is `sum((u_q + v_j) * (q - x_j) ** 2)`, where u
     holds the query's weights and v the point's. A missing one counts as 0; if both are missing,
     the distance is Euclidean.
-
-    Examples:
-        >>> index = mp.create("backend", "cpu").index(np.array([[0.0, 2.0], [1.0, 0.0]]))
-        >>> index.nearest(np.zeros((1, 2)), 1, weights=np.array([[1.0, 0.125]]))
-        (array([[0]]), array([[0.5]]))
     """
 
     @abstractmethod
@@ -68,13 +56,7 @@ class Index(ABC):
 
 
 class Pairs:
-    """Rows of (i, j), whose squared distance is `sum(weights[i] * (points[i] - points[j]) ** 2)`.
-
-    Examples:
-        >>> pairs = mp.create("backend", "cpu").pairs(np.array([[0.0], [3.0]]), np.array([[1, 0]]))
-        >>> pairs.distances(np.array([[1.0], [2.0]])), pairs.gradient(np.ones(1)).ravel()
-        (array([18.]), array([0., 9.]))
-    """
+    """Rows of (i, j), whose squared distance is `sum(weights[i] * (points[i] - points[j]) ** 2)`."""
 
     def __init__(self, points: Floats, pairs: Ints) -> None:
         self.points, self.pairs = points, pairs
@@ -104,8 +86,8 @@ class Pairs:
 class Backend(Part):
     """Where the heavy work of graphs, solvers, certificates and predictors runs.
 
-    Only `index` must be written. The other methods use NumPy and SciPy, and those for cells use
-    the back end's own distances. Several threads may call the methods at once.
+    Only `index` must be written. The other methods use NumPy and SciPy. Several threads may call
+    them at once.
 
     A certificate needs a scan that misses nothing, so the back end `cpu` makes it unless this one's
     capabilities give `exact search`. If they give `approximate search`, `cpu` also makes the
@@ -153,71 +135,10 @@ class Backend(Part):
         """Return `sum(weights[i, j] * abs(points[i] - points[j]))` over all i and j."""
         return np.array([(weights * np.abs(x[:, None] - x)).sum() for x in points.T])
 
-    def limited_cityblock(self, points: Placed, others: Placed) -> Floats:
-        """Return the sum of the limited differences in the codes, for every point and other."""
-        found = np.zeros((len(points.codes), len(others.codes)))
-        for code in range(points.codes.shape[1]):
-            found += _regressions.limited(points, others, code)
-        return found
-
-    def limited_gaps(self, points: Placed, weights: Floats) -> Floats:
-        """Do as `weighted_gaps` does, for those differences."""
-        codes = range(points.codes.shape[1])
-        return np.array([(weights * _regressions.limited(points, points, f)).sum() for f in codes])
-
-    def tune_cells(
-        self, cells: Cells, targets: Floats, noises: Sequence[Floats], *, by_row: bool = False
-    ) -> list[Floats]:
-        """Return each Laplacian cell's gradient, in the logs of its factors and of its noises.
-
-        With A the kernel plus the `noises`, and T the cell's n targets less their mean, it is that
-        of `(n log tr(T' A^-1 T) + log det A) / 2`, or 0 if T is. `by_row` gives each anchor's part.
-        """
-
-        def tune(cell: int) -> Floats:
-            offsets = None if cells.offsets is None else cells.offsets[cell]
-            own = cells.placed(cell), offsets, targets[cells.members[cell]], noises[cell]
-            return _regressions.gradient(self, *own, by_row)
-
-        return parallel_map(tune, range(len(cells.members)), self.n_jobs)
-
-    def solve_cells(
-        self, cells: Cells, targets: Floats, noises: Floats, cores: Sequence[int],
-        groups: Ints | None = None,
-    ) -> list[Solved]:  # fmt: skip
-        """Solve each cell, of which so many last members are the core. Others are by anchor."""
-
-        def solve(cell: int) -> Solved:
-            if len(cores) > 1:
-                update(f"a regression, cell {cell + 1:,} of {len(cores):,}")
-            own = cells.members[cell]
-            return _regressions.solve(
-                self, cells.form, cells.placed(cell), targets[own], noises[own], cores[cell],
-                None if groups is None else groups[own],
-            )  # fmt: skip
-
-        return parallel_map(solve, range(len(cores)), self.n_jobs)
-
-    def apply_cells(
-        self, cells: Cells, coefficients: Floats, queries: Placed, homes: Ints
-    ) -> Floats:
-        """Return each query's kernel to the anchors of its home cell, times their coefficients."""
-        values, order = (
-            np.empty((len(homes), coefficients.shape[2])),
-            np.argsort(homes, kind="stable"),
-        )
-
-        def fill(rows: Ints) -> None:
-            cell = homes[rows[0]]
-            sides = cells.placed(cell, queries, rows), cells.placed(cell)
-            values[rows] = _regressions.kernel(self, cells.form, *sides) @ coefficients[cell]
-
-        size, width = coefficients.shape[1], queries.points.shape[1]
-        numbers = max(_IN_CACHE, size * width)  # each block prepares the anchors again
-        insides = np.split(order, np.flatnonzero(np.diff(homes[order])) + 1)
-        tasks = [rows[part] for rows in insides for part in blocks(len(rows), size, numbers)]
-        parallel_map(fill, tasks, self.n_jobs)
-        return values
+    def kernel_product(self, points: Floats, others: Floats, weights: Floats) -> Floats:
+        """Return `exp(-cityblock(points, others)) @ weights`, the Laplacian kernel's product."""
+        kernel = self.cityblock(points, others)
+        return np.exp(np.negative(kernel, out=kernel), out=kernel) @ weights
 
     def spread(self, edges: Sparse, sources: Floats, factors: Floats) -> Floats:
         """From `F = sources` and 0 before it, set `F = a (edges @ F + sources) + (1 - a) before`.

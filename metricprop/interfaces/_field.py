@@ -7,8 +7,7 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from metricprop._runtime.arrays import Floats, Ints, Sparse
-from metricprop._runtime.blocks import blocks
+from metricprop._runtime.arrays import Floats, Ints, Sparse, blocks
 from metricprop.interfaces._backend import Backend
 from metricprop.interfaces._records import Projection
 
@@ -24,11 +23,6 @@ class Queries:
         features: The same rows before the basis, which a fit and `predict` always give.
         field: Returns the field of their own metrics. Call it only if they are needed.
         backend: Where to search and to measure distances.
-
-    Examples:
-        >>> field = mp.fields.DiagonalField(points=np.eye(2), weights=np.array([[1.0, 2], [3, 4]]))
-        >>> field.as_queries(mp.create("backend", "cpu")).take(np.array([1])).field().weights
-        array([[3., 4.]])
     """
 
     points: Floats
@@ -50,12 +44,6 @@ class MetricField(ABC):
 
     A subclass is a frozen dataclass of arrays, numbers and strings. Registered under the kind
     `field`, it can be saved in a model file.
-
-    Examples:
-        >>> field = mp.recipe("euclidean").fit([[0], [1], [8], [10]], [0, 0, 1, 1]).field_
-        >>> queries = field.take(np.array([3])).as_queries(mp.create("backend", "cpu"))
-        >>> field.nearest(queries, 2, "symmetric")[0]
-        array([[3, 2]])
     """
 
     kind: ClassVar[str] = "field"

@@ -6,13 +6,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from metricprop._runtime.arrays import Floats, Ints, Sparse
-from metricprop.interfaces._capabilities import Capabilities
 from metricprop.interfaces._field import MetricField, Queries
-from metricprop.interfaces._guess import Guess
-from metricprop.interfaces._part import Part
+from metricprop.interfaces._part import Capabilities, Part
 from metricprop.interfaces._problem import Problem
-from metricprop.interfaces._records import Coupling, Data, Projection, Regularizer
-from metricprop.interfaces._state import Calibration
+from metricprop.interfaces._records import (
+    Calibration,
+    Coupling,
+    Data,
+    Guess,
+    Projection,
+    Regularizer,
+)
 
 
 class Pilot(Part):
@@ -60,9 +64,6 @@ class Basis(Part):
 class Graph(Part):
     """Says who is near whom, and what smoothness costs.
 
-    Attributes:
-        takes_affinity: Whether it reads `data.affinity`. If not, `fit` refuses to ignore one.
-
     Examples:
         >>> class Unridged(mp.interfaces.Graph):
         ...     def build(self, data, field=None):
@@ -73,12 +74,11 @@ class Graph(Part):
     """
 
     kind: ClassVar[str] = "graph"
-    takes_affinity: ClassVar[bool] = False
 
     @property
     def capabilities(self) -> Capabilities:
         """Unless it says otherwise, a graph may read the labels and a refinement's metrics."""
-        return Capabilities(uses={"labels", "metrics", *["affinity"] * self.takes_affinity})
+        return Capabilities(uses={"labels", "metrics"})
 
     @abstractmethod
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
@@ -175,7 +175,7 @@ class Predictor(Part):
         returned. The prediction is the largest score, and the probabilities are their shares.
 
         In a regression, which is for a predictor that `uses` targets, the two columns are the value
-        and its spread.
+        and its predictive standard deviation.
         """
 
     def transduce(self, field: MetricField, data: Data) -> tuple[Any, Floats]:
@@ -190,10 +190,9 @@ class Predictor(Part):
         return state, self.scores(field, data.y, queries, state)
 
     def errors(self, state: Any) -> Floats | None:
-        """Return the labelled rows' left-out errors over their spreads, which make the intervals.
+        """Return held-out residuals over their standard deviations, which make the intervals.
 
-        An error is the target less the value, or just its size if intervals are to be symmetric.
-        Unless it is overridden, this is `state["errors"]` of a dict.
+        By default that is `state["errors"]` of a dict. With None, the model is cross-validated.
         """
         return state.get("errors") if isinstance(state, dict) else None
 

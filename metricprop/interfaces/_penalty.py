@@ -9,8 +9,7 @@ import numpy as np
 
 from metricprop._runtime.arrays import Floats
 from metricprop._runtime.errors import InputError
-from metricprop.interfaces._capabilities import Capabilities
-from metricprop.interfaces._part import Part
+from metricprop.interfaces._part import Capabilities, Part
 
 _FAR = 1e12  # stands for infinity, and still leaves four digits of z
 
@@ -81,10 +80,6 @@ class Piece:
     """The function `max over lo <= a <= hi of a * (z - knot) - curvature * a^2 / 2`.
 
     The defaults give the hinge. An infinite bound needs a curvature above 0.
-
-    Examples:
-        >>> mp.create("penalty", "hinge").pieces() == [mp.interfaces.Piece(lo=0, hi=1)]
-        True
     """
 
     lo: float = 0.0

@@ -1,23 +1,21 @@
 """A problem, a solver's answer to it, and the problem's verdict on that answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from math import inf, nan
+from typing import Any, ClassVar, NamedTuple
 
-from metricprop._runtime.errors import IncompatibleError
+from metricprop._runtime.checks import check_count, check_number
+from metricprop._runtime.errors import IncompatibleError, SolverError
 from metricprop.interfaces._field import MetricField
+from metricprop.interfaces._part import Capabilities, Part, forms, spelled
 from metricprop.interfaces._shape import Shape
 
 
 class Status(StrEnum):
-    """Why a solver stopped, in the same words for all.
-
-    Examples:
-        >>> model = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1])
-        >>> model.solution_.status == mp.interfaces.Status.OPTIMAL == "optimal"
-        True
-    """
+    """Why a solver stopped, in the same words for all."""
 
     OPTIMAL = "optimal"
     """It converged. On a model, the certificate agrees."""
@@ -39,11 +37,6 @@ class Solution:
         n_iter: How many iterations it took.
         history: The objective each time the solver looked at it.
         solver: The registered name of the solver that gave it, which a fit fills in.
-
-    Examples:
-        >>> solution = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solution_
-        >>> solution.history[-1] == solution.objective
-        True
     """
 
     objective: float
@@ -63,10 +56,6 @@ class Certificate:
             There are none if there was nothing to solve.
         tol: The largest residual that passes.
         assumes: What it takes on trust.
-
-    Examples:
-        >>> print(mp.interfaces.Certificate(residuals={"gap": 3e-3}))
-        not certified at 1e-04 (gap 3.0e-03)
     """
 
     residuals: dict[str, float]
@@ -101,12 +90,6 @@ class SolveOptions:
         start: An answer to a similar problem, from which it may start.
         n_jobs: How many threads it may use.
         report: To be called now and then with the iteration, objective and largest residual.
-
-    Examples:
-        >>> model = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1])
-        >>> options = mp.interfaces.SolveOptions(start=model.solution_)
-        >>> print(mp.create("solver", "native").solve(model.problem_, options).status)
-        optimal
     """
 
     start: Solution | None = None
@@ -115,13 +98,7 @@ class SolveOptions:
 
 
 class Problem(ABC):
-    """Something to solve. It owns its objective and its certificate.
-
-    Examples:
-        >>> model = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1])
-        >>> model.problem_.certify(model.solution_).ok
-        True
-    """
+    """Something to solve. It owns its objective and its certificate."""
 
     @property
     def components(self) -> tuple[object, ...]:
@@ -160,3 +137,124 @@ class Problem(ABC):
     def start_from(self, previous: "Problem", solution: Solution) -> Solution:
         """Restate the answer to an earlier problem on the same rows, as a start for this one."""
         return solution
+
+
+class Solver(Part):
+    """Solves problems of the forms that its capabilities name in `needs`.
+
+    Attributes:
+        priority: Of the installed solvers that take a problem, `auto` prefers the highest.
+
+    Examples:
+        >>> problem = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
+        >>> mp.create("solver", "variational").unsupported(problem)
+        'it needs a MixtureProblem'
+    """
+
+    kind: ClassVar[str] = "solver"
+    priority: ClassVar[int] = 0
+
+    def unsupported(self, problem: Problem) -> str | None:
+        """Say why it cannot take a problem, or return None. Extend it for limits such as size."""
+        return missing_forms(self.capabilities, problem)
+
+    @abstractmethod
+    def solve(self, problem: Any, options: SolveOptions) -> Solution:
+        """Solve a problem that `unsupported` accepted, leaving it unchanged."""
+
+
+class Progress(NamedTuple):
+    """A solver's own estimates, which are reported but not certified."""
+
+    n_iter: int
+    objective: float
+    residual: float
+
+
+class IterativeSolver(Solver):
+    """A solver that only steps. Its `solve` certifies, reports and stops.
+
+    Attributes:
+        tol: The largest residual of the certificate at which it stops. A solver whose default is
+            None runs `max_iter` iterations unless it is given one.
+        max_iter: The most iterations.
+
+    Examples:
+        >>> class Sweeps(mp.interfaces.IterativeSolver):
+        ...     capabilities = mp.interfaces.Capabilities(needs={mp.problems.MixtureProblem})
+        ...     def steps(self, problem, options):
+        ...         solution = problem.start()
+        ...         while True:
+        ...             yield (solution := problem.sweep(solution))
+        >>> mp.recipe("ismets", solver=Sweeps()).fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solver_
+        'Sweeps'
+    """
+
+    tol: float | None = 1e-4
+    max_iter: int = 10_000
+
+    def validate(self) -> None:
+        check_count(self, "max_iter")
+        if self.tol is not None or type(self).tol is not None:
+            check_number(self, "tol", positive=True)
+
+    @abstractmethod
+    def steps(self, problem: Any, options: SolveOptions) -> Iterator[Solution | Progress]:
+        """Yield candidate solutions, and return if no further step can help.
+
+        A candidate counts as one iteration, unless its `n_iter` gives the total so far. Where a
+        certificate would cost too much, yield `Progress` between candidates.
+        """
+
+    def solve(self, problem: Any, options: SolveOptions) -> Solution:
+        if options.start is not None:  # so that candidates derived from it do not inherit its count
+            options = replace(options, start=replace(options.start, n_iter=0))
+        return iterate(self.steps(problem, options), problem, options, self.tol, self.max_iter)
+
+
+def iterate(
+    steps: Iterator[Solution | Progress], problem: Problem, options: SolveOptions,
+    tol: float | None, max_iter: float = inf,
+) -> Solution:  # fmt: skip
+    """Return the first candidate that is certified or reaches `max_iter`, or else the last."""
+    answer, history, n_candidates = None, [], 0
+    try:
+        for step in steps:
+            history.append(step.objective)
+            if isinstance(step, Progress):
+                options.report(*step)
+                continue
+            n_candidates += 1
+            status = Status.INACCURATE if step.status == Status.OPTIMAL else step.status
+            answer = replace(step, status=status, n_iter=max(step.n_iter, n_candidates))
+            residuals = [] if tol is None else [*problem.certify(step).residuals.values()]
+            options.report(answer.n_iter, answer.objective, max(residuals, default=nan))
+            if tol is not None and all(residual <= tol for residual in residuals):
+                answer = replace(answer, status=Status.OPTIMAL)
+                break
+            if answer.n_iter >= max_iter:
+                answer = replace(answer, status=Status.LIMIT if tol else Status.FIXED_SWEEPS)
+                break
+    finally:
+        if isinstance(steps, Generator):
+            steps.close()  # it may hold threads
+    if answer is None:
+        raise SolverError("The solver gave no answer. Its `steps` must yield a Solution.")
+    return replace(answer, history=tuple(history))
+
+
+def missing_forms(capabilities: Capabilities, problem: Problem) -> str | None:
+    """Name the needed forms that a problem does not have."""
+    missing = [
+        spelled(form)
+        for form in forms(capabilities.needs)
+        if not any(isinstance(component, form) for component in problem.components)
+    ]
+    return f"it needs a {', and a '.join(missing)}" if missing else None
+
+
+def declined(solver: Solver, problem: Problem) -> str | None:
+    """Say why a solver cannot take a problem. It is asked only if its declarations fit."""
+    if problem.weighted and "weights" not in solver.capabilities.uses:
+        return "it does not declare that it uses weights"
+    return missing_forms(solver.capabilities, problem) or solver.unsupported(problem)

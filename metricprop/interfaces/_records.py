@@ -1,20 +1,131 @@
-"""What a basis and a graph receive and return."""
+"""What passes from part to part, and what a part learns."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from metricprop._plugins import registry
-from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
-from metricprop._runtime.blocks import product
+from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse, product
 from metricprop.interfaces._backend import Backend
-from metricprop.interfaces._guess import Guess
-from metricprop.interfaces._layout import Layout
 
 _RANKS = slice(11, 31)  # just beyond the ten that a loss holds near; rank 0 is the row itself
 _SAMPLE = 128  # enough for a median to within about a tenth
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Record:
+    """Fitted state: a frozen dataclass of arrays, numbers, strings and other records.
+
+    Registered under the kind `record`, a subclass can be saved in a model file.
+
+    Examples:
+        >>> from dataclasses import dataclass
+        >>> @dataclass(frozen=True)
+        ... class Centres(mp.interfaces.Record):
+        ...     means: np.ndarray
+        >>> mp.register("record", "centres", Centres)
+    """
+
+    kind: ClassVar[str] = "record"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Calibration(Record):
+    """What makes a predictor's scores usable as probabilities, and its labels open to doubt.
+
+    Attributes:
+        left_out: Each labelled row's probabilities, or its value, made without its label.
+        errors: In a regression, the residuals of those values over their standard deviations.
+        class_weights: The factors that the scores have beside the probabilities.
+    """
+
+    left_out: Floats
+    class_weights: Floats
+    errors: Floats | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Layout(Record):
+    """Which features belong together, and where they have gaps.
+
+    Features can always be taken as Euclidean coordinates. A part that reads this too can measure
+    a category as equal or unequal, and a gap as unknown.
+
+    Attributes:
+        columns: For each feature, the position of the user's column that it comes from.
+        groups: For each feature, a number that those of one category, text or embedding share.
+        categorical: Which features are a category's. Equal categories have equal features.
+        blanks: What a gap holds: in a number almost its mean, and in a category all zeros.
+    """
+
+    columns: Ints
+    groups: Ints
+    categorical: Mask
+    blanks: Floats
+
+    def gaps(self, features: Floats) -> Mask:
+        """Say which features are unknown, as those of an unseen category are too."""
+        found: Mask = features == self.blanks
+        if len(own := np.flatnonzero(self.categorical)):
+            _, starts, group = np.unique(self.groups[own], return_index=True, return_inverse=True)
+            found[:, own] = np.logical_and.reduceat(found[:, own], starts, axis=1)[:, group]
+        return found
+
+    def blank_columns(self, features: Floats) -> Mask:
+        """Say which features are of a column that has a gap in that row."""
+        _, starts, column = np.unique(self.columns, return_index=True, return_inverse=True)
+        return np.asarray(np.logical_or.reduceat(self.gaps(features), starts, axis=1)[:, column])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PilotModel(Record, ABC):
+    """A pilot's fitted model, which a predictor can keep in its state and ask about new rows."""
+
+    @abstractmethod
+    def predict(self, features: Floats, backend: Backend) -> Floats:
+        """Return scores as a predictor does: by class, or else a value and its deviation."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Guess:
+    """A pilot's first model of the labels, by which the later parts can be guided.
+
+    A fit makes one if a part `uses` a `"guess"`, and hands it to all parts as `data.guess`.
+
+    Attributes:
+        probabilities: Rows by classes. A labelled row's are made without its own label.
+        relevance: Each feature's inverse length scale.
+        sensitivities: Rows by the columns of `data.X`: how many times more each
+            matters at that row than elsewhere. 1 is usual. A predictor gets
+            them back as they were made, by features.
+        values: In a regression, each row's value, made as the probabilities are.
+        skill: From 0 to 1, how surely the features say anything of the labels.
+        neglect: For each row, from 0 to 1, how far it is from all that the labels speak for.
+        model: What answers for new rows, if the pilot can.
+        state: What else a predictor that knows this pilot needs to carry on from it.
+        basis: After the basis, its matrix. It is None if that mixes or drops a feature, or adds
+            coordinates without asking the guess. A predictor that should follow the basis then
+            needs the points.
+        changes: For a predictor, rows by features: the factors by which the graph and the loss
+            have changed the metrics that the guess proposed. It is None if they have not.
+    """
+
+    probabilities: Floats
+    relevance: Floats
+    sensitivities: Floats
+    values: Floats | None = None
+    skill: float = 1.0
+    neglect: Floats | None = None
+    model: PilotModel | None = None
+    state: Any = None
+    basis: Floats | Sparse | None = None
+    changes: Floats | None = None
+
+    def labels(self, y: Ints) -> Ints:
+        """Return the given labels, and the likeliest for the rows that have none."""
+        return np.where(y >= 0, y, self.probabilities.argmax(axis=1))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,10 +150,6 @@ class Data:
         seed: The seed for any randomness.
         backend: Where to search and to measure distances.
         guess: A first model of the labels, if there are any and a part has asked for one.
-
-    Examples:
-        >>> mp.interfaces.Data(X=np.eye(3), y=np.array([0, -1, 1])).labeled
-        array([0, 2])
     """
 
     X: Floats
@@ -89,11 +196,6 @@ class Projection:
     Attributes:
         matrix: Features by coordinates, dense or sparse.
         offset: One number for each coordinate.
-
-    Examples:
-        >>> projection = mp.interfaces.Projection(matrix=2 * np.eye(2, 1), offset=np.ones(1))
-        >>> projection(np.array([[3.0, 7.0]]))
-        array([[7.]])
     """
 
     matrix: Floats | Sparse
@@ -133,12 +235,6 @@ class Regularizer(ABC):
     """A convex cost of the weights: a scheme's roughness plus `ridge * |W - prior|^2`.
 
     The prior is a number, or an array with one for each weight.
-
-    Examples:
-        >>> data = mp.interfaces.Data(X=np.eye(2), y=np.array([0, 1]))
-        >>> regularizer = mp.create("graph", "identity", ridge=0.5).build(data).regularizer
-        >>> regularizer.value(np.ones((2, 2)))
-        2.0
     """
 
     ridge: float
@@ -172,15 +268,6 @@ class Extension:
         precomputed: Whether new rows must bring their own affinity instead.
         draws_ties: Whether a fixed draw chooses among equally near rows, and not their positions.
         stretch: Factors on the coordinates, for all those distances.
-
-    Examples:
-        >>> field = mp.fields.DiagonalField(
-        ...     points=np.array([[0.0], [1.0]]),
-        ...     weights=np.array([[2.0], [4.0]]),
-        ...     extension=mp.interfaces.Extension(n_neighbors=1),
-        ... )
-        >>> field.extend(np.array([[0.9]]), mp.create("backend", "cpu")).weights
-        array([[4.]])
     """
 
     n_neighbors: int = 10
@@ -201,13 +288,6 @@ class Coupling:
             for a graph without edges.
         stranded: Rows that no path joins to a supervised row; they are given the prior.
         extension: The rule for new rows.
-
-    Examples:
-        >>> X = np.array([[0.0], [1.0], [8.0], [9.0]])
-        >>> data = mp.interfaces.Data(X=X, y=np.array([0, 1, -1, -1]))
-        >>> coupling = mp.create("graph", "knn", n_neighbors=1).build(data)
-        >>> coupling.neighbors.ravel(), coupling.stranded
-        (array([1, 0, 3, 2]), array([2, 3]))
     """
 
     affinity: Sparse

@@ -10,7 +10,7 @@ import numpy as np
 from metricprop._estimator import MetricPropagation, MetricPropagationRegressor, Model, assemble
 from metricprop._runtime.checks import require_choice
 from metricprop._runtime.errors import InputError, suggest
-from metricprop._tables.files import ReadOptions, listed
+from metricprop.labelling.files import ReadOptions, listed
 
 _LISTS = "unlabeled", "drop", "missing", "categorical"
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from metricprop._encode import Distinct, Values, fold
 from metricprop._runtime.errors import InputError
-from metricprop._tables.encode import Distinct, Values, fold
-from metricprop._tables.files import (
+from metricprop.labelling.files import (
     Cells,
     Table,
     as_objects,

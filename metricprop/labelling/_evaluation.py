@@ -1,6 +1,5 @@
 """Estimates a model's error by hiding some labels at a time."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -9,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metricprop import _encode
+from metricprop._encode import Values
 from metricprop._estimator import (
     MetricPropagation,
     Model,
@@ -18,19 +19,16 @@ from metricprop._estimator import (
     held_out_by,
     in_words,
 )
-from metricprop._methods.pilot.holding_out import HeldOut
-from metricprop._runtime.arrays import Floats, Ints
-from metricprop._runtime.errors import InputError, without_warnings
+from metricprop._methods.calibration import selection_weights
+from metricprop._methods.holdout import Split
+from metricprop._runtime.errors import InputError, diverted, without_warnings
 from metricprop._runtime.progress import begin
 from metricprop._runtime.threads import library_threads
-from metricprop._tables import encode
-from metricprop._tables.encode import Values
-from metricprop.interfaces import Certificate, Data
+from metricprop.interfaces import Certificate, Data, Floats, Ints
 from metricprop.labelling._arguments import least_confidence
 from metricprop.labelling._filling import answers
 from metricprop.labelling._report import Figures, report
-from metricprop.labelling._shift import Shift, find_shift
-from metricprop.labelling._uncertainty import Sampling
+from metricprop.labelling._shift import Sampling, Shift, find_shift
 from metricprop.model_selection import LabeledKFold, Task, cross_validate
 
 _CONFUSIONS = 5
@@ -52,11 +50,6 @@ class Evaluation:
             `low` and `high`.
         certificates: One for each fit.
         parts: Those that ran in the first fit, in words.
-
-    Examples:
-        >>> X, y = np.arange(20)[:, None], np.repeat(["ash", "oak"], 10)
-        >>> mp.labelling.evaluate(mp.MetricPropagation(), X, y, folds=2).majority["error"]
-        0.5
     """
 
     recipe: str = "Model"
@@ -103,26 +96,25 @@ def evaluate(
         >>> mp.labelling.evaluate(mp.MetricPropagation(), X, y).error
         0.0
     """
-    encode.check_order(X, y)
-    table, least = encode.as_table(X), least_confidence(min_confidence, model)
+    _encode.check_order(X, y)
+    table, least = _encode.as_table(X), least_confidence(min_confidence, model)
     if isinstance(model, MetricPropagation):
-        classes, codes = encode.encode_labels(y, table.shape[0], model.unlabeled, model.columns)
-        target = encode.Target.of_classes(y, codes)
+        classes, codes = _encode.encode_labels(y, table.shape[0], model.unlabeled, model.columns)
+        target = _encode.Target.of_classes(y, codes)
         y = pd.Series(np.append(classes.astype(object), [None])[codes], dtype=object)
     else:
-        numbers = encode.read_targets(y, table.shape[0], model.unlabeled)
+        numbers = _encode.read_targets(y, table.shape[0], model.unlabeled)
         target, y, codes = (
-            encode.Target.of_numbers(y, numbers),
+            _encode.Target.of_numbers(y, numbers),
             pd.Series(numbers),
-            encode.slices(numbers),
+            _encode.slices(numbers),
         )
     if not isinstance(folds, Sequence) and y.count() < folds:
         raise TooFewLabelsError(f"`folds` is {folds}, but only {y.count()} rows have a label.")
+    target = replace(target, groups=_encode.read_groups(groups, X, codes))
     with without_warnings():  # the fits give the same ones
-        encoder, features = encode.fit_encoder(table, **encoding_of(model, table), target=target)
-    data = Data(
-        X=features, y=codes, layout=encoder.layout, groups=encode.read_groups(groups, X, codes)
-    )
+        encoder, features = _encode.fit_encoder(table, **encoding_of(model, table), target=target)
+    data = Data(X=features, y=codes, layout=encoder.layout, groups=target.groups)
     with library_threads(model.n_jobs):
         held = held_out_by(
             replace(data, targets=None if y.dtype == object else y.to_numpy()), model
@@ -135,7 +127,7 @@ def evaluate(
     baseline = _tested(_euclidean(model), table, y, hidden, given, sure=y.dtype != object)
     begin("Comparing the labelled rows with the others")
     shift = find_shift(data, held, encoder, seed, model.n_jobs)
-    sampling = _sampling(data, held, shift, hidden)
+    sampling = _sampling(data, held, shift, hidden, ours.chosen)
     return Evaluation(
         rows=len(y), labeled=int(y.count()), folds=len(hidden), model=ours.figures(sampling),
         euclidean=baseline.figures(sampling), held_out=ours.rows, parts=ours.parts,
@@ -146,11 +138,12 @@ def evaluate(
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Tested:
-    """The answers of several fits, as in an `Evaluation`."""
+    """The answers of several fits, as in an `Evaluation`, and the weights of `chosen` labels."""
 
     rows: pd.DataFrame
     certificates: list[Certificate]
     parts: str
+    chosen: Floats | None
 
     @property
     def numeric(self) -> bool:
@@ -197,12 +190,13 @@ class _Tested:
     def allowing_for(self, shift: Shift, sampling: Sampling) -> Figures:
         """Say whether the labelled rows are typical and, if not, estimate the others' error."""
         estimate: Figures | None = None
-        if shift.found and shift.correctable:
+        if sampling.chosen or (shift.found and shift.correctable):
             mean, interval = sampling.mean(self.losses), self.figures(sampling)["interval"]
             estimate = {"rmse": mean**0.5} if self.numeric else {"error": mean}
             estimate["interval"] = interval
         return {
-            "found": shift.found,
+            "found": shift.found or sampling.chosen,
+            "chosen": sampling.chosen,
             "auc": shift.auc,
             "columns": shift.columns,
             "estimate": estimate,
@@ -229,7 +223,7 @@ class _Tested:
         return {"confidence": confidence, "share": len(losses) / len(self.rows), "error": error}
 
 
-def _deal(y: Values, data: Data, held: HeldOut, count: int, seed: int) -> list[Ints]:
+def _deal(y: Values, data: Data, held: Split, count: int, seed: int) -> list[Ints]:
     """Return the positions of the rows to hide in turn."""
     groups = np.full(len(y), np.nan)
     groups[data.labeled] = held.groups
@@ -242,14 +236,18 @@ def _deal(y: Values, data: Data, held: HeldOut, count: int, seed: int) -> list[I
     return hidden
 
 
-def _sampling(data: Data, held: HeldOut, shift: Shift | None, hidden: Sequence[Ints]) -> Sampling:
+def _sampling(
+    data: Data, held: Split, shift: Shift | None, hidden: Sequence[Ints], chosen: Floats | None
+) -> Sampling:
     tested = np.sort(np.concatenate(hidden))
     places, shift = np.searchsorted(data.labeled, tested), shift if shift and shift.found else None
     weights = shift.weights[places] if shift and shift.correctable else np.ones(len(tested))
+    if chosen is not None:  # the confidence says more of the errors than the features do
+        weights, shift = chosen, None
     return Sampling(
         groups=held.groups[places], n_others=len(data.y) - len(data.labeled), shift=shift,
         shown=1 - len(tested) / len(hidden) / len(data.labeled),
-        weights=weights if weights.any() else np.ones(len(tested)),
+        weights=weights if weights.any() else np.ones(len(tested)), chosen=chosen is not None,
     )  # fmt: skip
 
 
@@ -262,17 +260,26 @@ def _tested(
     codes = pd.factorize(truth)[0]
     whole = Task(X=X, y=codes, targets=truth, train=rows, test=rows[:0], arguments=arguments)
 
-    def read(model: Model, task: Task) -> tuple[pd.DataFrame, Certificate, str]:
+    def read(model: Model, task: Task) -> tuple[pd.DataFrame, Certificate, str, Any]:
         found = answers(model).drop(columns="prediction") if sure else pd.DataFrame(index=rows)
         found = found.assign(truth=truth, answer=model.transduction_.astype(object))
-        return found.iloc[task.test], model.certificate_, in_words(model.parts_)
+        return (
+            found.iloc[task.test],
+            model.certificate_,
+            in_words(model.parts_),
+            found.get("confidence"),
+        )
 
-    with warnings.catch_warnings():
-        # That is the doing of the folds, not a fact about the user's labels.
-        warnings.filterwarnings("ignore", ".* of the classes have one labelled row")
+    # That is the doing of the folds, not a fact about the user's labels.
+    with diverted(lambda warning: "of the classes have one labelled row" in str(warning)):
         fits = cross_validate([[model]], list(map(whole.hiding, hidden)), read)
-    found, certificates, parts = zip(*fits, strict=True)
-    return _Tested(rows=pd.concat(found).sort_index(), certificates=[*certificates], parts=parts[0])
+    found, certificates, parts, confidences = zip(*fits, strict=True)
+    tested: pd.DataFrame = pd.concat(found).sort_index()
+    chosen = None
+    if "confidence" in tested:
+        others = np.concatenate([confidence[codes < 0] for confidence in confidences])
+        chosen = selection_weights(tested["confidence"].to_numpy(), others)
+    return _Tested(rows=tested, certificates=[*certificates], parts=parts[0], chosen=chosen)
 
 
 def _euclidean(model: Model) -> Model:
@@ -283,7 +290,7 @@ def _euclidean(model: Model) -> Model:
 
 
 def _mistakes(wrong: Floats, sampling: Sampling) -> Figures:
-    error, count = float(wrong.mean()), len(wrong)
+    error, count = sampling.mean(wrong) if sampling.chosen else float(wrong.mean()), len(wrong)
     return {
         "error": error, "standard_error": (error * (1 - error) / count) ** 0.5,
         "interval": sampling.error_interval(wrong), "wrong": int(wrong.sum()), "tested": count,

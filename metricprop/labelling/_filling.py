@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from metricprop._encode import Values, plain_amounts, text_of
 from metricprop._estimator import MetricPropagation, Model, guesses
 from metricprop._runtime.arrays import Ints
-from metricprop._tables.encode import Values, plain_amounts, text_of
-from metricprop._tables.files import (
+from metricprop.labelling._arguments import Columns
+from metricprop.labelling._earlier import Earlier, named, texts
+from metricprop.labelling._targets import given_targets
+from metricprop.labelling._training import Training, features
+from metricprop.labelling.files import (
     Cells,
     Table,
     as_objects,
@@ -21,11 +25,6 @@ from metricprop._tables.files import (
     of_one_type,
     taken,
 )
-from metricprop.labelling._arguments import Columns
-from metricprop.labelling._earlier import Earlier, named, texts
-from metricprop.labelling._features import features
-from metricprop.labelling._targets import given_targets
-from metricprop.labelling._training import Training
 
 _DOUBT = 0.6
 _DIGITS = 4  # of a confidence, or of the targets' spread: far finer than any interval
@@ -144,7 +143,7 @@ def _written(
         sure = found["prediction"].where(found["confidence"] >= least)
         return found.assign(prediction=sure), int((found["confidence"] < (least or _DOUBT)).sum())
     if spread := np.ptp(np.quantile(model.transduction_, [0.25, 0.75])):
-        found = found.map(round, ndigits=_DIGITS - int(np.ceil(np.log10(spread))))
+        found = found.map(_rounded, places=_DIGITS - int(np.ceil(np.log10(spread))))
     unbounded = np.isinf(found := found.astype(float))
     return found.mask(unbounded), int(unbounded.any(axis=1).sum())
 
@@ -169,3 +168,8 @@ def _joined(own: Any, new: Any) -> Cells:
 def _places(table: Table, places: Values) -> Ints:
     """Return positions for all of a table's rows, with -1 for those that have none."""
     return places.reindex(table.rows).fillna(-1).to_numpy(np.intp)
+
+
+def _rounded(value: float, places: int) -> float:
+    """Round, but to two significant digits at least, so that a small amount does not become 0."""
+    return float(f"{value:.2g}") if abs(value) < 10.0 ** (1 - places) else round(value, places)

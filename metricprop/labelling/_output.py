@@ -15,7 +15,7 @@ from pathlib import Path
 
 from metricprop._runtime.atomic import check_writable
 from metricprop._runtime.errors import InputError
-from metricprop._tables.files import is_parquet
+from metricprop.labelling.files import is_parquet
 
 _SECOND, _MICROSECOND = 10**9, 10**3
 

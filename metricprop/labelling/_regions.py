@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
+from metricprop._encode import Column, Encoder, text_of
 from metricprop._estimator import Model, explained_by_halves, fitted, fitted_features
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import InputError
-from metricprop._tables.encode import Column, Encoder, text_of
 
 _MOST_REGIONS, _LEAST_SHARE, _MOST_ROWS, _NAMED = 6, 0.05, 5_000, 4
 _LEAST_GAIN = 0.04  # of the variance of the columns' shares

@@ -12,10 +12,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import roc_auc_score
 
-from metricprop._methods.pilot.holding_out import HeldOut, hold_out
-from metricprop._runtime.arrays import Floats, Mask
-from metricprop._tables.encode import Encoder
-from metricprop.interfaces import Data
+from metricprop._encode import Encoder
+from metricprop._methods.holdout import Split, hold_out
+from metricprop.interfaces import Data, Floats, Ints, Mask
 
 _FEWEST, _MOST = 5, 5_000  # rows of each kind
 _PER_LABEL, _ENOUGH = 3, 300  # unlabelled rows: with more, most leaves would hold no label
@@ -23,6 +22,9 @@ _LEVEL, _LEAST_AUC = 0.01, 0.55  # a large table shows differences that are too 
 _MOST_UNCOVERED, _LEAST_EFFECTIVE = 0.1, 10
 _PER_LEAF = 2  # rows of the rarer kind, on average
 _NAMED = 5
+_TAILS = np.array([0.025, 0.975])
+_DEPENDENCE = 1.5  # the folds share labels, so their errors vary together (Bates and others, 2024)
+_UNSEEN = 6.0  # kurtosis beyond that of the tested errors
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,7 +57,7 @@ class Shift:
 
 
 def find_shift(
-    data: Data, held: HeldOut, encoder: Encoder, seed: int, n_jobs: int | None
+    data: Data, held: Split, encoder: Encoder, seed: int, n_jobs: int | None
 ) -> Shift | None:
     """Compare the labelled rows with the others, unless there are too few of either."""
     known, features = data.y >= 0, data.X
@@ -99,3 +101,58 @@ def _columns(X: Floats, hidden: Mask, encoder: Encoder, importances: Floats) -> 
     differing = order[test.pvalue[order] < _LEVEL / len(order)]
     sources = encoder.sources[differing if len(differing) else [importances.argmax()]]
     return list(dict.fromkeys(encoder.columns[source].name for source in sources))[:_NAMED]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sampling:
+    """How the tested rows stand for the others.
+
+    Attributes:
+        groups: Those of the tested rows, which were hidden together.
+        n_others: The rows to be filled. With none, the interval is for very many new ones.
+        shown: The share of the labels that a fold's fit had. The full fit may err so much less.
+        shift: How the two differ, if they do.
+        weights: How much each tested row stands for the others.
+        chosen: Whether the labels were chosen as hard rows, so that only weighted errors hold.
+    """
+
+    groups: Ints
+    n_others: int
+    shown: float
+    shift: Shift | None
+    weights: Floats
+    chosen: bool
+
+    def mean(self, losses: Floats) -> float:
+        """Return the loss to expect where some tested row is like the others."""
+        return float(np.average(losses, weights=self.weights))
+
+    def error_interval(self, wrong: Floats) -> list[float]:
+        """Return Clopper and Pearson's, for as many rows as would vary as much."""
+        size, share = self._size(wrong), self.mean(wrong)
+        ends = stats.beta.ppf(_TAILS, size * share + np.r_[0, 1], size * (1 - share) + np.r_[1, 0])
+        low, high = np.where(np.isnan(ends), [0, 1], ends)
+        # The rows that no label stands for may be all right or all wrong.
+        uncovered = self.shift.uncovered if self.shift else 0.0
+        low, high = low * np.sqrt(self.shown) * (1 - uncovered), high + uncovered * (1 - high)
+        if count := self.n_others:  # only whole rows are wrong
+            low, high = np.floor(low * count) / count, np.ceil(high * count) / count
+        return [float(low), float(high)]
+
+    def rmse_interval(self, squares: Floats) -> list[float | None]:
+        """Return one that is even in the logarithm. Without labels like the rows, it is open."""
+        mean, size = self.mean(squares), self._size(squares)
+        # A few large errors make most of the mean, and the largest are seldom among those tested.
+        error = np.sqrt((self.mean((squares / (mean or 1.0)) ** 2) + _UNSEEN) / size)
+        low, high = np.sqrt(mean * np.exp(stats.t.ppf(_TAILS, len(squares) - 1) * error))
+        if self.shift and not self.shift.correctable:
+            return [0.0, None]
+        return [float(low * np.sqrt(self.shown)), float(high)]
+
+    def _size(self, losses: Floats) -> float:
+        """Allow for the weights (Kish, 1965), the groups, and the luck of the rows to be filled."""
+        gaps = losses - losses.mean()
+        together = np.square(np.bincount(self.groups, gaps)).sum() / (gaps @ gaps or 1.0)
+        together = max(together if gaps.any() else len(gaps) / len(np.unique(self.groups)), 1)
+        count = min(self.weights.sum() ** 2 / (self.weights @ self.weights), len(gaps) / together)
+        return float(1 / (_DEPENDENCE / count + together / (self.n_others or np.inf)))

@@ -1,13 +1,14 @@
 """A file and a folder each give rows to learn from, and are written again with the answers."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,17 @@ import pyarrow as pa
 
 from metricprop._estimator import Model, fitted, load
 from metricprop._runtime.atomic import PathLike, atomic_folder
-from metricprop._runtime.errors import InputError, MetricPropError
-from metricprop._runtime.progress import begin
-from metricprop._tables.files import (
+from metricprop._runtime.errors import InputError, MetricPropError, diverted, warn
+from metricprop._runtime.progress import begin, update
+from metricprop._runtime.threads import parallel_map
+from metricprop._runtime.workers import completed
+from metricprop.labelling._arguments import Columns
+from metricprop.labelling._earlier import texts
+from metricprop.labelling._filling import Answer, Answered
+from metricprop.labelling._output import Output
+from metricprop.labelling._targets import given_targets
+from metricprop.labelling._training import Training, as_training
+from metricprop.labelling.files import (
     Cells,
     Partition,
     ReadOptions,
@@ -31,19 +40,14 @@ from metricprop._tables.files import (
     write_batches,
     write_table,
 )
-from metricprop.labelling._arguments import Columns
-from metricprop.labelling._earlier import texts
-from metricprop.labelling._filling import Answer, Answered
-from metricprop.labelling._output import Output
-from metricprop.labelling._targets import given_targets
-from metricprop.labelling._training import Training, as_training
-from metricprop.labelling._workers import map_files
 
 Destination = PathLike | IO[bytes] | None
 
 _MOST_ADDED = 6  # columns
 _CELLS, _ROWS = 8_000_000, (5_000, 50_000)  # of a folder's sample: its fit takes about a gigabyte
 _MODEL = ".model"  # the workers share the folder, and one that is started again finds it there
+Result = TypeVar("Result")
+Task = Callable[[Partition], Result]
 
 
 @dataclass
@@ -201,3 +205,30 @@ def _write_file(answer: Answer, options: ReadOptions, draft: Path, file: Partiti
 
 
 _load = lru_cache(maxsize=1)(load)
+
+
+def map_files(
+    task: Task[Result], files: Sequence[Partition], scheduler: str | None, n_jobs: int | None
+) -> list[Result]:
+    """Return the task's result for each file. One whose worker dies is run again."""
+    done, listening = count(1), copy_context()
+
+    def counted(result: Result) -> Result:
+        listening.copy().run(update, f"{next(done):,} of {len(files):,} files")
+        return result
+
+    if scheduler is None:
+        return parallel_map(lambda file: counted(task(file)), files, n_jobs)
+    calls, results = ((file.path, partial(_noted, task, file)) for file in files), {}
+    for path, (result, notes) in completed(calls, scheduler=scheduler):
+        results[path] = counted(result)
+        for message in notes:
+            warn(message)
+    return [results[file.path] for file in files]
+
+
+def _noted(task: Task[Result], file: Partition) -> tuple[Result, list[str]]:
+    """Run a task, and bring back the warnings that would otherwise stay in a worker's log."""
+    notes: dict[str, bool] = {}
+    with diverted(lambda warning: notes.setdefault(str(warning), True)):
+        return task(file), [*notes]

@@ -9,19 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from metricprop._encode import Values, is_error, is_missing, may_be_missing, plain_amounts, tidy
 from metricprop._runtime.errors import InputError, warn
-from metricprop._tables.encode import (
-    Values,
-    is_error,
-    is_missing,
-    may_be_missing,
-    plain_amounts,
-    tidy,
-)
-from metricprop._tables.files import Table, holds_bytes, require_values, values
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import Earlier, texts
-from metricprop.labelling._features import refuse_infinity
+from metricprop.labelling.files import Table, holds_bytes, require_values, values
 
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}", re.ASCII)
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
@@ -147,3 +139,14 @@ def _check_classes(counts: Counter[str], target: str, n_rows: int) -> None:
         )
     if numeric and len(counts) > min(_FEW_CLASSES, max(2, counts.total() / 2)):
         warn(f"{found}, which were read as classes. {remedy}")
+
+
+def refuse_infinity(X: pd.DataFrame) -> pd.DataFrame:
+    """Return features unless one is infinite, which is then named by its row in the file."""
+    floats = X.select_dtypes(["float16", "float32", "float64"])
+    for row, place in np.argwhere(np.isinf(floats.to_numpy(float)))[:1]:
+        raise InputError(
+            f"Row {X.index[row]}, column {floats.columns[place]!r} is infinite. Correct it, or "
+            f"pass `missing={str(floats.iloc[row, place])!r}` if it is a gap."
+        )
+    return X

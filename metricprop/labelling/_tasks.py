@@ -20,7 +20,6 @@ from metricprop._estimator import (
 from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import begin
-from metricprop._tables.files import changed, output_rows, values
 from metricprop.labelling import _filling, _worksheet
 from metricprop.labelling._arguments import (
     Columns,
@@ -35,6 +34,7 @@ from metricprop.labelling._output import Output
 from metricprop.labelling._page import write_page
 from metricprop.labelling._sources import Destination, File, Folder, destination, open_source
 from metricprop.labelling._training import Training, as_training
+from metricprop.labelling.files import changed, output_rows, values
 
 _NAMED = 5  # columns of a kind
 

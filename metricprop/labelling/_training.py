@@ -1,4 +1,4 @@
-"""A table as features and labels."""
+"""A table as a model takes it: features and labels to fit, or new rows to answer."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from metricprop._runtime.errors import InputError, all_of, warn, without_warnings
-from metricprop._tables.encode import MISSING, Values
-from metricprop._tables.files import Table, as_frame, computed_from, values
+from metricprop._encode import MISSING, Values
+from metricprop._estimator import Model, fitted
+from metricprop._runtime.errors import InputError, all_of, suggest, warn, without_warnings
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import Earlier, named_as
-from metricprop.labelling._features import refuse_infinity
-from metricprop.labelling._targets import checked_targets
+from metricprop.labelling._targets import checked_targets, refuse_infinity
+from metricprop.labelling.files import Table, as_frame, computed_from, values
 
 _MOST_CHECKED = 200  # columns
 _RESULTS = "guess|confidence|filled|filled_with|checksum"
@@ -29,11 +29,6 @@ class Training:
         sample_weight: The rows' weights, if the file gives any, as ARFF can.
         groups: Each row's group, if a column was named for that. It is no feature.
         table: The file's cells.
-
-    Examples:
-        >>> _ = open("trees.csv", "w").write("height,kind\\n1,ash\\n2,\\n9,oak\\n")
-        >>> print(mp.labelling.read("trees.csv", target="kind"))
-        3 rows, 2 labelled in 2 classes; 1 columns to learn from
     """
 
     X: pd.DataFrame
@@ -99,3 +94,29 @@ def as_training(table: Table, columns: Columns) -> Training:
     weights = pd.Series(table.weights, table.rows)[X.index] if table.weights else None
     groups = values(table, grouping).iloc[:, 0] if grouping else None
     return Training(X=X, y=y, target=target, sample_weight=weights, groups=groups, table=table)
+
+
+def features(table: Table, model: Model) -> pd.DataFrame:
+    """Return the columns that a model uses, under its names for them and of its types."""
+    encoder = fitted(model)[0]
+    if not encoder.named:
+        return refuse_infinity(as_frame(table))
+    used = {}
+    for column in (column for column in encoder.columns if column.width or column.empty):
+        if (name := table.match(column.name)) is not None:
+            used[name] = column
+        elif not column.empty:
+            raise InputError(
+                f"The table lacks the column {column.name!r}, which the model was fitted on. "
+                f"{suggest(column.name, table.data)}"
+            )
+    X = as_frame(table, list(used), [name for name in used if used[name].kind != "number"])
+    for name in (name for name in used if used[name].kind in ("category", "ordered")):
+        if len(unseen := X[name][used[name].places(X[name]) == -1]):
+            # Each batch of a larger table gives the same warning, which is then shown once.
+            where = f" in {len(unseen):,} rows, such as {unseen.iloc[0]!r}" * table.whole
+            warn(
+                f"Column {name!r} has values that the model has not seen{where}. "
+                "They count as none of its categories."
+            )
+    return refuse_infinity(X.rename(columns={name: column.name for name, column in used.items()}))

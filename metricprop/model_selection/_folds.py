@@ -9,10 +9,10 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
+from metricprop import _encode
 from metricprop._runtime.arrays import Ints
 from metricprop._runtime.checks import check_count
 from metricprop._runtime.errors import InputError
-from metricprop._tables import encode
 from metricprop.model_selection._task import Task
 
 _SERIES = 1_000_003  # more than any number of repeats
@@ -53,9 +53,9 @@ class LabeledKFold(BaseCrossValidator):
         The labelled rows of one of the `groups` are tested together.
         """
         count = X.shape[0] if hasattr(X, "shape") else len(X)
-        codes = encode.strata(y, count, self.unlabeled)
+        codes = _encode.strata(y, count, self.unlabeled)
         labeled = check_random_state(self.random_state).permutation(np.flatnonzero(codes >= 0))
-        numbers = np.arange(count) if groups is None else encode.read_groups(groups, X, codes)
+        numbers = np.arange(count) if groups is None else _encode.read_groups(groups, X, codes)
         assert numbers is not None
         firsts = labeled[np.sort(np.unique(numbers[labeled], return_index=True)[1])]
         if len(firsts) < self.n_splits:

@@ -20,15 +20,14 @@ from rich.progress import track
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from metricprop._encode import fit_encoder
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.atomic import atomic_write
 from metricprop._runtime.errors import DataWarning, InputError
 from metricprop._runtime.workers import completed
-from metricprop._tables.encode import fit_encoder
 from metricprop.model_selection._fingerprint import fingerprint
 from metricprop.model_selection._folds import Split
-from metricprop.model_selection._scoring import ERROR, Scoring
-from metricprop.model_selection._task import Task
+from metricprop.model_selection._task import ERROR, Scoring, Task
 
 Record = dict[str, Any]
 

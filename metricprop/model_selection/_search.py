@@ -1,8 +1,6 @@
 """A grid search that keeps whatever names rows true to them."""
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -17,11 +15,11 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from metricprop import _encode
 from metricprop._estimator import MetricPropagationRegressor, Model, fresh_copy, scored_rows
 from metricprop._runtime.arrays import Floats, Mask, Sparse
 from metricprop._runtime.checks import check_affinity, check_weights
-from metricprop._runtime.errors import InputError, warn
-from metricprop._tables import encode
+from metricprop._runtime.errors import InputError, warn, without_warnings
 from metricprop.model_selection._folds import LabeledKFold
 from metricprop.model_selection._task import Task, cross_validate
 
@@ -90,7 +88,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         pairs: Any = None,
         triplets: Any = None,
     ) -> Self:
-        """Score every candidate on every fold. `groups` is for the splitter.
+        """Score every candidate on every fold. `groups` goes to the splitter and the fits.
 
         The other arguments are those of the model's `fit`. A fold trains without the pairs and
         triplets that name one of its test rows, and `sample_weight` weighs its score too.
@@ -106,17 +104,16 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         candidates = list(ParameterGrid(self.param_grid))
         given = {
             "sample_weight": sample_weight, "affinity": affinity, "pairs": pairs,
-            "triplets": triplets,
+            "triplets": triplets, "groups": groups,
         }  # fmt: skip
-        tasks, truth, marker = self._tasks(X, y, groups, given)
+        tasks, truth, marker = self._tasks(X, y, given)
         fixed = {"unlabeled": marker, "warm_start": True}
         paths = _paths(candidates)
         models = [[fresh_copy(self.estimator, candidates[i] | fixed) for i in p] for p in paths]
         scorer = check_scoring(
             self.estimator, self.scoring or ("r2" if is_regressor(self) else "accuracy")
         )
-        with _quiet_solvers():  # here too, since threads would restore each other's filters
-            found = cross_validate(models, tasks, partial(_score, scorer, truth), self.n_jobs)
+        found = cross_validate(models, tasks, partial(_score, scorer, truth), self.n_jobs)
         order = np.argsort(np.concatenate(paths))
         scores, ok = np.reshape(np.transpose(found), (2, len(tasks), -1))[..., order]
         results = _results(candidates, scores, ok == 1)
@@ -125,7 +122,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         uncertified = [f"{params} in {n} of {len(tasks)} folds" for params, n in counts if n]
         if self.refit:
             model = fresh_copy(self.estimator, candidates[best])
-            with _quiet_solvers():
+            with without_warnings(ConvergenceWarning):
                 self.best_estimator_ = model.fit(X, y, **given)
             uncertified += [f"{candidates[best]} on all rows"] * (not model.certificate_.ok)
         if uncertified:
@@ -158,8 +155,8 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         model = self._best()
         if self.scoring is None:
             return float(model.score(X, y, sample_weight, affinity=affinity))
-        table = encode.as_table(X)
-        labels = encode.as_labels(y, table.shape[0])
+        table = _encode.as_table(X)
+        labels = _encode.as_labels(y, table.shape[0])
         rows = np.flatnonzero(scored_rows(model, labels))
         edges = check_affinity(affinity, (table.shape[0], len(model.field_.points)))
         view = model if edges is None else _TestView(model, edges[rows])
@@ -177,26 +174,29 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self.best_estimator_
 
     def _tasks(
-        self, X: Any, y: Any, groups: Any, given: Mapping[str, Any]
+        self, X: Any, y: Any, given: Mapping[str, Any]
     ) -> tuple[Sequence[Task], NDArray[Any], Any]:
         """Return the folds, y in its own type, and the marker that the whole of y settles."""
-        X = encode.as_table(X)
+        for name, values in (("y", y), ("sample_weight", given["sample_weight"])):
+            _encode.check_order(X, values, name)
+        table, X = X, _encode.as_table(X)
         count, unlabeled = X.shape[0], self.estimator.unlabeled
-        y = encode.as_labels(y, count)
+        y = _encode.as_labels(y, count)
         if is_regressor(self):
-            truth = encode.read_targets(y, count, unlabeled)
-            codes = encode.slices(truth)
+            truth = _encode.read_targets(y, count, unlabeled)
+            codes = _encode.slices(truth)
         else:
-            classes, codes = encode.encode_labels(y, count, unlabeled)
+            classes, codes = _encode.encode_labels(y, count, unlabeled, self.estimator.columns)
             truth = classes[codes] if len(classes) else y
-        marker = next(iter(y[(codes < 0) & encode.labeled_mask(y, None)]), None)
+        marker = next(iter(y[(codes < 0) & _encode.labeled_mask(y, None)]), None)
         weights = check_weights("sample_weight", given["sample_weight"], count)
         codes = np.where(weights > 0, codes, -1)
         checked = {
             "sample_weight": weights,
+            "groups": (groups := _encode.read_groups(given["groups"], table, codes)),
             "affinity": check_affinity(given["affinity"], (count, count)),
-            "pairs": encode.check_pairs(given["pairs"], count),
-            "triplets": encode.check_triplets(given["triplets"], count),
+            "pairs": _encode.check_pairs(given["pairs"], count),
+            "triplets": _encode.check_triplets(given["triplets"], count),
         }
         arguments = {name: value for name, value in checked.items() if given[name] is not None}
         task = partial(_Fold, X=X, y=codes, targets=y, arguments=arguments)
@@ -216,18 +216,10 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return tasks, truth, marker
 
 
-@contextmanager
-def _quiet_solvers() -> Iterator[None]:
-    """Hold back each uncertified fit's own warning, since the search gives one for all."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* not certified", ConvergenceWarning)
-        yield
-
-
 class _Fold(Task):
-    """A task that is quiet in a worker process too, which does not inherit warning filters."""
+    """A task that holds back an uncertified fit's warning, since the search gives one for all."""
 
-    fit = _quiet_solvers()(Task.fit)
+    fit = without_warnings(ConvergenceWarning)(Task.fit)
 
 
 class _TestView(BaseEstimator):

@@ -3,7 +3,7 @@
 It needs hypothesis and pytest, which the extra `testing` brings.
 """
 
-from metricprop._runtime.extras import require
+from metricprop._runtime.errors import require
 
 require("hypothesis", "The testing kit")
 

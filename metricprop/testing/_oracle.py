@@ -11,8 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from metricprop._runtime.arrays import Floats, Sparse
-from metricprop.interfaces import Data
+from metricprop.interfaces import Data, Floats, Sparse
 from metricprop.problems import MarginProblem
 
 

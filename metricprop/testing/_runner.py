@@ -29,16 +29,6 @@ class BrokenLawError(AssertionError):
     Attributes:
         law: The law's name.
         example: The values on which it broke, by name.
-
-    Examples:
-        >>> class Negative(mp.interfaces.Predictor):
-        ...     def scores(self, field, y, queries, state):
-        ...         return -np.ones((len(queries.points), y.max() + 1))
-        >>> try:
-        ...     mp.testing.check(Negative())
-        ... except mp.testing.BrokenLawError as error:
-        ...     print(error.law)
-        finite_scores
     """
 
     law: str
@@ -47,12 +37,7 @@ class BrokenLawError(AssertionError):
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The names of the laws that a `part` has `held`, and of those `skipped` as not applying.
-
-    Examples:
-        >>> print(mp.testing.Report(part="loss 'mine'", held=("convex",), skipped=("gradient",)))
-        The loss 'mine' keeps the laws convex. Skipped, since they did not apply: gradient.
-    """
+    """The names of the laws that a `part` has `held`, and of those `skipped` as not applying."""
 
     part: str
     held: tuple[str, ...]

@@ -22,6 +22,7 @@ Value = TypeVar("Value")
 # its draws, so that any edit would change the examples.
 seeds = st.builds(lambda high, low: 100 * high + low, st.integers(0, 99), st.integers(0, 99))
 _now_and_then = st.sampled_from([False, False, False, True])
+_CLUSTER = 40  # rows: more than a part is likely to take as one row's neighbours
 
 
 @st.composite
@@ -237,3 +238,43 @@ def pose(data: Data, loss: Loss, graph: Graph) -> Problem | None:
 
 def _seeded(make: Callable[[np.random.Generator], Value]) -> st.SearchStrategy[Value]:
     return seeds.map(lambda seed: make(np.random.default_rng(seed)))
+
+
+@st.composite
+def clusters(draw: st.DrawFn) -> Data:
+    """Draw a tight, distant cluster for each class, with half of its rows labelled."""
+    rng, n_classes = np.random.default_rng(draw(seeds)), draw(st.integers(2, 3))
+    truth = np.arange(_CLUSTER * n_classes) % n_classes
+    X = 4 * np.eye(n_classes)[truth] + rng.uniform(-0.4, 0.4, (len(truth), n_classes))
+    y = np.where(np.arange(len(X)) < len(X) // 2, truth, -1)
+    return Data(X=X.round(4), y=y)
+
+
+def true_classes(data: Data) -> Ints:
+    """Return the class of every row of `clusters`."""
+    return np.asarray(data.X.argmax(axis=1))
+
+
+@st.composite
+def mixed_classes(draw: st.DrawFn) -> Data:
+    """Draw one cloud, in which two classes and the unlabelled rows take turns."""
+    X = np.random.default_rng(draw(seeds)).normal(size=(48, 2))
+    return Data(X=X.round(4), y=np.arange(len(X)) % 3 - 1)
+
+
+@st.composite
+def square(draw: st.DrawFn) -> Data:
+    """Draw two rows at each corner of a small square, whose class is their side of column 0.
+
+    Swapping the columns gives the same points, so only the labels tell the columns apart.
+    """
+    rng, side = np.random.default_rng(draw(seeds)), draw(st.sampled_from([0.5, 0.75]))
+    corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    X = (side * corners + rng.uniform(-0.05, 0.05, corners.shape)).round(4)
+    return Data(X=np.vstack([X, X[:, ::-1]]), y=corners.T.ravel())
+
+
+def with_affinity(data: Data) -> Data:
+    """Add an affinity that falls with distance, for a graph that needs one."""
+    squares = np.square(data.X[:, None] - data.X).sum(axis=2)
+    return replace(data, affinity=sparse.csr_array(np.exp(-squares) - np.eye(len(squares))))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from metricprop._plugins import registry
 from metricprop._runtime.errors import InputError, PluginError
 from metricprop.interfaces import Data, Graph, Loss, Problem, Solver, declined
-from metricprop.testing import _scenes, _strategies
+from metricprop.testing import _strategies
 
 Value = TypeVar("Value")
 
@@ -107,7 +107,7 @@ class Trial:
         if scene is None:
             scene = _strategies.data_for(graph, **options) if graph else _strategies.datasets()
         elif graph and "affinity" in graph.capabilities.uses:
-            scene = scene.map(_scenes.with_affinity)
+            scene = scene.map(_strategies.with_affinity)
         data, uses = self.source.draw(scene), self.subject.part.capabilities.uses
         if "targets" in self.subject.part.capabilities.needs:
             data = _strategies.with_targets(data)

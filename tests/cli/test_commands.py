@@ -16,7 +16,7 @@ from sklearn.preprocessing import minmax_scale
 
 import metricprop as mp
 from metricprop._cli import app
-from metricprop._tables.files import ReadOptions, open_table, read_table, write_table
+from metricprop.labelling.files import ReadOptions, open_table, read_table, write_table
 from metricprop.model_selection import LabeledKFold
 
 pytestmark = pytest.mark.filterwarnings("always::metricprop.DataWarning")

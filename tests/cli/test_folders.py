@@ -16,8 +16,8 @@ import pytest
 
 import metricprop as mp
 from metricprop._runtime import workers
-from metricprop._tables.files import _parquet as _folder
 from metricprop.labelling import _sources
+from metricprop.labelling.files import _parquet as _folder
 
 LABEL = "label parts --target kind --output labelled"
 

@@ -21,7 +21,7 @@ from hypothesis.stateful import (
 
 import metricprop as mp
 from metricprop import labelling
-from metricprop._tables.files import _formats as write_module
+from metricprop.labelling.files import _formats as write_module
 
 pytestmark = pytest.mark.filterwarnings("ignore::metricprop.DataWarning")
 

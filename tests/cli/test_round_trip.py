@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy.io import arff
 
-from metricprop._tables.files import ReadOptions, as_objects, open_table
+from metricprop.labelling.files import ReadOptions, as_objects, open_table
 
 ROWS = 8
 FORMATS = "csv", "tsv", "arff", "xlsx", "parquet"

@@ -44,7 +44,7 @@ def test_fits_or_is_refused_with_the_reason(names, monkeypatch):
         part = parts.pop(inner)
         if inner in parts[outer].get_params():
             parts[outer].set_params(**{inner: part})
-    edges = {"affinity": AFFINITY} if parts["graph"].takes_affinity else {}
+    edges = {"affinity": AFFINITY} if "affinity" in parts["graph"].capabilities.uses else {}
     solved, solve = [], parts["solver"].solve
     monkeypatch.setattr(parts["solver"], "solve", lambda *given: solved.append(1) or solve(*given))
     regression = any("targets" in part.capabilities.needs for part in parts.values())

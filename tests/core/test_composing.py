@@ -16,7 +16,6 @@ from sklearn.pipeline import make_pipeline
 from tables import blobs
 
 import metricprop as mp
-from metricprop._methods.pilot import part as pilot_module
 from metricprop._plugins.registry import name_of
 from metricprop.interfaces import Capabilities, Loss
 
@@ -182,7 +181,7 @@ def test_a_loss_errs_far_less_than_its_reverse(wines):
 
 
 def test_review_and_evaluate_speak_of_the_model_that_they_were_given(wines, monkeypatch):
-    monkeypatch.setattr(pilot_module, "tune", None)
+    monkeypatch.setattr(type(mp.create("pilot", "kernel")), "guess", None)
     rows, y, truth, models = wines
     for model in models:
         review = model.review()[y < 0]

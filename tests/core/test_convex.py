@@ -158,7 +158,7 @@ def test_a_margin_loss_takes_every_shape(shape, penalty, oracle, solver):
 @each_shape
 @pytest.mark.parametrize("penalty", ["hinge", "squared-hinge"])
 def test_constraints_that_are_left_out_change_no_optimum(shape, penalty, monkeypatch):
-    monkeypatch.setattr("metricprop._methods.convex.solvers.screening._FEW", 1)
+    monkeypatch.setattr("metricprop._methods.convex.solvers.gradient._FEW", 1)
     model = fit("pair", shape, loss__penalty=penalty, solver="primal-dual")
     oracle = cp.pos if penalty == "hinge" else lambda z: cp.square(cp.pos(z))
     assert model.certificate_.is_proof
@@ -295,7 +295,7 @@ def test_a_shape_is_refused_before_the_pilot_runs_unless_the_basis_is_narrower(m
     rows, y = np.random.default_rng(0).random((40, 1_000)), np.arange(40) % 2
     narrow = mp.recipe("default", shape="full", basis="pca", basis__n_components=2)
     assert narrow.fit(rows, y).certificate_.ok
-    monkeypatch.setattr("metricprop._methods.pilot.part.KernelPilot.guess", None)
+    monkeypatch.setattr("metricprop._default.parts.KernelPilot.guess", None)
     with pytest.raises(mp.IncompatibleError, match="cannot serve"):
         mp.MetricPropagation(shape="full").fit(rows, y)
 

@@ -17,17 +17,17 @@ from sklearn.preprocessing import scale
 from tables import blobs
 
 import metricprop as mp
+from metricprop._default import regression as cells
+from metricprop._default.ard import likelihood_gradient, mean_differences
+from metricprop._default.kernels import Kernel, Points
+from metricprop._default.regression import regress
+from metricprop._default.spreading import spread_held_out
+from metricprop._methods.calibration import class_sizes, fit_stacking
 from metricprop._methods.geometry.walks import diffuse, steps_to
-from metricprop._methods.pilot import cells
-from metricprop._methods.pilot.kernels import Kernel
-from metricprop._methods.pilot.regression import regress
-from metricprop._methods.pilot.relevance import mean_gaps
-from metricprop._methods.pilot.spreading import class_sizes, spread_left_out
-from metricprop._methods.pilot.stacking import stack
-from metricprop.interfaces import Backend, Cells, Data, Placed, Solver
+from metricprop.interfaces import Backend, Data, Solver
 from metricprop.testing._oracle import Oracle
 
-PLAIN = Kernel(rates=np.ones(1))
+PLAIN = Kernel(inverse_lengths=np.ones(1))
 CPU = mp.create("backend", "cpu")
 X, Y, TRUTH = blobs(60)
 TARGETS = np.eye(3)[TRUTH] - 1 / 3
@@ -66,8 +66,10 @@ def test_the_relevance_gradient_is_that_of_the_likelihood():
         fit = np.trace(TARGETS.T @ np.linalg.solve(A, TARGETS))
         return 30 * np.log(fit) + np.linalg.slogdet(A)[1] / 2
 
-    batch = Cells(anchors=Placed(X, X[:, :0], X[:, :0]), members=[np.arange(60)])
-    (found,), (parts,) = (CPU.tune_cells(batch, TARGETS, [noises], by_row=b) for b in (False, True))
+    points = Points(X, X[:, :0], X[:, :0])
+    found, parts = (
+        likelihood_gradient(points, TARGETS, noises, CPU, by_row=b) for b in (False, True)
+    )
     np.testing.assert_allclose(found, approx_fprime(np.zeros(4), likelihood), atol=1e-4)
     np.testing.assert_allclose(parts.sum(axis=0), found)
 
@@ -79,7 +81,7 @@ def test_sums_of_gaps_match_their_twins(count):
     expected = np.tensordot(weights, gaps)
     np.testing.assert_allclose(CPU.weighted_gaps(points, weights), expected, atol=1e-12)
     np.testing.assert_allclose(Backend.weighted_gaps(CPU, points, weights), expected, atol=1e-12)
-    np.testing.assert_allclose(mean_gaps(points), gaps.mean(axis=(0, 1)), atol=1e-12)
+    np.testing.assert_allclose(mean_differences(points), gaps.mean(axis=(0, 1)), atol=1e-12)
 
 
 @pytest.mark.parametrize("n_steps", [2, 20, 100])
@@ -95,7 +97,7 @@ def test_left_out_scores_know_nothing_of_labels_that_are_noise():
     rng = np.random.default_rng(0)
     points, y = rng.random((400, 60)), np.where(np.arange(400) < 200, rng.integers(0, 2, 400), -1)
     steps = steps_to(*CPU.index(points).nearest(points, 11), 400)
-    shares = spread_left_out(steps, mp.interfaces.Data(X=points, y=y), np.arange(200) % 4, 4)
+    shares = spread_held_out(steps, steps, mp.interfaces.Data(X=points, y=y), np.arange(200) % 4, 4)
     assert 0.38 < (shares.argmax(axis=1) == y)[:200].mean() < 0.62
     model = mp.MetricPropagation(unlabeled=-1).fit(points, y)
     assert model.label_distributions_[200:].max(axis=1).mean() < 0.6
@@ -126,8 +128,13 @@ def test_classes_with_a_few_more_labels_do_not_flood_the_others():
 def test_stacking_recovers_the_weights_that_made_the_labels():
     rng = np.random.default_rng(0)
     experts = rng.normal(size=(2, 8_000, 3))
-    y = rng.multinomial(1, softmax(2.5 * experts[0] + 0.5 * experts[1], axis=1)).argmax(axis=1)
-    np.testing.assert_allclose(stack(experts, y, np.ones(8_000), np.ones(2)), [2.5, 0.5], rtol=0.1)
+    clean, frequencies = softmax(2.5 * experts[0] + 0.5 * experts[1], axis=1), np.full(3, 1 / 3)
+    y = rng.multinomial(1, 0.9 * clean + 0.1 * frequencies).argmax(axis=1)
+    fitted = fit_stacking(
+        experts, frequencies, np.ones(8_000), y=y, offsets=np.zeros((2, 3)), prior=np.ones(3)
+    )
+    np.testing.assert_allclose(fitted.weights, [2.5, 0.5], rtol=0.1)
+    assert fitted.floor.sum() == pytest.approx(0.1, abs=0.02)
 
 
 @pytest.mark.parametrize("solver", ["native", "osqp", "cvxpy"])

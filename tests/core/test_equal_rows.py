@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 import metricprop as mp
 from metricprop._cli import app
+from metricprop._default.kernels import Kernel
+from metricprop._default.regression import regress
 from metricprop._methods.geometry import ties
-from metricprop._methods.pilot.kernels import Kernel
-from metricprop._methods.pilot.regression import regress
 from metricprop.interfaces import Data, SolveOptions
 from metricprop.testing._oracle import Oracle
 
@@ -102,7 +102,7 @@ def test_merging_anchors_changes_neither_a_regression_nor_its_left_out_values():
     X[:5] += 0.3 * np.arange(1, 6)[:, None]
     targets, K = (y - y.mean())[:, None], np.exp(-cdist(X, X, "cityblock"))
     noises = np.random.default_rng(0).uniform(0.1, 1, 40)
-    regression, left_out = regress(Kernel(rates=np.ones(1)), X, targets, noises, CPU)
+    regression, left_out = regress(Kernel(inverse_lengths=np.ones(1)), X, targets, noises, CPU)
     assert regression.members.size == len(np.unique(X, axis=0))
 
     def values(rows):

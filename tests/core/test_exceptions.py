@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import metricprop as mp
-from metricprop._methods.pilot.label_noise import exceptions
 
 LABELS, ROWS = 600, 1_000
 
@@ -44,13 +43,3 @@ def test_new_rows_get_those_probabilities_warm_or_loaded():
     found = mp.load("model").predict_proba(X[-300:])
     np.testing.assert_allclose(found, model.label_distributions_[-300:], atol=1e-9)
     assert found.max(axis=1).mean() == pytest.approx(0.9, abs=0.03)
-
-
-def test_the_shares_of_exceptions_are_those_that_made_the_labels():
-    rng, shares = np.random.default_rng(0), np.array([0.12, 0.03, 0.0])
-    clean = rng.dirichlet([0.1] * 3, 20_000)
-    y = rng.multinomial(1, 0.85 * clean + shares).argmax(axis=1)
-    np.testing.assert_allclose(exceptions(clean, y, np.ones(20_000)), shares, atol=0.006)
-    # Labels that are not trusted do not count.
-    trust = np.where(clean[np.arange(20_000), y] < 0.5, 1e-6, 1.0)
-    assert exceptions(clean, y, trust).sum() < 0.001

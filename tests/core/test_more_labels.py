@@ -6,14 +6,17 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 
 import metricprop as mp
+from metricprop._default import ard
+from metricprop._default import regression as cells
+from metricprop._default import walks as kernel
+from metricprop._default.kernels import Kernel
+from metricprop._default.regression import regress
 from metricprop._engine import _sampling
+from metricprop._methods import calibration, holdout
+from metricprop._methods import predictors as knn
 from metricprop._methods.geometry import walks
-from metricprop._methods.pilot import cells, experts, regions, relevance, stacking
-from metricprop._methods.pilot.kernels import Kernel
-from metricprop._methods.pilot.regression import regress
-from metricprop._methods.predictors import kernel, knn
 
-PLAIN = Kernel(rates=np.ones(1))
+PLAIN = Kernel(inverse_lengths=np.ones(1))
 CPU = mp.create("backend", "cpu")
 SHOPS, HIDDEN = 50, 1_000
 both_tasks = pytest.mark.parametrize("task", ["classes", "numbers"])
@@ -57,16 +60,14 @@ def assert_no_harm(before, after):
         ("numbers", cells._MOST_IN_ONE, "auto"),
         ("classes", cells._MOST_IN_ONE, "kernel"),
         ("classes", kernel._MAX_LABELED, "kernel"),
-        ("classes", experts._LABELS_PER_FEATURE * (SHOPS + 2), "auto"),
-        ("numbers", relevance.BATCH, "auto"),
         *[
             (task, size, predictor)
             for task in ("classes", "numbers")
             for size, predictor in [
                 (knn._SAMPLE, "knn"),
-                (5 * regions._LEAF, "auto"),
-                # Where the relevance's batches and steps begin to grow, and where they stop.
-                *[(size, "auto") for size in (800, 910, 1_680, 2_000)],
+                (5 * ard._LEAF, "auto"),
+                # Where fewer folds are enough for the calibration.
+                *[(holdout._ENOUGH * 4 // folds, "auto") for folds in (3, 2, 1)],
             ]
         ],
     ],
@@ -79,8 +80,8 @@ def test_a_few_more_labels_do_no_harm(task, size, predictor):
 @pytest.mark.parametrize(
     ("module", "name", "limit"),
     [
-        (experts, "BATCH", 400),
-        (stacking, "_MOST_SCORES", 3 * 400),
+        (ard, "BATCH", 400),
+        (calibration, "_MOST_SCORES", 3 * 400),
         (walks, "_MOST_STOPS", HIDDEN + 400),
     ],
 )
@@ -92,7 +93,7 @@ def test_nor_at_limits_that_are_lowered_to_be_reached(monkeypatch, module, name,
 @both_tasks
 def test_nor_when_only_some_anchors_lead_to_the_cells(monkeypatch, task):
     monkeypatch.setattr(cells, "_MOST_IN_ONE", 1_000)
-    monkeypatch.setattr(cells, "_MOST_SITES", 4 * cells._CORE)
+    monkeypatch.setattr(cells, "_MOST_SITES", 2 * cells._CELL)
     assert_no_harm(*(error(task, count) for count in (1_530, 1_545)))
 
 

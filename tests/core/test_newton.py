@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from scipy import linalg
 
 import metricprop as mp
-from metricprop._methods.convex.solvers.multigrid import Multigrid
-from metricprop._methods.convex.solvers.newton import NewtonSteps, hessians
+from metricprop._methods.convex.solvers.newton import Multigrid, NewtonSteps, hessians
 from metricprop.interfaces import Data
 from metricprop.testing._oracle import Oracle
 

@@ -8,8 +8,8 @@ from sklearn.datasets import load_wine
 from sklearn.kernel_ridge import KernelRidge
 
 import metricprop as mp
-from metricprop._methods.pilot.kernels import Kernel
-from metricprop._methods.pilot.regression import Regression
+from metricprop._default.kernels import Kernel
+from metricprop._default.regression import Regression
 from metricprop.interfaces import Capabilities, Pilot, Predictor, Record
 
 X, TRUTH = load_wine(return_X_y=True)
@@ -112,12 +112,12 @@ def test_each_cell_of_a_regression_may_have_its_own_rates():
         for own, rates in zip(members, stretches, strict=True)
     ]
     regression = Regression(
-        kernel=Kernel(rates=np.ones(2)),
+        kernel=Kernel(inverse_lengths=np.ones(2)),
         anchors=anchors,
         members=members,
         coefficients=np.array([each.dual_coef_ for each in theirs]),
         sites=anchors[[0, 20]] - anchors[0],
-        stretches=stretches,
+        factors=stretches,
     )
     found = regression.predict(anchors + 0.1, mp.create("backend", "cpu"))
     for own, rates, each in zip(members, stretches, theirs, strict=True):

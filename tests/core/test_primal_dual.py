@@ -14,9 +14,9 @@ from tables import blobs
 
 import metricprop as mp
 from metricprop._methods.convex.margin.objective import dense
-from metricprop._methods.convex.solvers.dual_steps import conjugate_prox
-from metricprop._methods.propagation.regularizers.edge_bound import bound
-from metricprop._methods.propagation.regularizers.laplacian import Laplacian
+from metricprop._methods.convex.solvers.saddle_point import conjugate_prox
+from metricprop._methods.propagation.edge_bound import bound
+from metricprop._methods.propagation.laplacian import Laplacian
 from metricprop.interfaces import SolveOptions
 from metricprop.problems import ProximalScheme
 from metricprop.testing._oracle import Oracle
@@ -123,7 +123,7 @@ def test_there_is_a_proof_without_a_ridge(variant):
 @pytest.mark.parametrize("free", [False, True])
 def test_a_sample_of_the_implicit_constraints_ends_at_the_optimum_of_all(monkeypatch, free):
     monkeypatch.setattr("metricprop._methods.convex.solvers.primal_dual._ALL_HELD", 0)
-    monkeypatch.setattr("metricprop._methods.convex.margin.dense._SAMPLE", 5)
+    monkeypatch.setattr("metricprop._methods.convex.margin.implicit._SAMPLE", 5)
     model = fitted("logistic", loss__free_margin=free)
     assert model.solution_.rows.max() < len(model.problem_.rows)
     assert model.certificate_.is_proof

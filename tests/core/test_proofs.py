@@ -15,9 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from tables import blobs
 
 import metricprop as mp
-from metricprop._methods.convex.margin.duals import _least_change
-from metricprop._methods.propagation.regularizers.conjugate_gradients import is_definite
-from metricprop._methods.propagation.regularizers.laplacian import Laplacian
+from metricprop._methods.convex.margin.certificate import _least_change
+from metricprop._methods.propagation.laplacian import Laplacian
+from metricprop._methods.propagation.multigrid import is_definite
 from metricprop.interfaces import Backend, Capabilities, Index, Scheme
 from metricprop.problems import QuadraticRegularizer
 from metricprop.testing._oracle import Oracle

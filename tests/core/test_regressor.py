@@ -15,8 +15,8 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import metricprop as mp
 from metricprop import MetricPropagationRegressor as Regressor
-from metricprop._methods.pilot.kernels import Kernel
-from metricprop._methods.pilot.regression import regress
+from metricprop._default.kernels import Kernel
+from metricprop._default.regression import regress
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (900, 4))
@@ -44,7 +44,7 @@ def test_values_beat_a_forest_s_and_given_ones_are_kept(model):
 
 def test_the_smooth_process_is_scikit_learn_s():
     backend, targets = mp.create("backend", "cpu"), TRUTH[:40, None]
-    kernel = Kernel(rates=np.ones(1), form="matern")
+    kernel = Kernel(inverse_lengths=np.ones(1), form="matern")
     fitted, left_out = regress(kernel, X[:40], targets, np.full(40, 0.05), backend)
     theirs = GaussianProcessRegressor(Matern(np.sqrt(3), "fixed", nu=1.5), alpha=0.05)
     found = fitted.predict(X[40:60], backend)

@@ -15,7 +15,7 @@ from tables import blobs
 
 import metricprop as mp
 from metricprop._estimator import fitted
-from metricprop._methods.pilot.label_noise import doubts
+from metricprop._methods.calibration import doubts
 
 RECIPES = ["default", "isd-l2", "fsm", "ismets", "euclidean"]
 COLUMNS = ["label", "confidence", "runner_up", "doubt", "novelty", "like"]
@@ -81,7 +81,7 @@ def test_doubt_is_the_chance_that_a_label_was_changed():
     rng = np.random.default_rng(0)
     clean = softmax(3 * rng.normal(size=(20_000, 3)), axis=1)
     truth, changed = rng.multinomial(1, clean).argmax(axis=1), rng.random(20_000) < 0.1
-    doubt = doubts(clean, (truth + changed * rng.integers(1, 3, 20_000)) % 3)
+    doubt = doubts(0.85 * clean + 0.05, (truth + changed * rng.integers(1, 3, 20_000)) % 3)
     bins = pd.DataFrame({"doubt": doubt, "changed": changed}).groupby(np.floor(5 * doubt)).mean()
     assert len(bins) == 5
     assert bins["doubt"].to_numpy() == pytest.approx(bins["changed"], abs=0.06)

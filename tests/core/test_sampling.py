@@ -12,7 +12,7 @@ from sklearn.datasets import make_classification
 import metricprop as mp
 from metricprop._engine import _sampling
 from metricprop._methods.geometry import ties, walks
-from metricprop._runtime import blocks
+from metricprop._runtime import arrays
 
 COUNT, SOLVED, SEEN = 1_500, 100, 400
 X, TRUTH = make_classification(
@@ -25,7 +25,7 @@ Y = np.where(np.arange(COUNT) % 10 == 0, TRUTH, -1)
 def _small_limits(monkeypatch):
     monkeypatch.setattr(_sampling, "_SOLVED_ROWS", (SOLVED, SOLVED))
     monkeypatch.setattr(_sampling, "_SEEN_ROWS", (SEEN, SEEN))
-    monkeypatch.setattr(blocks, "_BATCH", 5_000)
+    monkeypatch.setattr(arrays, "_BATCH", 5_000)
 
 
 def fit(y=Y, **settings):

@@ -123,7 +123,7 @@ def test_a_declared_form_is_checked_on_the_problem_if_its_maker_declares_nothing
         capabilities = Capabilities(uses={"regularizer"})
 
     class Trusting(Descent):
-        capabilities = Capabilities(needs={"margin problem"})
+        capabilities = Capabilities(needs={mp.problems.MarginProblem})
 
         def unsupported(self, problem):
             return None

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 import metricprop as mp
-from metricprop._tables.encode import fit_encoder
+from metricprop._encode import fit_encoder
 
 TOPIC = 30
 

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 import metricprop as mp
-from metricprop._runtime import blocks
+from metricprop._runtime import arrays
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(RNG.random((300, 3)), np.arange(300) * 2, ["a", "b", "c"])
@@ -37,7 +37,7 @@ def test_batches_give_the_answers_of_one_go(classifier, regressor, monkeypatch, 
         )
 
     whole = answers()
-    monkeypatch.setattr(blocks, "_BATCH", 600)
+    monkeypatch.setattr(arrays, "_BATCH", 600)
     np.testing.assert_allclose(answers(), whole)
 
 
@@ -45,12 +45,12 @@ def test_an_affinity_is_cut_with_its_rows(monkeypatch):
     edges = sparse.csr_array(np.abs(FRAME["a"].to_numpy()[:, None] - FRAME["a"].to_numpy()) < 0.1)
     model = mp.recipe("isd-l1", graph="precomputed").fit(FRAME, KINDS, affinity=edges)
     whole = model.predict_proba(FRAME + 0.01, affinity=edges)
-    monkeypatch.setattr(blocks, "_BATCH", 600)
+    monkeypatch.setattr(arrays, "_BATCH", 600)
     np.testing.assert_allclose(model.predict_proba(FRAME + 0.01, affinity=edges), whole)
 
 
 def test_an_error_names_the_row_of_the_whole_table(classifier, monkeypatch):
-    monkeypatch.setattr(blocks, "_BATCH", 600)
+    monkeypatch.setattr(arrays, "_BATCH", 600)
     spoilt = FRAME.copy()
     spoilt.iloc[287, 1] = np.inf
     with pytest.raises(mp.InputError, match="in row 287 of the column 'b'"):
@@ -58,7 +58,7 @@ def test_an_error_names_the_row_of_the_whole_table(classifier, monkeypatch):
 
 
 def test_ten_times_the_rows_take_no_more_memory_beside_the_answer(classifier, monkeypatch):
-    monkeypatch.setattr(blocks, "_BATCH", 30_000)
+    monkeypatch.setattr(arrays, "_BATCH", 30_000)
 
     def peak(count):
         X = RNG.random((count, 3), np.float32)
@@ -74,7 +74,7 @@ def test_ten_times_the_rows_take_no_more_memory_beside_the_answer(classifier, mo
 
 
 def test_a_verbose_model_counts_the_batches(classifier, monkeypatch, capsys):
-    monkeypatch.setattr(blocks, "_BATCH", 700)
+    monkeypatch.setattr(arrays, "_BATCH", 700)
     monkeypatch.setattr(classifier, "verbose", True)
     classifier.predict(FRAME)
     assert "block 1 of 3" in capsys.readouterr().err

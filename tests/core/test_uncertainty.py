@@ -8,9 +8,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 import metricprop as mp
-from metricprop._methods.pilot.holding_out import hold_out
-from metricprop._methods.pilot.kernels import Kernel
-from metricprop._methods.pilot.regression import regress
+from metricprop._default.kernels import Kernel
+from metricprop._default.regression import regress
+from metricprop._methods.holdout import hold_out
 from metricprop.interfaces import Data
 from metricprop.model_selection import LabeledKFold
 
@@ -45,7 +45,9 @@ def test_a_group_s_held_out_values_are_those_of_a_fit_without_it():
     X, targets, groups = rng.normal(size=(40, 1)), rng.normal(size=(40, 2)), np.arange(40) % 13
     X[13], X[1] = X[0], X[0]  # equal rows, in one group and in another
     backend = mp.create("backend", "cpu")
-    _, found = regress(Kernel(rates=np.ones(1)), X, targets, np.full(40, 0.3), backend, groups)
+    _, found = regress(
+        Kernel(inverse_lengths=np.ones(1)), X, targets, np.full(40, 0.3), backend, groups
+    )
     for own in groups[:13, None] == groups:
         peer = GaussianProcessRegressor(Matern(nu=0.5), alpha=0.3, optimizer=None)
         np.testing.assert_allclose(found[own], peer.fit(X[~own], targets[~own]).predict(X[own]))

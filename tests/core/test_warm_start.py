@@ -12,7 +12,7 @@ from sklearn.base import clone
 from tables import blobs
 
 import metricprop as mp
-from metricprop._tables import encode
+from metricprop import _encode
 from metricprop.fields import DiagonalField
 from metricprop.graphs import AffinityGraph, Edges
 from metricprop.interfaces import SolveOptions
@@ -42,7 +42,7 @@ def work(monkeypatch):
             owner, method, lambda *a, **k: counts.update([name]) or original(*a, **k)
         )
 
-    count(encode, "fit_encoder", "preprocess")
+    count(_encode, "fit_encoder", "preprocess")
     count(type(mp.create("basis", "discriminant")), "project", "basis")
     count(AffinityGraph, "build", "graph")
     count(QuadraticRegularizer, "residuals", "certificate")

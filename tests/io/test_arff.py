@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from metricprop import DataWarning, InputError
-from metricprop._tables.files import read_table
+from metricprop.labelling.files import read_table
 
 HEADER = "@relation r\n@attribute x numeric\n@attribute c {a,b}\n@data\n"
 EVERYTHING = """% A comment, with 'quotes
@@ -105,7 +105,7 @@ def test_a_fault_is_named(read, text, message):
 
 
 def test_a_long_file_keeps_its_categories_and_line_numbers(read, monkeypatch):
-    monkeypatch.setattr("metricprop._tables.files._layout._CELLS_AT_ONCE", 4)
+    monkeypatch.setattr("metricprop.labelling.files._layout._CELLS_AT_ONCE", 4)
     frame = read(HEADER + "1,a\n2,a\n3,b\n4,b\n5,?\n")
     np.testing.assert_array_equal(frame["c"].cat.codes, [0, 0, 1, 1, -1])
     with pytest.raises(InputError, match="Line 9"):

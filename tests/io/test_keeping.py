@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy.io import arff
 
 from metricprop import InputError
-from metricprop._tables.files import ReadOptions, as_objects, open_table, output_rows, write_table
+from metricprop.labelling.files import ReadOptions, as_objects, open_table, output_rows, write_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::metricprop.DataWarning")
 

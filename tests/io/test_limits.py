@@ -14,13 +14,13 @@ import pytest
 
 import metricprop as mp
 from metricprop._runtime import limits
-from metricprop._tables.files import read_table
+from metricprop.labelling.files import read_table
 
 CAPPED = """
 import pathlib, resource, sys
-import metricprop as mp, metricprop._estimator, metricprop._tables.files._parquet
-import metricprop._tables.files._xlsx
-from metricprop._tables.files import read_table
+import metricprop as mp, metricprop._estimator, metricprop.labelling.files._parquet
+import metricprop.labelling.files._xlsx
+from metricprop.labelling.files import read_table
 
 used = int(pathlib.Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_DATA, (used + 2**28,) * 2)

@@ -7,7 +7,7 @@ import random
 import signal
 import sys
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -273,7 +273,7 @@ def test_a_plugin_predictor_is_saved_by_name_and_is_needed(path):
 def test_a_plugin_field_is_saved_by_name(path):
     mp.register("field", "round", Round)
     model = mp.recipe("euclidean").fit(X, Y)
-    model.field_ = Round(points=model.field_.points, scale=3.0)
+    model._result = replace(model._result, metrics=Round(points=model.field_.points, scale=3.0))
     assert_same(model, reloaded(model, path), NEW)
 
 
@@ -408,7 +408,9 @@ def test_fuzzing_the_content_gives_a_working_model_or_our_error(name, path):
 
 def test_weights_of_the_wrong_shape_never_reach_a_kernel(path):
     model = mp.recipe("euclidean").fit(X, Y)
-    model.field_ = DiagonalField(points=model.field_.points, weights=np.ones((30, 1)))
+    model._result = replace(
+        model._result, metrics=DiagonalField(points=model.field_.points, weights=np.ones((30, 1)))
+    )
     with pytest.raises(mp.InputError, match="inconsistent weights"):
         reloaded(model, path)
 

@@ -14,9 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import metricprop as mp
-from metricprop._tables.files import (
+from metricprop.labelling.files import (
     ReadOptions,
-    _folder,
     from_arrow,
     joined,
     open_folder,
@@ -24,6 +23,7 @@ from metricprop._tables.files import (
     write_batches,
     write_table,
 )
+from metricprop.labelling.files import _parquet as _folder
 
 OPTIONS = ReadOptions()
 FISH = pa.table({"mass": [1.5, 2.5, 3.5, 4.5], "fish": ["côd", None, "eel", "côd"]})

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from metricprop import DataWarning, InputError
-from metricprop._tables.files import read_table
-from metricprop._tables.files._formats import open_table
-from metricprop._tables.files._table import ReadOptions
+from metricprop.labelling.files import read_table
+from metricprop.labelling.files._formats import open_table
+from metricprop.labelling.files._table import ReadOptions
 
 CLEAN = """size,count,city,open,seen
 1.5,1200,Zürich,true,2024-01-31

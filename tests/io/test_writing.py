@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from metricprop import InputError, MetricPropError
 from metricprop._runtime.atomic import atomic_write
-from metricprop._tables.files import (
+from metricprop.labelling.files import (
     ReadOptions,
     as_objects,
     from_arrow,
@@ -145,8 +145,8 @@ def test_a_new_workbook_is_ready_to_sort_and_to_read():
 def test_no_room_for_the_draft_of_a_sheet_is_a_clear_error():
     script = """
 import resource, pyarrow as pa
-from metricprop._tables.files import ReadOptions, from_arrow
-from metricprop._tables.files import write_table
+from metricprop.labelling.files import ReadOptions, from_arrow
+from metricprop.labelling.files import write_table
 resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
 for rows in (170, 200, 400, 5000):
     try:

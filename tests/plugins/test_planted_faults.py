@@ -93,7 +93,7 @@ class Reversed(PiecewisePenalty):
 
 @breaks("gives", "declares a PiecewisePenalty")
 class ClaimsPieces(Square):
-    capabilities = Capabilities(gives={"piecewise penalty"})
+    capabilities = Capabilities(gives={mp.interfaces.PiecewisePenalty})
 
 
 class Pair(Loss):
@@ -190,7 +190,7 @@ class ClaimsPairs(AllPairs):
 
 @breaks("gives", "declares a MixtureProblem")
 class ClaimsAMixture(Pair):
-    capabilities = Capabilities(uses={"labels"}, gives={"mixture problem"})
+    capabilities = Capabilities(uses={"labels"}, gives={mp.problems.MixtureProblem})
 
 
 def squared_distances(data):
@@ -290,7 +290,7 @@ class ShortProx(Variation):
 
 @breaks("gives", "declares a QuadraticRegularizer")
 class ClaimsToBeQuadratic(Variation):
-    capabilities = Capabilities(gives={"quadratic scheme"})
+    capabilities = Capabilities(gives={mp.problems.QuadraticRegularizer})
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,7 +5,7 @@ from typing import ClassVar, final
 import numpy as np
 
 from metricprop._methods.convex.rows import Rows
-from metricprop.interfaces import Backend, Capabilities, Floats, Index, Ints, Pairs, Placed, Sparse
+from metricprop.interfaces import Backend, Capabilities, Floats, Index, Ints, Pairs, Sparse
 
 
 @final
@@ -39,16 +39,6 @@ class CpuBackend(Backend):
         from metricprop._methods.cpu._cityblock import weighted_gaps
 
         return weighted_gaps(points, weights)
-
-    def limited_cityblock(self, points: Placed, others: Placed) -> Floats:
-        from metricprop._methods.cpu._limited import limited_cityblock
-
-        return limited_cityblock(points, others)
-
-    def limited_gaps(self, points: Placed, weights: Floats) -> Floats:
-        from metricprop._methods.cpu._limited import limited_gaps
-
-        return limited_gaps(points, weights)
 
     def spread(self, edges: Sparse, sources: Floats, factors: Floats) -> Floats:
         from metricprop._methods.cpu._spreading import spread

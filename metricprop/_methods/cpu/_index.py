@@ -15,10 +15,10 @@ from metricprop._methods.cpu._search import (
     nearest,
     scan,
 )
-from metricprop._runtime.blocks import spans
+from metricprop._runtime.arrays import Floats, Ints, spans
 from metricprop._runtime.simd import DOUBLES, SINGLES, padded
 from metricprop._runtime.threads import count_threads, thread_pool
-from metricprop.interfaces import Floats, Index, Ints
+from metricprop.interfaces import Index
 
 _FEW_QUERIES = 16  # so many scans cost about as much as the tiles
 _FEW_PAIRS = 1 << 16

@@ -6,8 +6,7 @@ then be of the first class. So the built-in parts search the rows in the order o
 
 import numpy as np
 
-from metricprop._runtime.arrays import Floats, Ints
-from metricprop.interfaces import Backend, Direction, MetricField, Queries
+from metricprop.interfaces import Backend, Direction, Floats, Ints, MetricField, Queries
 
 FEW_QUERIES = 16
 """Their search costs less than putting the points in order."""

@@ -5,8 +5,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from metricprop._methods.geometry.ties import line_up
-from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
-from metricprop._runtime.blocks import product
+from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse, product
 from metricprop.interfaces import Backend, MetricField, Projection
 
 _SHARPNESS = 4.0  # a row's last neighbour counts exp(-4), as in Calder et al. (2020)
@@ -30,15 +29,19 @@ def stops(points: Floats, k: int, y: Ints | None) -> Ints:
     return line_up(points, k, y)[:_MOST_STOPS]
 
 
-def plain_steps(points: Floats, k: int, y: Ints | None, backend: Backend) -> Sparse:
-    """Return the steps from each point to its `k` nearest stops, of which it may be one.
+def plain_steps(
+    points: Floats, k: int, y: Ints | None, backend: Backend, rows: Ints | None = None
+) -> Sparse:
+    """Return the steps from each point, or some, to the `k` nearest stops, itself included.
 
     In a long and wide table, nearest means along the leading principal directions.
     """
     order = stops(points, k, y)
     if len(points) > _MANY_ROWS and points.shape[1] > 2 * _DIRECTIONS:
         points = points @ _principal_axes(points[order])
-    found, squares = backend.index(points[order]).nearest(points, k)
+    found, squares = backend.index(points[order]).nearest(
+        points if rows is None else points[rows], k
+    )
     return steps_to(order[found], squares, len(points))
 
 

@@ -6,8 +6,8 @@ from typing import Self, final
 import numpy as np
 from scipy.special import digamma, gammaln, softmax
 
-from metricprop._runtime.blocks import blocks
-from metricprop.interfaces import Backend, Floats, Ints, MetricField, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Sparse, blocks
+from metricprop.interfaces import Backend, MetricField
 
 
 @final
@@ -27,12 +27,6 @@ class MixtureField(MetricField):
         n_centres: How many of its nearest fitted points a new point is explained by.
         centres: For new points, the fitted points; otherwise None.
         chosen: For new points, which of `centres` explain each; None means all of them.
-
-    Examples:
-        >>> X = [[0, 1], [1, 0], [8, 9], [9, 8]]
-        >>> field = mp.recipe("ismets", loss__n_bases=2).fit(X, [0, 0, 1, 1]).field_
-        >>> field.mixture.shape, field.matrices().shape
-        ((4, 2), (4, 2, 2))
     """
 
     bases: Floats

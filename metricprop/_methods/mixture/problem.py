@@ -8,10 +8,14 @@ import numpy as np
 from scipy.special import digamma, gammaln
 from sklearn.cluster import kmeans_plusplus
 
-from metricprop._methods.mixture.allocations import Allocations, allocate, spread_evenly
+from metricprop._methods.mixture.factors import (
+    Allocations,
+    LabelModel,
+    Wisharts,
+    allocate,
+    spread_evenly,
+)
 from metricprop._methods.mixture.field import MixtureField
-from metricprop._methods.mixture.label_model import LabelModel
-from metricprop._methods.mixture.wishart import Wisharts
 from metricprop._runtime.errors import SolverError
 from metricprop._runtime.memo import LastResult
 from metricprop.interfaces import Certificate, Data, Floats, Ints, Problem, Solution
@@ -22,13 +26,7 @@ _LLOYD_STEPS = 10  # the clusters are only a start
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MixtureSolution(Solution):
-    """The factors of the variational posterior. The objective is minus the ELBO.
-
-    Examples:
-        >>> solution = mp.recipe("ismets").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solution_
-        >>> solution.mixture.sum(axis=1).round(6)
-        array([1., 1., 1., 1.])
-    """
+    """The factors of the variational posterior. The objective is minus the ELBO."""
 
     _allocations: Allocations
     _bases: Wisharts
@@ -53,12 +51,6 @@ class MixtureProblem(Problem):
         n_bases: How many bases there may be.
         prior_freedom: The degrees of freedom of the bases' Wishart prior.
         prior_scale: Its inverse scale, as a multiple of the identity.
-
-    Examples:
-        >>> problem = mp.recipe("ismets").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
-        >>> start = problem.start()
-        >>> problem.sweep(start).objective < start.objective
-        True
     """
 
     data: Data

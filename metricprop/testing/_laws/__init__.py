@@ -13,7 +13,7 @@ from metricprop.testing._laws import (
     _shape,
     _solver,
 )
-from metricprop.testing._laws._declarations import gives, uses
+from metricprop.testing._laws._common import gives, uses
 from metricprop.testing._trial import Law
 
 _OWN: dict[str, tuple[Law, ...]] = {

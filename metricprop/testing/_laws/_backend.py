@@ -1,17 +1,14 @@
 """The laws of back ends. Their searches lie on a grid, where float64 makes no error at all."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from metricprop.interfaces import Backend, Cells, Floats, Placed
+from metricprop.interfaces import Backend, Floats
 from metricprop.testing import _strategies
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
-
-_FORMS = "laplacian", "matern", "linear"
 
 
 def true_distances(backend: Backend, trial: Trial) -> None:
@@ -49,7 +46,7 @@ def within(backend: Backend, trial: Trial) -> None:
 
 
 def distances(backend: Backend, trial: Trial) -> None:
-    """`weighted_distances`, `cityblock`, `euclidean` and `weighted_gaps` equal their formulas."""
+    """The distances, their weighted sums and the kernel's product equal their formulas."""
     held, asked = inputs(trial, optional=False)
     points, others, weights = asked["queries"], held["points"], asked["weights"]
     pairs = trial.draw("pair_weights", _strategies.weights((len(points),) * 2))
@@ -58,58 +55,11 @@ def distances(backend: Backend, trial: Trial) -> None:
         ("weighted_distances", (weights, others), (weights[:, None] * gaps**2).sum(axis=2)),
         ("cityblock", (others,), gaps.sum(axis=2)),
         ("euclidean", (others,), np.sqrt((gaps**2).sum(axis=2))),
+        ("kernel_product", (others, others), np.exp(-gaps.sum(axis=2)) @ others),
         ("weighted_gaps", (pairs,), (pairs[..., None] * own_gaps).sum(axis=(0, 1))),
     ):
         found = getattr(backend, name)(points, *arguments)
         require_close(found, expected, f"{name} and its formula", tol=1e-5)
-
-
-def cells(backend: Backend, trial: Trial) -> None:
-    """`solve_cells` and `apply_cells` give the regressions that `Cells` defines."""
-    batch, targets, noises = _cells(trial, trial.draw("form", st.sampled_from(_FORMS)))
-    groups = trial.draw("groups", st.sampled_from([None, np.arange(len(noises)) // 2]))
-    core, homes = len(batch.members[0]) // 2, np.arange(len(noises)) % len(batch.members)
-    solved = backend.solve_cells(batch, targets, noises, [core] * len(batch.members), groups)
-    coefficients = np.array([own.coefficients for own in solved])
-    values = backend.apply_cells(batch, coefficients, batch.anchors, homes)
-    for cell, (own, found) in enumerate(zip(batch.members, solved, strict=True)):
-        K = _kernel(batch, cell, np.arange(len(noises)))
-        A, last = K[own] + np.diag(noises[own]), own[-1]
-        require_close(A @ found.coefficients, targets[own], "a fitted target and its own", tol=1e-3)
-        require_close(found.diagonal, np.linalg.inv(A).diagonal()[-core:], "a diagonal", tol=1e-3)
-        rest = own != last if groups is None else groups[own] != groups[last]
-        without = K[last, rest] @ np.linalg.solve(A[np.ix_(rest, rest)], targets[own[rest]])
-        require_close(
-            found.misses[-1], targets[last] - without, "a miss and the true one", tol=1e-3
-        )
-        expected = K[homes == cell] @ found.coefficients
-        require_close(values[homes == cell], expected, "a value and its formula", tol=1e-4)
-
-
-def tuning(backend: Backend, trial: Trial) -> None:
-    """`tune_cells` gives the slopes of the likelihood, in all and by row."""
-    batch, targets, noises = _cells(trial, "laplacian")
-    own, factors = batch.members[0], batch.factors
-    assert factors is not None
-    offsets = [np.abs(np.subtract.outer(rows, rows)) / len(noises) for rows in batch.members]
-    batch, centred = replace(batch, offsets=offsets), targets[own] - targets[own].mean(axis=0)
-
-    def likelihood(logs: Floats) -> float:
-        K = _kernel(replace(batch, factors=factors * np.exp(logs[:-1])), 0, own) * np.exp(
-            -offsets[0]
-        )
-        A = K + np.diag(np.exp(logs[-1]) * noises[own])
-        fit = (centred * np.linalg.solve(A, centred)).sum()
-        return float(len(own) * np.log(fit) + np.linalg.slogdet(A)[1]) / 2
-
-    steps = 1e-5 * np.eye(factors.shape[1] + 1)
-    expected = np.array([likelihood(step) - likelihood(-step) for step in steps]) / 2e-5
-    for by_row in (False, True):
-        found = backend.tune_cells(
-            batch, targets, [noises[m] for m in batch.members], by_row=by_row
-        )
-        total = found[0].sum(axis=0) if by_row else found[0]
-        require_close(total, expected, "a slope and the likelihood's own", tol=1e-3)
 
 
 def spreading(backend: Backend, trial: Trial) -> None:
@@ -134,36 +84,7 @@ def pairs(backend: Backend, trial: Trial) -> None:
     require_close(own.gradient(slopes), expected, "a gradient and its formula", tol=1e-5)
 
 
-LAWS = true_distances, exact_search, within, distances, cells, tuning, spreading, pairs
-
-
-def _cells(trial: Trial, form: Any) -> tuple[Cells, Floats, Floats]:
-    """Draw two cells on rows of numbers, a category, and a number with gaps."""
-    count = trial.draw("count", st.sampled_from([8, 30, 200]))
-    rng = np.random.default_rng(trial.draw("seed", _strategies.seeds))
-    gaps = rng.random(count) < 0.2
-    codes = np.c_[1e20 * rng.integers(3, size=count), np.where(gaps, 1e20, rng.random(count))]
-    limits = np.c_[np.full(count, 0.5), np.where(gaps, 0.5, np.inf)]
-    kept = {"laplacian": 2, "matern": 1, "linear": 0}[form]
-    batch = Cells(
-        anchors=Placed(rng.random((count, 3)), codes[:, :kept], limits[:, :kept]), form=form,
-        members=[rng.permutation(count)[: 3 * count // 4] for _ in range(2)],
-        factors=rng.uniform(0.5, 2, (2, 3 + kept)),
-    )  # fmt: skip
-    return batch, rng.normal(size=(count, 2)), rng.uniform(0.1, 1, count)
-
-
-def _kernel(batch: Cells, cell: int, some: Any) -> Floats:
-    rows, anchors = batch.placed(cell, some=some), batch.placed(cell)
-    gaps, centre = rows.points[:, None] - anchors.points, anchors.points.mean(axis=0)
-    if batch.form == "linear":
-        return np.asarray((rows.points - centre) @ (anchors.points - centre).T)
-    limits = np.minimum(rows.limits[:, None], anchors.limits)
-    codes = np.minimum(np.abs(rows.codes[:, None] - anchors.codes), limits).sum(axis=2)
-    if batch.form == "laplacian":
-        return np.asarray(np.exp(-np.abs(gaps).sum(axis=2) - codes))
-    lengths = np.sqrt(np.square(gaps).sum(axis=2) + codes)
-    return np.asarray((1 + lengths) * np.exp(-lengths))
+LAWS = true_distances, exact_search, within, distances, spreading, pairs
 
 
 def inputs(trial: Trial, *, optional: bool = True) -> tuple[dict[str, Any], dict[str, Any]]:

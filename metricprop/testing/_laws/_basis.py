@@ -3,7 +3,7 @@
 import numpy as np
 
 from metricprop.interfaces import Basis
-from metricprop.testing import _scenes
+from metricprop.testing import _strategies
 from metricprop.testing._trial import Trial, require
 
 
@@ -20,7 +20,7 @@ def finite_coordinates(basis: Basis, trial: Trial) -> None:
 
 def tells_rows_apart(basis: Basis, trial: Trial) -> None:
     """Distant clusters of different classes do not all fall on one point."""
-    data = trial.data(None, _scenes.clusters())
+    data = trial.data(None, _strategies.clusters())
     require(np.ptp(basis.project(data)(data.X), axis=0).any(), "all rows have the same coordinates")
 
 

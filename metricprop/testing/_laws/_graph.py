@@ -12,7 +12,7 @@ from metricprop.fields import DiagonalField
 from metricprop.graphs import AffinityGraph
 from metricprop.interfaces import Data, Floats, Graph, Regularizer, Scheme, Sparse
 from metricprop.problems import ProximalScheme, QuadraticRegularizer
-from metricprop.testing import _scenes, _strategies
+from metricprop.testing import _strategies
 from metricprop.testing._oracle import minimize
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
@@ -150,8 +150,8 @@ def lone_rows(scheme: Scheme, trial: Trial) -> None:
 
 def joins_near_rows(graph: Graph, trial: Trial) -> None:
     """The edges within tight, distant clusters are on average stronger than those between them."""
-    data = trial.data(graph, _scenes.clusters())
-    affinity, truth = graph.build(data).affinity.toarray(), _scenes.true_classes(data)
+    data = trial.data(graph, _strategies.clusters())
+    affinity, truth = graph.build(data).affinity.toarray(), _strategies.true_classes(data)
     if not affinity.any():
         raise NotApplicableError
     within, between = (affinity[(truth[:, None] == truth) == same].mean() for same in (True, False))

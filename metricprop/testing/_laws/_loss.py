@@ -22,7 +22,7 @@ from metricprop.interfaces import (
     Status,
 )
 from metricprop.problems import ConvexProblem, MarginProblem, MarginSolution
-from metricprop.testing import _scenes, _strategies
+from metricprop.testing import _strategies
 from metricprop.testing._laws import _convex, _field, _penalty
 from metricprop.testing._oracle import Oracle
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
@@ -82,7 +82,7 @@ def renaming_classes(loss: Loss, trial: Trial) -> None:
 
 def kkt(loss: Loss, trial: Trial) -> None:
     """In each shape that it takes, its metrics are semidefinite and pass the certificate."""
-    problem = loss.problem(*inputs(loss, trial, _scenes.square()))
+    problem = loss.problem(*inputs(loss, trial, _strategies.square()))
     if isinstance(problem, ConvexProblem | MarginProblem):
         with suppress(IncompatibleError):
             problem = problem.in_shape(create("shape", trial.draw("shape", _SHAPES)))
@@ -95,7 +95,7 @@ def kkt(loss: Loss, trial: Trial) -> None:
 
 def solvers_agree(loss: Loss, trial: Trial) -> None:
     """A first-order solver and Clarabel reach the same optimum."""
-    problem = loss.problem(*inputs(loss, trial, _scenes.square()))
+    problem = loss.problem(*inputs(loss, trial, _strategies.square()))
     if isinstance(problem, ConvexProblem):
         _convex.solvers_agree(problem.in_shape(create("shape", trial.draw("shape", _SHAPES))))
     elif (best := Oracle(_of_form(MarginProblem, problem)).optimum()) is not None:
@@ -104,15 +104,15 @@ def solvers_agree(loss: Loss, trial: Trial) -> None:
 
 def parts_the_classes(loss: Loss, trial: Trial) -> None:
     """If only the first of two like columns tells the classes apart, it gets no less weight."""
-    field = _learned(loss, trial, _scenes.square())
+    field = _learned(loss, trial, _strategies.square())
     first, second = field.matrices().mean(axis=0).diagonal()
     require(first >= 0.9 * second, f"their mean weights are {first:.3g} and {second:.3g}")
 
 
 def unlabeled_is_no_class(loss: Loss, trial: Trial) -> None:
     """Unlabelled rows are not held together, or away from the rest, as rows of one class are."""
-    data, coupling = inputs(loss, trial, _scenes.clusters())
-    unlabeled, truth = data.y < 0, _scenes.true_classes(data)
+    data, coupling = inputs(loss, trial, _strategies.clusters())
+    unlabeled, truth = data.y < 0, _strategies.true_classes(data)
 
     def held(y: Ints) -> list[set[tuple[float, ...]]]:
         problem = loss.problem(replace(data, y=y), coupling)
@@ -135,7 +135,7 @@ def unlabeled_is_no_class(loss: Loss, trial: Trial) -> None:
 
 def weights_count(loss: Loss, trial: Trial) -> None:
     """Weights of 3 on all rows triple the penalties, and a pair or triplet of 2 counts twice."""
-    data, coupling = inputs(loss, trial, _scenes.square())
+    data, coupling = inputs(loss, trial, _strategies.square())
     threes = np.full(len(data.X), 3.0)
     tripled = loss.problem(replace(data, sample_weight=threes), coupling)
     if not isinstance(tripled, MarginProblem | ConvexProblem):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from metricprop.interfaces import Pilot
-from metricprop.testing import _scenes, _strategies
+from metricprop.testing import _strategies
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
 
@@ -26,7 +26,7 @@ def well_formed(pilot: Pilot, trial: Trial) -> None:
 
 def renaming_classes(pilot: Pilot, trial: Trial) -> None:
     """Renumbering the classes only reorders the probabilities."""
-    data = trial.data(None, _scenes.clusters())
+    data = trial.data(None, _strategies.clusters())
     names = trial.draw("names", _strategies.orders(data.y.max() + 1))
     before, after = (pilot.guess(replace(data, y=y)) for y in (data.y, np.r_[names, -1][data.y]))
     what = "a probability after and before renumbering"
@@ -37,8 +37,8 @@ def near_labels_win(pilot: Pilot, trial: Trial) -> None:
     """In tight, distant clusters, the guess and any model give each row its cluster's class."""
     if "targets" in pilot.capabilities.needs:
         raise NotApplicableError
-    data = trial.data(None, _scenes.clusters())
-    made, truth = pilot.guess(data), _scenes.true_classes(data)
+    data = trial.data(None, _strategies.clusters())
+    made, truth = pilot.guess(data), _strategies.true_classes(data)
     require(made.probabilities.argmax(axis=1) == truth, "the guess gives a row another class")
     if made.model is not None:
         found = made.model.predict(data.X, data.backend).argmax(axis=1)
@@ -47,7 +47,7 @@ def near_labels_win(pilot: Pilot, trial: Trial) -> None:
 
 def own_label_hidden(pilot: Pilot, trial: Trial) -> None:
     """Where the labels are noise, a labelled row's probabilities do not give its label away."""
-    data = trial.data(None, _scenes.mixed_classes())
+    data = trial.data(None, _strategies.mixed_classes())
     right = pilot.guess(data).probabilities[data.labeled].argmax(axis=1) == data.y[data.labeled]
     require(right.mean() < 0.9, f"{right.sum()} of {len(right)} random labels are guessed")
 

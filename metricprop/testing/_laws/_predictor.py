@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from metricprop._plugins.registry import create
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Data, Floats, MetricField, Predictor, Queries, Record
-from metricprop.testing import _scenes, _strategies
+from metricprop.testing import _strategies
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
 
@@ -60,10 +60,10 @@ def plain_state(predictor: Predictor, trial: Trial) -> None:
 def near_labels_win(predictor: Predictor, trial: Trial) -> None:
     """If each class is a tight, distant cluster, an unlabelled row gets its cluster's class."""
     _only_for_classes(predictor)
-    data = trial.data(None, _scenes.clusters())
+    data = trial.data(None, _strategies.clusters())
     weights = trial.draw("weights", _strategies.weights(data.X.shape).map(lambda w: 1 + w / 4))
     found = transduced(predictor, DiagonalField(points=data.X, weights=weights), data)
-    wrong = found.argmax(axis=1) != _scenes.true_classes(data)[data.y < 0]
+    wrong = found.argmax(axis=1) != _strategies.true_classes(data)[data.y < 0]
     require(not wrong.any(), f"{wrong.sum()} of {len(wrong)} rows get another class")
 
 
@@ -83,7 +83,7 @@ def weights_count(predictor: Predictor, trial: Trial) -> None:
     """If it uses weights, ones change nothing, and of two mixed classes a heavier one gains."""
     if "weights" not in predictor.capabilities.uses:
         raise NotApplicableError
-    data = trial.data(None, _scenes.mixed_classes())
+    data = trial.data(None, _strategies.mixed_classes())
     field = DiagonalField(points=data.X, weights=np.ones(data.X.shape))
     plain, ones, heavy = (
         transduced(predictor, field, replace(data, sample_weight=weights))
@@ -102,7 +102,7 @@ def regression(predictor: Predictor, trial: Trial) -> None:
     """If it uses targets, values are near those of their cluster, and follow a change of unit."""
     if "targets" not in predictor.capabilities.uses:
         raise NotApplicableError
-    data = trial.draw("data", _scenes.clusters().map(_strategies.with_targets))
+    data = trial.draw("data", _strategies.clusters().map(_strategies.with_targets))
     field = DiagonalField(points=data.X, weights=np.ones(data.X.shape))
     assert data.targets is not None
     found, moved = (
@@ -112,7 +112,7 @@ def regression(predictor: Predictor, trial: Trial) -> None:
     shape = int((data.y < 0).sum()), 2
     require(found.shape == shape, f"the scores' shape is {found.shape}, not {shape}")
     require(found[:, 1] >= 0, "a spread is negative or not a number")
-    miss = np.abs(found[:, 0] - _scenes.true_classes(data)[data.y < 0]).max()
+    miss = np.abs(found[:, 0] - _strategies.true_classes(data)[data.y < 0]).max()
     require(miss < 0.5, f"a value is {miss:.3g} from its cluster's, which are 1 apart")
     require_close((moved[:, 0] + 8) / 64, found[:, 0], "a value in two units", tol=1e-3)
 

@@ -10,7 +10,7 @@ from metricprop._plugins.registry import create
 from metricprop._runtime.errors import SolverError
 from metricprop.interfaces import Floats, Problem, Solution, SolveOptions, Solver, Status
 from metricprop.problems import ConvexProblem, MarginProblem, MarginSolution
-from metricprop.testing import _scenes
+from metricprop.testing import _strategies
 from metricprop.testing._oracle import Oracle
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
@@ -83,7 +83,7 @@ def warm_start(solver: Solver, trial: Trial) -> None:
 
 def progress(solver: Solver, trial: Trial) -> None:
     """Even a fixed number of sweeps learns which of two like columns tells the classes apart."""
-    problem = trial.problem(_scenes.square())
+    problem = trial.problem(_strategies.square())
     if not isinstance(problem, MarginProblem):
         raise NotApplicableError
     solution, objective = solver.solve(problem, SolveOptions()), Oracle(problem).objective

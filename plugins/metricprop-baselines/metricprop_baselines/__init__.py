@@ -1,10 +1,10 @@
-"""The metric learners that the ISD and ISMETS papers compare with, as parts and recipes."""
+"""The metric learners that the ISD and ISMETS papers compare with, and their experiments."""
 
 from collections.abc import Iterator
 
 from metricprop.hookspecs import Entry, hookimpl
 
-METRICPROP_API = 1
+METRICPROP_API = 4
 
 _PARTS = {
     "basis": {
@@ -59,3 +59,10 @@ def metricprop_parts() -> Iterator[Entry]:
             yield Entry(kind=kind, name=name, target=f"{__name__}.{target}")
     for name, (summary, parameters) in _RECIPES.items():
         yield Entry(kind="recipe", name=name, target=_KNN | parameters, summary=summary)
+
+
+@hookimpl
+def metricprop_commands() -> dict[str, object]:
+    from metricprop_baselines.experiments.command import app
+
+    return {"reproduce": app}

@@ -1,24 +1,10 @@
 """The back end."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 
 from metricprop import InputError
-from metricprop.interfaces import (
-    Backend,
-    Capabilities,
-    Cells,
-    Floats,
-    Index,
-    Ints,
-    Pairs,
-    Placed,
-    Solved,
-    Sparse,
-)
-from metricprop_torch import _cells
+from metricprop.interfaces import Backend, Capabilities, Floats, Index, Ints, Pairs, Sparse
 from metricprop_torch._index import TorchIndex
 from metricprop_torch._tensors import down, pieces, up
 
@@ -47,21 +33,9 @@ class TorchBackend(Backend):
     def cityblock(self, points: Floats, others: Floats) -> Floats:
         return np.asarray(down(torch.cdist(up(points, self.device), up(others, self.device), 1)))
 
-    def tune_cells(
-        self, cells: Cells, targets: Floats, noises: Sequence[Floats], *, by_row: bool = False
-    ) -> list[Floats]:
-        return _cells.tune(cells, targets, noises, by_row, self.device)
-
-    def solve_cells(
-        self, cells: Cells, targets: Floats, noises: Floats, cores: Sequence[int],
-        groups: Ints | None = None,
-    ) -> list[Solved]:  # fmt: skip
-        return _cells.solve(cells, targets, noises, cores, groups, self.device)
-
-    def apply_cells(
-        self, cells: Cells, coefficients: Floats, queries: Placed, homes: Ints
-    ) -> Floats:
-        return _cells.apply(cells, coefficients, queries, homes, self.device)
+    def kernel_product(self, points: Floats, others: Floats, weights: Floats) -> Floats:
+        kernel = torch.cdist(up(points, self.device), up(others, self.device), 1).neg_().exp_()
+        return np.asarray(down(kernel @ up(weights, self.device)))
 
     def spread(self, edges: Sparse, sources: Floats, factors: Floats) -> Floats:
         listed, given = edges.tocoo(), up(sources, self.device)

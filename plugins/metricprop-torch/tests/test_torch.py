@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import metricprop as mp
-from metricprop._methods.pilot import cells
+from metricprop._default import regression as cells
 from metricprop.testing import check
 
 BACKEND = mp.create("backend", "torch", device=os.environ.get("METRICPROP_TORCH_DEVICE", "cpu"))
@@ -23,8 +23,7 @@ def test_it_keeps_the_laws():
 @pytest.mark.parametrize("kind", [mp.MetricPropagation, mp.MetricPropagationRegressor])
 def test_a_fit_answers_as_on_the_built_in_back_end(kind, groups, monkeypatch):
     monkeypatch.setattr(cells, "_MOST_IN_ONE", 100)
-    for name, size in {"_CELL": 120, "_CORE": 60}.items():
-        monkeypatch.setattr(cells, name, size)
+    monkeypatch.setattr(cells, "_CELL", 120)
     # In single precision, rounding can choose between two cuts of a region that are equally good.
     monkeypatch.setattr(type(mp.create("backend", "cpu")), "single_precision", False)
     numeric = kind is mp.MetricPropagationRegressor

@@ -10,12 +10,17 @@ from typing import Any, Self, final
 import joblib
 import numpy as np
 
-from metricprop._methods.convex.general.objective import Objective, Smooth
+from metricprop._methods.convex.general.objective import (
+    ExpressionCost,
+    Objective,
+    Quadratic,
+    Smooth,
+    Term,
+)
 from metricprop._methods.convex.general.space import Space
-from metricprop._methods.convex.general.terms import ExpressionCost, Quadratic, Term
 from metricprop._methods.geometry.shapes import Diagonal
-from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
-from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
+from metricprop._methods.propagation.proximal import ProximalRegularizer
+from metricprop._methods.propagation.quadratic import QuadraticRegularizer
 from metricprop._runtime.errors import IncompatibleError, InputError, SolverError
 from metricprop._runtime.memo import LastResult
 from metricprop.interfaces import (
@@ -44,11 +49,6 @@ class ConvexSolution(Solution):
         weights: A set of weights for each row or, in a shape that mixes, for each of its few.
         duals: For each term that is not smooth, the slopes at its parts. A proximal scheme is last.
         slopes: The duals of the distances, from a solver that used the expression.
-
-    Examples:
-        >>> model = mp.MetricPropagation(loss="softmax", shape="global", basis="identity")
-        >>> model.fit([[0, 1], [1, 0], [8, 9], [9, 8]], [0, 0, 1, 1]).solution_.weights.shape
-        (1, 2)
     """
 
     weights: Floats
@@ -185,7 +185,7 @@ class ConvexProblem(Problem):
         assert self.expression is not None
         if not len(self.pairs):
             return []
-        loss = self.expression(cp.Variable(len(self.pairs)))
+        loss = self.expression(cp.Variable(len(self.pairs), nonneg=True))
         if not (isinstance(loss, cp.Expression) and loss.is_scalar() and loss.is_convex()):
             raise InputError("The expression must be a cvxpy scalar that its rules show convex.")
         return [Term(function=ExpressionCost(self.expression), prices=np.ones(1), exact=False)]

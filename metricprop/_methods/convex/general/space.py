@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from metricprop._methods.geometry.diagonal_field import DiagonalField
-from metricprop._methods.geometry.matrix_field import MatrixField
-from metricprop._methods.geometry.repair import repaired
+from metricprop._methods.geometry.extension import repaired
+from metricprop._methods.geometry.fields import DiagonalField, MatrixField
 from metricprop._methods.geometry.shapes import Diagonal, Full
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Coupling, Data, Floats, Ints, MetricField, Pairs, Shape

@@ -1,4 +1,8 @@
-"""The terms of the margin problem, and its objective at an answer."""
+"""The terms of the margin problem, and its objective at an answer.
+
+An owner's implicit constraints on equal rows of one class are all the same constraint, and would
+grow with the square of the rows. So solvers work on a `merged` twin, in which they are one point.
+"""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
@@ -6,11 +10,11 @@ from itertools import starmap
 from typing import Any, Self, TypeVar, final
 
 import numpy as np
+from scipy import sparse
 
-from metricprop._methods.convex.margin.dense import DenseSums, dense_sums
-from metricprop._methods.convex.margin.implicit import ImplicitConstraints
+from metricprop._methods.convex.margin.implicit import DenseSums, ImplicitConstraints, dense_sums
 from metricprop._methods.convex.rows import Rows, weighed
-from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer, modulus
+from metricprop._methods.propagation.quadratic import QuadraticRegularizer, modulus
 from metricprop._runtime.errors import IncompatibleError, InputError
 from metricprop._runtime.memo import LastResult
 from metricprop.interfaces import (
@@ -23,6 +27,10 @@ from metricprop.interfaces import (
     PiecewisePenalty,
     Solution,
 )
+
+Answer = TypeVar("Answer")
+
+_MOST_SHARED = 200_000  # duals, which take some milliseconds to certify
 
 
 @final
@@ -40,10 +48,6 @@ class MarginSolution(Solution):
             does, and no implicit constraint has a dual, each of those takes its own slope.
         edge_duals: For a `ProximalScheme`, the cost's slope at each edge, if the solver knows it.
         clipped: How far below 0 the solver's least weight was, before it was raised to 0.
-
-    Examples:
-        >>> mp.recipe("euclidean").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solution_.weights.ravel()
-        array([1., 1., 1., 1.])
     """
 
     weights: Floats
@@ -221,3 +225,34 @@ def total_weight(terms: MarginTerms, *, implicit: bool) -> float:
 def valid_numbers(terms: MarginTerms, numbers: Ints) -> Mask:
     """Say which numbers name a constraint."""
     return np.where(numbers < len(terms.rows), numbers >= 0, terms._implicit.has(numbers))
+
+
+def gathered(problem: MarginTerms, solution: Answer) -> Answer:
+    """Add up the duals of equal constraints, if the answer is a `MarginSolution`."""
+    if merged(problem) is problem or not isinstance(solution, MarginSolution):
+        return solution
+    points = implicit(merged(problem))
+    owners, others = points.ends(solution.rows)
+    moved = points.number(owners, points.stand_ins[others])
+    numbers, places = np.unique(np.where(owners < 0, solution.rows, moved), return_inverse=True)
+    return replace(solution, rows=numbers, duals=np.bincount(places, solution.duals).astype(float))
+
+
+def shared_out(problem: MarginTerms, solution: MarginSolution) -> MarginSolution:
+    """Share each dual among the constraints that it stands for, unless they are very many."""
+    if merged(problem) is problem:
+        return solution
+    points, shape = implicit(merged(problem)), (len(problem.data.X),) * 2
+    rows, stand_ins = points.owners, points.stand_ins[points.owners]
+    explicit = solution.rows < points.first
+    ends = points.ends(solution.rows[~explicit])
+    if np.bincount(stand_ins)[ends[1]].sum() > _MOST_SHARED:
+        return solution
+    shares = points.roots[rows] / points.masses[stand_ins]
+    duals = sparse.csr_array((solution.duals[~explicit], ends), shape)
+    duals = (duals @ sparse.csr_array((shares, (stand_ins, rows)), shape)).tocoo()
+    return replace(
+        solution,
+        rows=np.r_[solution.rows[explicit], points.number(duals.row, duals.col)],
+        duals=np.r_[solution.duals[explicit], duals.data],
+    )

@@ -16,9 +16,9 @@ from metricprop._methods.convex.margin.objective import (
 )
 from metricprop._methods.convex.margin.shaped import ListedProblem
 from metricprop._methods.convex.rows import Rows
-from metricprop._methods.geometry.diagonal_field import DiagonalField
-from metricprop._methods.geometry.repair import repaired
-from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
+from metricprop._methods.geometry.extension import repaired
+from metricprop._methods.geometry.fields import DiagonalField
+from metricprop._methods.propagation.proximal import ProximalRegularizer
 from metricprop._runtime.errors import SolverError
 from metricprop._runtime.memo import LastResult
 from metricprop.interfaces import Certificate, Floats, Ints, Problem, Shape, Solution, Status

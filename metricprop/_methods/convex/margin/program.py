@@ -9,7 +9,7 @@ from scipy import sparse
 from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.rows import Rows
-from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
+from metricprop._methods.propagation.quadratic import QuadraticRegularizer
 from metricprop._runtime.errors import IncompatibleError
 from metricprop.interfaces import (
     Capabilities,

@@ -6,8 +6,8 @@ from typing import Any, Self, final
 import numpy as np
 from scipy import sparse
 
+from metricprop._methods.convex.general.objective import PieceCost, Term, dot
 from metricprop._methods.convex.general.problem import ConvexProblem
-from metricprop._methods.convex.general.terms import PieceCost, Term, dot
 from metricprop._methods.convex.margin.objective import MarginTerms
 from metricprop._runtime.errors import IncompatibleError
 from metricprop.interfaces import (

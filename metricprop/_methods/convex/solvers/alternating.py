@@ -7,7 +7,7 @@ import numpy as np
 
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.program import PIECEWISE_QUADRATIC
-from metricprop._runtime.blocks import blocks
+from metricprop._runtime.arrays import blocks
 from metricprop.interfaces import IterativeSolver, Piece, Solution, SolveOptions
 
 _L1, _L2 = [Piece()], [Piece(hi=np.inf, curvature=0.5)]

@@ -7,8 +7,7 @@ from math import inf
 from typing import Any, final
 
 from metricprop._methods.convex.general.problem import ConvexProblem
-from metricprop._methods.convex.margin.merging import shared_out
-from metricprop._methods.convex.margin.objective import merged
+from metricprop._methods.convex.margin.objective import merged, shared_out
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._plugins import registry
 from metricprop._runtime.checks import check_count, check_number
@@ -16,24 +15,18 @@ from metricprop._runtime.errors import IncompatibleError, MetricPropError, warn
 from metricprop.interfaces import (
     Capabilities,
     Problem,
-    Progress,
     Solution,
     SolveOptions,
     Solver,
     Status,
     declined,
     forms,
-    iterate,
 )
 
 # These come first in the registry, so a fit that one of them takes imports no plugin's solver.
 _PREFERRED = "native", "primal-dual", "gradient", "variational"
 _FEW_WEIGHTS, _FEW_CONSTRAINTS = 1_000, 20_000  # which Clarabel solves in about a second
-_PATIENCE = {
-    "native": 5_000,
-    "primal-dual": 3_000,
-    "gradient": 3_000,
-}  # iterations, which then take about as long
+_PATIENCE = 3_000  # iterations, which then take about as long
 _MANY_TERMS = 50_000  # constraints and edges, by coordinates: Clarabel then needs seconds
 _MOST_CONSTRAINTS = 1_000_000  # cvxpy and Clarabel take about a gigabyte for so many
 
@@ -42,7 +35,7 @@ _MOST_CONSTRAINTS = 1_000_000  # cvxpy and Clarabel take about a gigabyte for so
 class AutoSolver(Solver):
     """Picks the solver that best suits the problem. The model's `solver_` names it.
 
-    If `native` or `primal-dual` stalls on a small problem, it tries `cvxpy` too. It warns before it
+    If that fails on a small problem, it falls back on `cvxpy`. It warns before it
     gives `cvxpy` a large problem, and refuses to give it over a million constraints.
 
     Formula:
@@ -81,20 +74,29 @@ class AutoSolver(Solver):
         solver.set_params(**given).validate()
         if name == "cvxpy" and isinstance(problem, MarginProblem | ConvexProblem):
             _check_size(problem)
-        return _solve_with_fallback(name, solver, problem, options)
+        if name in _PREFERRED[:3] and (self.max_iter or inf) > _PATIENCE and _is_small(problem):
+            # On a separable problem, `native` turns to Newton's method by itself.
+            if not (self.max_iter or (name == "native" and getattr(problem, "separable", False))):
+                solver.set_params(max_iter=_PATIENCE)
+            return _with_fallback(name, solver, problem, options)
+        solution: Solution = solver.solve(problem, options)
+        return replace(solution, solver=name)
 
 
-def _solve_with_fallback(
-    name: str, solver: Any, problem: Problem, options: SolveOptions
-) -> Solution:
-    """Run the chosen solver, with `cvxpy` behind it on a small problem. Record which answered."""
-    if name in _PATIENCE and _is_small(problem):
-        steps = _with_cvxpy(name, solver, problem, options)
-        solution = iterate(steps, problem, options, solver.tol, solver.max_iter)
-        name = solution.solver or name
-    else:
-        solution = solver.solve(problem, options)
-    return replace(solution, solver=name)
+def _with_fallback(name: str, solver: Any, problem: Any, options: SolveOptions) -> Solution:
+    """Give a small problem to Clarabel if the steps stall. At extreme scales it keeps more digits."""
+    answers: list[Solution] = [replace(solver.solve(problem, options), solver=name)]
+    if answers[0].status != Status.OPTIMAL:
+        with suppress(MetricPropError):
+            margin, cvxpy = (
+                isinstance(problem, MarginProblem),
+                registry.create("solver", "cvxpy", tol=solver.tol),
+            )
+            other = cvxpy.solve(
+                merged(problem) if margin else problem, SolveOptions(n_jobs=options.n_jobs)
+            )
+            answers.append(replace(shared_out(problem, other) if margin else other, solver="cvxpy"))
+    return min(answers, key=lambda answer: (answer.status != Status.OPTIMAL, answer.objective))
 
 
 def _able(problem: Problem) -> Iterator[tuple[str, Any]]:
@@ -129,31 +131,3 @@ def _check_size(problem: MarginProblem | ConvexProblem) -> None:
     if (count + problem.coupling.affinity.nnz) * problem.data.X.shape[1] > _MANY_TERMS:
         message = f"The solver 'auto' has chosen 'cvxpy', which may take minutes {remedy}"
         warn(message)
-
-
-def _with_cvxpy(
-    name: str, solver: Any, problem: Any, options: SolveOptions
-) -> Iterator[Solution | Progress]:
-    """Add Clarabel's answer to slow or stalled steps. At extreme scales it keeps more digits."""
-    # On a separable problem, `native` turns to Newton's method by itself.
-    patience = inf if name == "native" and problem.separable else _PATIENCE[name]
-    for step in (steps := solver.steps(problem, options)):
-        yield step
-        if patience <= step.n_iter < solver.max_iter:
-            break
-    rival = None
-    with suppress(MetricPropError):
-        cvxpy = registry.create("solver", "cvxpy", tol=solver.tol)
-        margin = isinstance(problem, MarginProblem)
-        other = cvxpy.solve(
-            merged(problem) if margin else problem, SolveOptions(n_jobs=options.n_jobs)
-        )
-        if other.status == Status.OPTIMAL or other.objective < step.objective:
-            other = shared_out(problem, other) if margin else other
-            yield (rival := replace(other, n_iter=step.n_iter, solver="cvxpy"))
-    for step in steps:
-        if rival and rival.objective < step.objective and step.n_iter >= solver.max_iter:
-            break
-        yield step
-    if rival and rival.objective < step.objective:  # neither is certified, so the cheaper answers
-        yield replace(rival, n_iter=step.n_iter)

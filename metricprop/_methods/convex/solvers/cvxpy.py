@@ -15,7 +15,7 @@ from metricprop._methods.convex.margin.program import (
     too_large_to_list,
     unpack,
 )
-from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
+from metricprop._methods.propagation.proximal import ProximalRegularizer
 from metricprop._runtime.conic import minimize
 from metricprop._runtime.errors import SolverError
 from metricprop.interfaces import (
@@ -94,7 +94,7 @@ class CvxpySolver(IterativeSolver):
         cost = cp.quad_form(cp.vec(weights, order="C"), hessian, assume_PSD=True)
         cost -= 2 * cp.sum(cp.multiply(pull, weights))
         if len(problem.pairs) and problem.expression:
-            distances = cp.Variable(len(problem.pairs))
+            distances = cp.Variable(len(problem.pairs), nonneg=True)
             cost += problem.expression(distances)
             links["loss"] = terms.space.expression(weights) == distances
         if isinstance(scheme, ProximalRegularizer) and len(scheme.prices):
@@ -159,6 +159,6 @@ class CvxpySolver(IterativeSolver):
 
         # The stationarity residual is about the square root of Clarabel's duality gap.
         accuracy = max(self.tol**2 / 1e3, 1e-13)
-        task = minimize(cost, constraints, accuracy, max_iter=self.max_iter, **settings)
-        status = Status.LIMIT if task.status == cp.USER_LIMIT else Status.INACCURATE
-        return status, task.solver_stats.num_iters or 0
+        result = minimize(cost, constraints, accuracy, max_iter=self.max_iter, **settings)
+        status = Status.LIMIT if result.status == cp.USER_LIMIT else Status.INACCURATE
+        return status, result.attr.get("num_iters") or 0

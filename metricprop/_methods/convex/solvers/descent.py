@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator
 from itertools import chain, repeat
 from math import inf
 
-from metricprop._methods.convex.margin.merging import gathered, shared_out
-from metricprop._methods.convex.margin.objective import merged
+from metricprop._methods.convex.margin.objective import gathered, merged, shared_out
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.solvers.dual_ascent import DualSweeps
 from metricprop._methods.convex.solvers.newton import NewtonSteps
 from metricprop._methods.convex.solvers.relaxation import ColoredSweeps
 from metricprop._methods.convex.solvers.working_set import WorkingSet
-from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
+from metricprop._methods.propagation.quadratic import QuadraticRegularizer
 from metricprop._runtime.threads import ParallelFor, thread_pool
 from metricprop.interfaces import Progress, Solution, SolveOptions
 

@@ -11,11 +11,8 @@ from scipy import sparse
 from metricprop._methods.convex.margin.objective import MarginSolution, merged
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.program import PIECEWISE_QUADRATIC
-from metricprop._methods.propagation.regularizers.conjugate_gradients import conjugate_gradients
-from metricprop._methods.propagation.regularizers.quadratic import (
-    QuadraticRegularizer,
-    diagonal_curvature,
-)
+from metricprop._methods.propagation.multigrid import conjugate_gradients
+from metricprop._methods.propagation.quadratic import QuadraticRegularizer, diagonal_curvature
 from metricprop.interfaces import Floats, IterativeSolver, Progress, Solution, SolveOptions
 
 _MAX_HELD = 1_000_000  # a sweep over so many constraints takes about a second

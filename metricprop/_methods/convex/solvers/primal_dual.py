@@ -6,13 +6,12 @@ from math import inf
 from typing import Any, final
 
 from metricprop._methods.convex.general.problem import ConvexProblem
-from metricprop._methods.convex.margin.merging import gathered, shared_out
-from metricprop._methods.convex.margin.objective import is_dense, merged
+from metricprop._methods.convex.margin.objective import gathered, is_dense, merged, shared_out
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.shaped import ListedProblem
-from metricprop._methods.convex.solvers.screening import screened_steps
-from metricprop._methods.propagation.regularizers.proximal import ProximalRegularizer
-from metricprop._methods.propagation.regularizers.quadratic import QuadraticRegularizer
+from metricprop._methods.convex.solvers.gradient import screened_steps
+from metricprop._methods.propagation.proximal import ProximalRegularizer
+from metricprop._methods.propagation.quadratic import QuadraticRegularizer
 from metricprop._runtime.threads import thread_pool
 from metricprop.interfaces import Capabilities, IterativeSolver, Progress, Solution, SolveOptions
 

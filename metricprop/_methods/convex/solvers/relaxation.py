@@ -2,16 +2,13 @@
 
 from functools import partial
 from itertools import pairwise
+from math import log
 
 import numpy as np
 
 from metricprop._methods.convex.solvers.prox import Quadratic, relax, work_space
-from metricprop._methods.convex.solvers.relaxation_factor import RelaxationFactor
 from metricprop._methods.convex.solvers.working_set import WorkingSet
-from metricprop._methods.propagation.regularizers.quadratic import (
-    QuadraticRegularizer,
-    diagonal_curvature,
-)
+from metricprop._methods.propagation.quadratic import QuadraticRegularizer, diagonal_curvature
 from metricprop._runtime.arrays import Ints
 from metricprop._runtime.jit import kernel
 from metricprop._runtime.threads import ParallelFor
@@ -19,6 +16,8 @@ from metricprop._runtime.threads import ParallelFor
 _WEIGHTS_WORTH_THREADS = 50_000  # with fewer, a colour is done before a thread wakes
 _MOST_ROWS_PER_TASK = 4096  # some milliseconds, after which Ctrl-C is seen
 _LEAST_ROWS_PER_TASK = 64  # fewer are done sooner than they are handed over
+_FIRST_AGE = 8.0  # a factor of 1.45, below the best on any graph that needs many sweeps
+_WARM_UP = 30  # until then the movement falls because constraints settle, whatever the factor
 
 
 class Relaxation:
@@ -86,3 +85,34 @@ def color_rows(indptr: Ints, indices: Ints, colors: Ints, barred_for: Ints) -> N
                 barred_for[colors[indices[edge]]] = i
         while barred_for[colors[i]] == i:
             colors[i] += 1
+
+
+class RelaxationFactor:
+    """Holds the factor near critical damping.
+
+    A factor near 2 acts as momentum, and no error can then fade faster than `(factor - 1)^sweeps`.
+    While the movement fades much slower than that, some slow direction needs more momentum, and
+    the factor rises as Nesterov's does. Once it fades that fast, the factor is the limit and falls.
+    """
+
+    def __init__(self, most: float) -> None:
+        self._most = most
+        self._age, self._rising, self._sweeps = _FIRST_AGE, True, 0
+        self._log_movement, self._fastest_fall = 0.0, 0.0
+
+    @property
+    def value(self) -> float:
+        """Nesterov's momentum `t / (t + 3)` at the age t, as a factor."""
+        return min(max(2 / (1 + 3 / self._age), 1.0), self._most)
+
+    def observe(self, movement: float) -> None:
+        """Take in the squared distance that the weights moved in a sweep."""
+        self._fastest_fall -= 2 * log(max(self.value - 1, 0.1))
+        self._sweeps += 1
+        self._age += self._rising
+        if self._fastest_fall > 2:
+            now = log(movement + 1e-300)
+            at_limit = self._log_movement - now > 0.7 * self._fastest_fall
+            self._rising = not at_limit or self._sweeps <= _WARM_UP
+            self._age *= 1.0 if self._rising else 0.6
+            self._log_movement, self._fastest_fall = now, 0.0

@@ -1,0 +1,185 @@
+"""The fields of diagonal and of whole matrices."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, final
+
+import numpy as np
+from scipy import sparse
+
+from metricprop._methods.geometry.extension import borrowed, of_rows
+from metricprop._runtime.arrays import Floats, Ints, Sparse, blocks, spans
+from metricprop._runtime.limits import check_memory
+from metricprop.interfaces import (
+    Backend,
+    Direction,
+    Extension,
+    MetricField,
+    Projection,
+    Queries,
+    weighted_distances,
+)
+
+
+@final
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DiagonalField(MetricField):
+    """Point i is at squared distance `sum(weights[i] * (points[i] - x) ** 2)` from x.
+
+    Attributes:
+        weights: Points by coordinates, non-negative.
+        extension: The rule for new points.
+
+    Examples:
+        >>> field = mp.fields.DiagonalField(points=np.zeros((1, 2)), weights=np.array([[1.0, 4.0]]))
+        >>> field.distances(np.eye(2))
+        array([[1., 4.]])
+    """
+
+    weights: Floats
+    extension: Extension = Extension()  # noqa: RUF009 (it is frozen)
+
+    def matrices(self) -> Floats:
+        return self.weights[:, :, None] * np.eye(self.weights.shape[1])
+
+    def diagonals(self, projection: Projection) -> Floats:
+        return np.asarray(self.weights @ (projection.matrix**2).T)
+
+    def mean_root(self) -> Sparse:
+        return sparse.diags_array(np.sqrt(self.weights.mean(axis=0)))
+
+    def embed(self, centre: Floats) -> Floats:
+        found = self.points - centre
+        for rows in spans(*found.shape):
+            found[rows] *= np.sqrt(self.weights[rows])
+        return found
+
+    def distances(self, others: Floats) -> Floats:
+        return weighted_distances(self.points, self.weights, others)
+
+    def pairwise(self, queries: Queries, direction: Direction) -> Floats:
+        if direction == "reference":
+            return queries.backend.weighted_distances(self.points, self.weights, queries.points).T
+        if direction == "query":
+            return queries.field().pairwise(self.as_queries(queries.backend), "reference").T
+        return super().pairwise(queries, direction)
+
+    def take(self, rows: Ints) -> Self:
+        extension = of_rows(self.extension, rows)
+        return replace(
+            self, points=self.points[rows], weights=self.weights[rows], extension=extension
+        )
+
+    def nearest(
+        self, queries: Queries, k: int, direction: Direction, *, exclude: Ints | None = None
+    ) -> tuple[Ints, Floats]:
+        theirs = None
+        if direction != "reference":
+            field = queries.field()
+            if not isinstance(field, DiagonalField):
+                return super().nearest(queries, k, direction, exclude=exclude)
+            theirs = field.weights
+        ours = None if direction == "query" else self.weights
+        index = queries.backend.index(self.points, weights=ours)
+        found, distances = index.nearest(queries.points, k, weights=theirs, exclude=exclude)
+        return found, distances / 2 if direction == "symmetric" else distances
+
+    def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
+        weights, start = np.empty(points.shape), 0
+        for shares in borrowed(self.extension, self.points, points, backend, affinity):
+            weights[start : start + shares.shape[0]] = shares @ self.weights
+            start += shares.shape[0]
+        return replace(self, points=points, weights=weights, extension=Extension())
+
+
+@final
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MatrixField(MetricField):
+    """Point i has the matrix `sum_k mixing[i, k] * bases[k]`.
+
+    Attributes:
+        bases: Positive semidefinite matrices.
+        mixing: Points by bases: sparse, and not negative.
+        extension: The rule for new points.
+    """
+
+    bases: Floats
+    mixing: Sparse
+    extension: Extension = Extension()  # noqa: RUF009 (it is frozen)
+
+    def matrices(self) -> Floats:
+        flat = self.mixing @ self.bases.reshape(len(self.bases), -1)
+        return np.asarray(flat.reshape(-1, *self.bases.shape[1:]))
+
+    def distances(self, others: Floats) -> Floats:
+        return np.maximum(self._coefficients @ self._lift(others).T, 0.0)
+
+    def pairwise(self, queries: Queries, direction: Direction) -> Floats:
+        theirs = queries.field() if direction == "query" else None
+        if isinstance(theirs, MatrixField) and theirs.bases is self.bases:
+            return np.maximum(theirs._coefficients @ self._lifted.T, 0.0)  # noqa: SLF001
+        return super().pairwise(queries, direction)
+
+    def take(self, rows: Ints) -> Self:
+        extension = of_rows(self.extension, rows)
+        return replace(
+            self, points=self.points[rows], mixing=self.mixing[rows], extension=extension
+        )
+
+    def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
+        shares = borrowed(self.extension, self.points, points, backend, affinity)
+        mixing = sparse.vstack([block @ self.mixing for block in shares], format="csr")
+        return replace(self, points=points, mixing=mixing, extension=Extension())
+
+    # A squared distance `x'Mx - 2 o'Mx + o'Mo` is linear in a lifting of the other point o, so all
+    # of them are one product. The last term goes by basis or by entry, whichever are fewer.
+
+    @property
+    def _by_basis(self) -> bool:
+        return bool(len(self.bases) < self.bases[0].size)
+
+    @cached_property
+    def _coefficients(self) -> Floats:
+        parts = []
+        for own in map(self.take, blocks(len(self.points), self.bases[0].size)):
+            matrices, points = own.matrices(), own.points
+            images = np.einsum("ifg,ig->if", matrices, points)
+            last = own.mixing.toarray() if self._by_basis else matrices.reshape(len(points), -1)
+            parts.append(np.column_stack([(images * points).sum(axis=1), -2 * images, last]))
+        return np.vstack(parts)
+
+    @cached_property
+    def _lifted(self) -> Floats:
+        return self._lift(self.points)
+
+    def _lift(self, others: Floats) -> Floats:
+        if self._by_basis:
+            last = np.transpose([(others @ basis * others).sum(axis=1) for basis in self.bases])
+        else:
+            last = (others[:, :, None] * others[:, None]).reshape(len(others), -1)
+        return np.column_stack([np.ones(len(others)), others, last])
+
+
+def joined(first: MetricField, second: MetricField) -> MetricField:
+    """Return a field of both, which is not meant to be extended."""
+    points = np.vstack([first.points, second.points])
+    if isinstance(first, DiagonalField) and isinstance(second, DiagonalField):
+        return DiagonalField(points=points, weights=np.vstack([first.weights, second.weights]))
+    one, other = _as_matrices(first), _as_matrices(second)
+    if np.array_equal(one.bases, other.bases):
+        mixing, bases = sparse.vstack([one.mixing, other.mixing], format="csr"), one.bases
+    else:
+        mixing = sparse.block_diag([one.mixing, other.mixing], format="csr")
+        bases = np.concatenate([one.bases, other.bases])
+    return MatrixField(points=points, bases=bases, mixing=mixing)
+
+
+def _as_matrices(field: MetricField) -> MatrixField:
+    if isinstance(field, MatrixField):
+        return field
+    count, width = field.points.shape
+    check_memory(
+        "A whole matrix for each row", 2 * count * width**2, "Fit again with the new rows."
+    )
+    mixing = sparse.eye_array(count, format="csr")
+    return MatrixField(points=field.points, bases=field.matrices(), mixing=mixing)

@@ -1,1 +1,0 @@
-"""The default pilot, and the models of which it is made."""

@@ -1,1 +1,0 @@
-"""The schemes' costs, each with its bound on the distance to a minimum."""

@@ -1,1 +1,0 @@
-"""A user's table: read from a file, encoded as features, and written again."""
