@@ -1,6 +1,8 @@
-"""Nothing is used that the next scikit-learn may drop."""
+"""Nothing is used that the next scikit-learn may drop, or loaded that a fit does not need."""
 
 import ast
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 

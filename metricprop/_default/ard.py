@@ -249,7 +249,8 @@ def fit_regions(
 
     batches = np.array_split(np.arange(len(X)), -(-len(X) // BATCH))
     columns = np.flatnonzero(is_free[gower.variable_of])
-    forest = _forest(features, columns, np.vstack(parallel_map(scores, batches, backend.n_jobs)), leaf, rng, backend)  # fmt: skip
+    by_label = np.vstack(parallel_map(scores, batches, backend.n_jobs))
+    forest = _forest(features, columns, by_label, leaf, rng, backend)
     regions = Regions(
         **forest, logs=np.zeros((len(forest["splits"]), len(variances))),
         weights=variances / variances.sum(), variable_of=gower.variable_of,

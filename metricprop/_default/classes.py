@@ -212,7 +212,8 @@ def _tune(
     if data.X.shape[1] >= _WIDE * len(data.X):
         deviations = data.X.std(axis=0)  # a little is added, or a near constant would be blown up
         scales = start / (deviations + deviations.mean() / 10 + np.finfo(float).eps)
-        linear = Kernel(inverse_lengths=scales / (np.linalg.norm(scales * deviations) or 1.0), form="linear")  # fmt: skip
+        scales /= np.linalg.norm(scales * deviations) or 1.0
+        linear = Kernel(inverse_lengths=scales, form="linear")
         return Hyperparameters((first, linear), (noise, _LINEAR_NOISE), start)
     # The second borrows the noise that the first learned, which few labels understate.
     borrowed = float(np.clip(noise, 0.3 / (1 + len(labeled) / 400), 0.5))
@@ -343,7 +344,7 @@ class EnsemblePredictor(ProcessPredictor):
     Formula:
         q = softmax(a1 * first + a2 * second + (a1 + a2) * weight * (regional - first)
                     + a3 * log(spread labels) + a4 * log(class frequencies))
-        p = (1 - e) * q + e * class frequencies
+        p = q, mixed with the class frequencies and with equal chances
 
     Attributes:
         n_neighbors: How many neighbours a step of the spreading chooses among.
@@ -396,8 +397,8 @@ class EnsemblePredictor(ProcessPredictor):
         )
         state = Ensemble(
             models=[model], updates=processes.updates(data, targets, label_weights(data)),
-            ignorance=np.full(n_classes, 1 / n_classes), on_points=on_points, stacking=stacking, measure=measure,
-            calibration=calibration, order=order, local=processes.local,
+            ignorance=np.full(n_classes, 1 / n_classes), on_points=on_points, stacking=stacking,
+            measure=measure, calibration=calibration, order=order, local=processes.local,
             labelled_range=LabelledRange.of(data, guess.relevance), unreached=guess.state.unreached,
             masses=masses,
         )  # fmt: skip

@@ -82,7 +82,7 @@ class Deviations(Record):
         return self.widened(self.among(order[nearest], squares), features, values)
 
     def among(self, nearest: Ints, squares: Floats) -> Floats:
-        """Return the mean residual of these anchors, shrunk by three anchors' worth of everyone's."""
+        """Return the mean residual of these anchors, shrunk a little to that of all."""
         sums = self.residuals[nearest].sum(axis=1) + 3 * self.residuals.mean()
         # Nearly the process's posterior variance, in units of its prior one.
         variances = self.noise - np.expm1(-np.sqrt(squares[:, :3]).mean(axis=1))
@@ -336,9 +336,9 @@ class GaussianProcess(ProcessPredictor):
     """Predicts numbers by a rough and a smooth Gaussian process, under the learned metrics.
 
     This is the default predictor for regression. The processes are those of the pilot `kernel`.
-    What a loss or a graph has changed in the metrics changes their length scales. A regional process
-    is the rough one under each region's own. A value's standard deviation follows the residuals at
-    the labelled rows around it, and grows away from them.
+    What a loss or a graph has changed in the metrics changes their length scales. A regional
+    process is the rough one under each region's own. A value's standard deviation follows the
+    residuals at the labelled rows around it, and grows away from them.
 
     Formula:
         rough kernel:   exp(-sum_f v_f |x_f - z_f|)
@@ -357,11 +357,15 @@ class GaussianProcess(ProcessPredictor):
         assert guess.values is not None
         assert data.targets is not None
         warp, rows, left_out = guess.state.warp, data.y < 0, guess.values[data.labeled, None]
-        targets = ((np.log(data.targets.clip(1e-300)) if warp.logged else data.targets) - warp.centre) / (warp.unit or 1.0)  # fmt: skip
+        targets = np.log(data.targets) if warp.logged else data.targets
+        targets, left_out = (
+            (targets - warp.centre) / (warp.unit or 1.0),
+            vouched(left_out, data, on_points),
+        )
         state = Posterior(
             model=guess.model, on_points=on_points, local=processes.local,
             updates=processes.updates(data, targets[:, None], np.ones(len(rows))),
-            calibration=Calibration(left_out=vouched(left_out, data, on_points), class_weights=np.ones(1)),
+            calibration=Calibration(left_out=left_out, class_weights=np.ones(1)),
         )  # fmt: skip
         known = processes.means[:, rows], processes.correction[rows], guess.state.deviations[rows]
         return state, state.scores(data.features[rows], *known, data.backend)

@@ -175,12 +175,13 @@ class Processes:
         """Fit the global processes, with means at the labelled rows alone."""
         update("the regressions")
         split, anchors = tuning.split, data.features[data.labeled]
+        precisions = weights * split.weights
 
         def both(settings: Hyperparameters) -> tuple[list[Regression], Floats]:
             fits = [
-                regress(kernel, anchors, targets, noise / (weights * split.weights), data.backend, split.groups)
+                regress(kernel, anchors, targets, noise / precisions, data.backend, split.groups)
                 for kernel, noise in zip(settings.kernels, settings.noises, strict=True)
-            ]  # fmt: skip
+            ]
             return [fit[0] for fit in fits], np.array([fit[1] for fit in fits])
 
         regressions, left_out = both(tuning.final)
@@ -218,6 +219,10 @@ class Processes:
         whole = replace(self, means=means, regions=regions, factors=factors)
         return whole.with_local(factors, factors, regions)
 
+    def without_local(self) -> Self:
+        """Return the global processes alone."""
+        return replace(self, local=None, correction=0 * self.correction)
+
     def with_local(
         self, factors: Floats, keys: Floats, source: Regions | FieldFactors, trust: float = 0.0
     ) -> Self:
@@ -234,7 +239,7 @@ class Processes:
         # The slope is squared, since the factors have seen these labels.
         correction, weight = 0 * self.correction, min(1.0, float(max(slope, 0) ** 2 + trust))
         if weight < _NEGLIGIBLE / 2:
-            return replace(self, local=None, correction=correction)
+            return self.without_local()
         local = Local(regression=regression, keys=source, mix=self.mix, weight=weight)
         rows, features = data.y < 0, data.features[data.y < 0]
         cells = regression.cells(features, data.backend, keys[rows])
@@ -354,12 +359,13 @@ class ProcessPredictor(Transductive):
             guess = self._fit(guess.state.processes.data, guess.state, means if moved else None)
         processes = guess.state.processes
         if factors is not None and means is not None and locally:
-            source = FieldFactors(basis=sparse.csr_array(normalize(basis)), weights=weights, means=means)  # fmt: skip
+            basis = sparse.csr_array(normalize(basis))
+            source = FieldFactors(basis=basis, weights=weights, means=means)
             factors = _normalized(factors, weights) / means
             if (np.abs(factors - 1) @ weights).max() < _NEGLIGIBLE:
-                return guess, replace(processes, local=None, correction=0 * processes.correction), data, on_points  # fmt: skip
+                return guess, processes.without_local(), data, on_points
             # As far as the field is not the pilot's own, it knows something that the labels do not.
-            trust = (np.abs(factors - (1 if on_points else expected)) @ weights).mean() ** 2
+            trust = np.mean((np.abs(factors - (1 if on_points else expected)) @ weights) ** 2)
             keys = source.factors(data.features, lambda: field)
             processes = processes.with_local(factors, keys, source, trust)
         return guess, processes, data, on_points

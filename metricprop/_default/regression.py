@@ -4,8 +4,8 @@
 
 The *anchors* are the training rows. The leave-one-out residual of anchor i is `a_i / (A^-1)_ii`
 (their Eq. 5.12), and that of a group G is `((A^-1)_GG)^-1 a_G`. Many anchors are cut into
-overlapping *cells*, each a local expert for its *core* (Gramacy and Apley, 2015). That loses little,
-because under these kernels near anchors screen off far ones.
+overlapping *cells*, each a local expert for its *core* (Gramacy and Apley, 2015). That loses
+little, because under these kernels near anchors screen off far ones.
 """
 
 from dataclasses import dataclass
@@ -134,8 +134,8 @@ def regress(
         rows = members[cell]
         return _solve(
             kernel, points.take(rows, None if scales is None else scales[cell]), means[rows],
-            merged_noises[rows], len(cores[cell]), None if groups is None else groups[distinct[rows]],
-            backend,
+            merged_noises[rows], len(cores[cell]),
+            None if groups is None else groups[distinct[rows]], backend,
         )  # fmt: skip
 
     solved = parallel_map(solve, range(len(cores)), backend.n_jobs)

@@ -23,7 +23,7 @@ def spread(steps: Sparse, data: Data, n_steps: int) -> Floats:
 def spread_held_out(
     steps: Sparse, first_steps: Sparse, data: Data, folds: Ints, n_steps: int
 ) -> Floats:
-    """Return `log_fractions` of F after each row's first step, a labelled one's without its fold."""
+    """Return `log_fractions` of F after a first step: a labelled row's without its fold."""
     E, Y, y, fold = _affinity(steps), _sources(data), data.y, np.full(len(data.y), -1)
     fold[data.labeled] = folds
     hidden = [fold == number for number in range(N_FOLDS)]

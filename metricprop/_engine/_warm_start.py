@@ -98,7 +98,7 @@ class Earlier:
         return before if same else None
 
     def _adds_few_to(self, before: Floats) -> bool:
-        """Whether labels were only added: few, and like the others. None may have been taken back."""
+        """Whether labels were only added: few, and like the others."""
         known = ~np.isnan(before)
         old, added = before[known], self._labels[~known & (self._data.y >= 0)]
         few = len(added) <= _MOST_NEW_LABELS * len(old) and (self._labels[known] == old).all()

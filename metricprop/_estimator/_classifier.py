@@ -244,7 +244,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
 
         They are uncertain or far from all labels, typical of many others, and unlike one another.
         Every tenth is drawn at random, so that confidence and `evaluate` can allow for how the
-        others were chosen. The best come first. If fewer than `n` rows are unlabelled, all of them are returned.
+        others were chosen. The best come first. If fewer than `n` rows are unlabelled, all of them
+        are returned.
 
         Examples:
             >>> heights = np.r_[np.arange(20), np.arange(100, 120), np.arange(200, 220)][:, None]

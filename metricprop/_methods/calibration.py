@@ -1,10 +1,10 @@
 """From held-out scores to probabilities, and to the chance that a given label is wrong.
 
 One map calibrates every model. It is stacking (Wolpert, 1992) by temperature scaling (Guo and
-others, 2017), mixed with the class frequencies f as in the robust likelihood of Kim and Ghahramani
-(2008):
+others, 2017), mixed with the class frequencies f and with k equal chances, as in the robust
+likelihood of Kim and Ghahramani (2008):
 
-    p = (1 - e) softmax(sum over experts of w * scores  +  w_f log f)  +  e f
+    p = (1 - a - b) softmax(sum over experts of w * scores  +  w_f log f)  +  a f  +  b / k
 
 Weighting a class multiplies its probability afterwards, by Bayes' rule. Within a class, a lighter
 label is a noisier one.
@@ -19,16 +19,16 @@ from metricprop.interfaces import Data, Floats, Ints, Record
 
 _MOST_SCORES = 60_000  # rows by classes: far more than a few weights need
 _PRIOR_SCALE = 0.6  # of the log of each weight, and of a factor on them all
-_HANDFUL = 3  # labels, of which only half is believed until they bear each other out
-_OCCAM = 2.0  # nats, which fitting the weights gains by chance
+# Of the Dirichlet prior of a, b and the rest. A handful of labels may be unlike their classes.
+_HANDFUL, _TRUST = 3, 4
+_OCCAM = 3.0  # nats, which fitting the weights gains by chance
 _STRATA = 0.05, 0.15, 0.4  # quantiles of the confidence: chosen labels crowd at the lowest
-_ANCHORS = 0.2  # of the labels, at the most confident rows
 _MOST_NOISE = 0.1  # more disagreement there is put down to the classes' overlap
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Stacking(Record):
-    """The map, with a weight for each expert, and an intercept and `e f` for each class."""
+    """The map, with a weight for each expert, and an intercept and `a f + b / k` for each class."""
 
     weights: Floats
     intercepts: Floats
@@ -53,27 +53,35 @@ def fit_stacking(
     constants = np.vstack([offsets, np.log(np.maximum(frequencies, 1e-300))])
     scores = np.pad(scores[:, rows], ((0, 1), (0, 0), (0, 0))) + constants[:, None]
     precision = np.linalg.inv(_PRIOR_SCALE**2 * (1 + np.eye(len(prior))))
-    shape, counts, y = _HANDFUL / len(y), counts[rows], y[rows]  # of e's beta prior
-    one_hot = y[:, None] == np.arange(len(frequencies))
+    floors = np.array([frequencies, (frequencies > 0) / np.count_nonzero(frequencies)])
+    shapes = np.array([_HANDFUL / len(y), _HANDFUL / len(y) / 10, _TRUST])
+    counts, one_hot = counts[rows], y[rows, None] == np.arange(len(frequencies))
+    given = floors[:, y[rows]]
 
     def loss(x: Floats) -> tuple[float, Floats]:
-        weights, e = prior * np.exp(x[:-1]), special.expit(x[-1])
-        chances = special.softmax(np.tensordot(weights, scores, 1), axis=1)
-        likelihoods = (1 - e) * chances[one_hot] + e * frequencies[y]
-        modelled = counts * (1 - e) * chances[one_hot] / likelihoods
-        slopes = weights * np.tensordot(scores, modelled[:, None] * (chances - one_hot))
-        by_e = e * (counts.sum() + shape + 1) - (counts - modelled).sum() - shape
-        value = x[:-1] @ precision @ x[:-1] / 2 - shape * np.log(e) - np.log1p(-e)
-        return value - counts @ np.log(likelihoods), np.append(slopes + precision @ x[:-1], by_e)
+        logs, fractions = x[:-2], special.softmax([*x[-2:], 0])
+        chances = special.softmax(np.tensordot(weights := prior * np.exp(logs), scores, 1), axis=1)
+        terms = fractions[:, None] * np.vstack([given, chances[one_hot]])
+        responsibilities = counts * terms / terms.sum(axis=0)
+        slopes = weights * np.tensordot(scores, responsibilities[2, :, None] * (chances - one_hot))
+        by_fraction = (
+            fractions * (counts.sum() + shapes.sum()) - responsibilities.sum(axis=1) - shapes
+        )
+        value = (
+            logs @ precision @ logs / 2
+            - shapes @ np.log(fractions)
+            - counts @ np.log(terms.sum(axis=0))
+        )
+        return value, np.append(slopes + precision @ logs, by_fraction[:2])
 
-    start, bounds = np.append(0 * prior, -3.0), [(-8.0, 4.0)] * len(prior) + [(-14.0, 8.0)]
+    start, bounds = np.r_[0 * prior, -3, -3], [(-8, 4)] * len(prior) + [(-14, 8)] * 2
     best = optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-13}).x
-    weights, e = prior * np.exp(best[:-1]), special.expit(best[-1])
-    fitted = Stacking(weights=weights[:-1], intercepts=weights @ constants, floor=e * frequencies)
+    weights, floor = prior * np.exp(best[:-2]), special.softmax([*best[-2:], 0])[:2] @ floors
+    fitted = Stacking(weights=weights[:-1], intercepts=weights @ constants, floor=floor)
     # Bayesian model averaging with the model by which the scores say nothing.
-    gain = counts @ np.log(fitted(scores[:-1] - offsets[:, None])[one_hot] / frequencies[y])
-    idle = special.expit(_OCCAM - gain) * counts.sum() / (counts.sum() + 2 * _HANDFUL)
-    return replace(fitted, floor=(e + (1 - e) * idle) * frequencies)
+    gain = counts @ np.log(fitted(scores[:-1] - offsets[:, None])[one_hot] / given[0])
+    idle = special.expit(_OCCAM - gain) * counts.sum() / (counts.sum() + 10)
+    return replace(fitted, floor=floor + idle * (frequencies - floor))
 
 
 def selection_weights(labelled: Floats, unlabelled: Floats) -> Floats | None:
@@ -103,18 +111,23 @@ def doubts(left_out: Floats, y: Ints) -> Floats:
     sizes, p = np.bincount(y), left_out[np.arange(len(y)), y]
     if not (others := np.count_nonzero(sizes) - 1):
         return np.zeros(len(y))
-    confidence, judged = left_out.max(axis=1), sizes[y] > 1
-    anchors = judged & (confidence >= np.quantile(confidence, 1 - _ANCHORS))
-    noise = min((p < confidence)[anchors].sum() / (anchors.sum() + 10), _MOST_NOISE)
+    unsure = 1 - left_out.max(axis=1)
+    anchors = (sizes[y] > 1) & (unsure <= 1.2 * np.quantile(unsure, 0.05))
+    contradicted = left_out.argmax(axis=1) != y
+    noise = min((contradicted[anchors].sum() + 0.1) / (anchors.sum() + 10), _MOST_NOISE)
     # Gini's coefficient, from each class's area under the ROC curve.
     ranks = np.bincount(y, stats.rankdata(left_out, axis=0)[np.arange(len(y)), y])
     areas = (ranks - sizes * (sizes + 1) / 2) / np.maximum(sizes * (len(y) - sizes), 1)
     gini = np.maximum(2 * areas - 1, 0)
-    # No more than gini^2 of a class is taken to be wrong, or a rare one would be wholly doubted.
-    rates = np.minimum(noise / others * np.sqrt(gini), gini**2 * sizes / (len(y) - sizes))
-    ratios = rates[y] * (1 - p) / np.maximum(p, 1e-12)
-    # A smooth minimum with 1, and less where a few labels may not span their class.
-    return np.asarray(ratios / (1 + ratios**4) ** 0.25 * (sizes[y] - 1) / (sizes[y] + 1))
+    # Only about gini^2 of a class is taken to be wrong, or a rare one would be wholly doubted.
+    rates = np.minimum(
+        noise / others * np.sqrt(np.minimum(gini / 0.8, 1)),
+        1.5 * gini**2 * sizes / (len(y) - sizes),
+    )
+    other_class = np.maximum(1 - noise - p, 0) / (1 - noise - noise / others)
+    ratios = rates[y] * other_class / np.maximum(p, 1e-12)
+    # It is less where a few labels may not span their class.
+    return np.asarray(np.minimum(ratios, 1) * (sizes[y] - 3 / 4) / (sizes[y] + 1))
 
 
 def class_sizes(y: Ints, worth: float = 1.0) -> Floats:

@@ -16,7 +16,7 @@ from metricprop._methods.holdout import hold_out
 from metricprop.interfaces import Data, Floats, Record
 
 _FEWEST, _PILED = 3, 0.03  # of the labels, at an end that is a limit
-_CLOSE = 0.05  # of the labels' range: twice that fraction of them, so close to a limit, crowd it
+_CLOSE = 0.05  # of the labels' range: labels crowd a limit if they are denser this close to it
 _LARGE, _STEADY = 0.8, 40  # a quantile, and the errors that show half of the sides' difference
 
 
@@ -29,7 +29,7 @@ class Intervals(Record):
             the labels' range at which they pile up. Any other end may be passed.
         values: The same, but for a target that is never 0, whose values then stay clear of it.
         beyond: Those that the labels crowd against, and so vouch for outside their range too.
-        assurance: The chance, over the labels, that the coverage is at most 0.05 short (Vovk, 2012).
+        assurance: The chance that the coverage is at most 0.05 short (Vovk, 2012).
     """
 
     limits: Floats
@@ -57,7 +57,7 @@ class Intervals(Record):
         limits = np.where(piles, ends, limits)
         crowded = (np.abs(given[:, None] - limits) <= _CLOSE * np.ptp(ends)).mean(
             axis=0
-        ) > 2 * _CLOSE
+        ) > 1.5 * _CLOSE
         return cls(
             limits=limits, assurance=0.95, values=np.where(limits == 0, ends / 2, limits),
             beyond=np.where(piles | crowded, limits, unlimited),

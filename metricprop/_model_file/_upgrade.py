@@ -196,7 +196,8 @@ def _anchors(state: Arrays, rows: Ints, fit: FitResult) -> tuple[Floats, bool]:
 def _regressions(new: Any, state: Arrays, kernels: Any, anchors: Floats, prefix: str) -> list[Any]:
     return [
         new(
-            "regression", kernel=kernel, anchors=anchors, members=state[f"{prefix}members {number}"],
+            "regression", kernel=kernel, anchors=anchors,
+            members=state[f"{prefix}members {number}"],
             coefficients=state[f"{prefix}coefficients {number}"],
             sites=state[f"{prefix}centres {number}"],
         )

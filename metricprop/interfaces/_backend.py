@@ -56,7 +56,7 @@ class Index(ABC):
 
 
 class Pairs:
-    """Rows of (i, j), whose squared distance is `sum(weights[i] * (points[i] - points[j]) ** 2)`."""
+    """Rows (i, j), at the squared distance `sum(weights[i] * (points[i] - points[j]) ** 2)`."""
 
     def __init__(self, points: Floats, pairs: Ints) -> None:
         self.points, self.pairs = points, pairs

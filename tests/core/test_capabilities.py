@@ -154,7 +154,7 @@ def test_a_misspelt_capability_is_refused():
         ({"solver__max_iter": 1}, X, Y, "stopped after"),
         ({"graph__n_neighbors": 2}, X + 9 * (Y[:, None] < 0), Y, "no path"),
         ({}, X, np.where(np.arange(24) == 0, 3, Y), "one labelled row"),
-        ({}, X, Y.astype(str), "read as unlabelled"),
+        ({}, X, Y.astype(str), "read as a class"),
     ],
 )
 def test_a_warning_points_at_the_user_s_line(settings, rows, labels, words):

@@ -128,7 +128,7 @@ def test_only_labels_that_crowd_among_the_hard_rows_are_weighted():
     assert np.average(hard, weights=selection_weights(hard, others)) == pytest.approx(0.5, abs=0.05)
 
 
-def test_suggested_labels_inflate_neither_the_error_nor_a_rare_class():
+def test_suggested_labels_do_not_inflate_a_rare_class():
     rng = np.random.default_rng(0)
     truth = (np.arange(2_000) % 50 == 0) * 1
     X = rng.normal(size=(2_000, 5)) + 2.2 * truth[:, None] * [1, 1, 1, 0, 0]
@@ -138,9 +138,20 @@ def test_suggested_labels_inflate_neither_the_error_nor_a_rare_class():
         y[rows] = truth[rows]
     model, rest = mp.MetricPropagation().fit(X, y), np.isnan(y)
     assert model.label_distributions_[rest, 1].sum() < 2.5 * truth[rest].sum()
-    found = mp.labelling.evaluate(mp.MetricPropagation(), X, y, folds=3)
+
+
+def test_evaluate_weighs_labels_that_were_chosen_near_the_borders():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2_000, 3))
+    truth = X[:, 0] + 0.2 * rng.normal(size=2_000) > 0
+    known = rng.random(2_000) < np.where(np.abs(X[:, 0]) < 0.2, 0.5, 0.04)
+    found = mp.labelling.evaluate(
+        model := mp.MetricPropagation(), X, y := np.where(known, truth, np.nan)
+    )
     assert found.shift["chosen"]
-    assert found.error == pytest.approx((model.transduction_ != truth)[rest].mean(), abs=0.03)
+    assert found.error == pytest.approx(
+        (model.fit(X, y).transduction_ != truth)[~known].mean(), abs=0.03
+    )
     assert found.model["wrong"] / found.model["tested"] > 2 * found.error
 
 

@@ -127,11 +127,11 @@ def test_classes_with_a_few_more_labels_do_not_flood_the_others():
 
 def test_stacking_recovers_the_weights_that_made_the_labels():
     rng = np.random.default_rng(0)
-    experts = rng.normal(size=(2, 8_000, 3))
+    experts = rng.normal(size=(2, 19_000, 3))
     clean, frequencies = softmax(2.5 * experts[0] + 0.5 * experts[1], axis=1), np.full(3, 1 / 3)
     y = rng.multinomial(1, 0.9 * clean + 0.1 * frequencies).argmax(axis=1)
     fitted = fit_stacking(
-        experts, frequencies, np.ones(8_000), y=y, offsets=np.zeros((2, 3)), prior=np.ones(3)
+        experts, frequencies, np.ones(19_000), y=y, offsets=np.zeros((2, 3)), prior=np.ones(3)
     )
     np.testing.assert_allclose(fitted.weights, [2.5, 0.5], rtol=0.1)
     assert fitted.floor.sum() == pytest.approx(0.1, abs=0.02)

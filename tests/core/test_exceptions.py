@@ -6,7 +6,7 @@ import pytest
 
 import metricprop as mp
 
-LABELS, ROWS = 600, 1_000
+LABELS, ROWS = 400, 800
 
 
 def fitted(shares, rate, **settings):

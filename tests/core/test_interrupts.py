@@ -25,7 +25,7 @@ def deaf(*arguments, **options):
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     os.kill(os.getpid(), signal.SIGINT)
     threading.Event().wait()
-cvxpy.Problem.solve = deaf
+cvxpy.reductions.solvers.conic_solvers.clarabel_conif.CLARABEL.solve_via_data = deaf
 try:
     mp.recipe("isd-l1", solver="cvxpy").fit(X, y)
 except KeyboardInterrupt:

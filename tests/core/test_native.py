@@ -139,4 +139,4 @@ def test_a_small_problem_on_which_the_dual_ascent_crawls_is_certified_all_the_sa
     model.set_params(loss__penalty="squared", loss__selection="nearest", loss__lam=1e4)
     model.fit(X, np.arange(14) % 2)
     assert model.certificate_.is_proof
-    assert model.solution_.n_iter >= 5_000
+    assert model.solver_ == "cvxpy"

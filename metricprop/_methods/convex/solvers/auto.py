@@ -84,7 +84,7 @@ class AutoSolver(Solver):
 
 
 def _with_fallback(name: str, solver: Any, problem: Any, options: SolveOptions) -> Solution:
-    """Give a small problem to Clarabel if the steps stall. At extreme scales it keeps more digits."""
+    """Fall back on Clarabel if the steps stall. At extreme scales it keeps more digits."""
     answers: list[Solution] = [replace(solver.solve(problem, options), solver=name)]
     if answers[0].status != Status.OPTIMAL:
         with suppress(MetricPropError):
