@@ -31,6 +31,8 @@ nav:
       - choosing.md
       - variant.md
       - plugins/index.md
+      - The contract: plugins/contract.md
+      - For pilots and back ends: plugins/contract-more.md
       - plugins/loss.md
       - plugins/shape.md
       - plugins/graph.md

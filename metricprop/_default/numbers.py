@@ -358,10 +358,8 @@ class GaussianProcess(ProcessPredictor):
         assert data.targets is not None
         warp, rows, left_out = guess.state.warp, data.y < 0, guess.values[data.labeled, None]
         targets = np.log(data.targets) if warp.logged else data.targets
-        targets, left_out = (
-            (targets - warp.centre) / (warp.unit or 1.0),
-            vouched(left_out, data, on_points),
-        )
+        targets = (targets - warp.centre) / (warp.unit or 1.0)
+        left_out = vouched(left_out, data, on_points)
         state = Posterior(
             model=guess.model, on_points=on_points, local=processes.local,
             updates=processes.updates(data, targets[:, None], np.ones(len(rows))),

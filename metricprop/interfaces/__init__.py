@@ -11,7 +11,7 @@ from metricprop._runtime.checks import check_choice, check_count, check_number
 from metricprop.interfaces._backend import Backend, Index, Pairs, weighted_distances
 from metricprop.interfaces._field import Direction, MetricField, Queries
 from metricprop.interfaces._part import Capabilities, Part, forms, spelled
-from metricprop.interfaces._parts import Basis, Graph, Loss, Pilot, Predictor, Scheme, Shape
+from metricprop.interfaces._parts import Basis, Graph, Loss, Pilot, Predictor, Scheme
 from metricprop.interfaces._penalty import Penalty, Piece, PiecewisePenalty
 from metricprop.interfaces._problem import (
     Certificate,
@@ -39,6 +39,7 @@ from metricprop.interfaces._records import (
     Regularizer,
     unit_length,
 )
+from metricprop.interfaces._shape import Shape
 
 __all__ = [
     "Backend",

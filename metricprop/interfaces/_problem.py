@@ -11,7 +11,7 @@ from metricprop._runtime.checks import check_count, check_number
 from metricprop._runtime.errors import IncompatibleError, SolverError
 from metricprop.interfaces._field import MetricField
 from metricprop.interfaces._part import Capabilities, Part, forms, spelled
-from metricprop.interfaces._parts import Shape
+from metricprop.interfaces._shape import Shape
 
 
 class Status(StrEnum):

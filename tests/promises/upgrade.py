@@ -4,20 +4,22 @@ Each example or plugin test that was broken on purpose is listed here, under the
 """
 
 import os
+import shutil
 from pathlib import Path
 
-QP, TORCH, TV = (f"plugins/metricprop-{n}/tests/test_{n}.py" for n in ("qpsolvers", "torch", "tv"))
+QP, TV = (f"plugins/metricprop-{name}/tests/test_{name}.py" for name in ("qpsolvers", "tv"))
 STEPS = {
     "pass pairs, triplets, weights or an affinity that a part would ignore": [
         ("docs/plugins/index.md", ", pairs=[(0, 1, +1)])  # warns about the pairs", ")"),
-    ],
-    "read `certificate_.is_proof` or `solver_` of the default": [
-        (TORCH, "ours.certificate_.is_proof", "ours.certificate_.ok"),
     ],
     "set `loss__lam` or the like on the default, to get margins on the labels": [
         (QP, 'mp.recipe("default", ', 'mp.recipe("default", loss="self-training", '),
         (TV, 'mp.recipe("default", ', 'mp.recipe("default", loss="self-training", '),
     ],
+}
+UPGRADED = {
+    "metricprop-torch": "Upgrade metricprop-torch with metricprop",
+    "metricprop-baselines": "Install or upgrade the plugin metricprop-baselines",
 }
 
 changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8")
@@ -27,3 +29,10 @@ for step, edits in STEPS.items():
         text = (path := Path(os.environ["RELEASED"], name)).read_text("utf-8")
         assert old in text, (name, old)
         path.write_text(text.replace(old, new), "utf-8")
+
+for name, step in UPGRADED.items():
+    assert step in changelog, step
+    shutil.rmtree(folder := Path(os.environ["RELEASED"], "plugins", name))
+    shutil.copytree(
+        Path(__file__).parents[2] / "plugins" / name, folder, ignore=shutil.ignore_patterns(".*")
+    )

@@ -1,0 +1,53 @@
+"""What a row's metric may be."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from metricprop._runtime.arrays import Floats, Sparse
+from metricprop.interfaces._part import Part
+from metricprop.interfaces._records import Coupling, Data
+
+
+class Shape(Part):
+    """A linear map from a row's weights to its matrix, and the convex set of allowed weights.
+
+    Attributes:
+        plain: Whether each row has its own weights, which are its matrix's diagonal.
+
+    Examples:
+        >>> class Round(mp.interfaces.Shape):
+        ...     def operator(self, width):
+        ...         return np.eye(width).reshape(1, -1)
+        ...     def project(self, weights):
+        ...         return np.maximum(weights, 0)
+        >>> X, y = [[0, 1], [1, 0], [8, 9], [9, 8]], [0, 0, 1, 1]
+        >>> mp.MetricPropagation(shape=Round()).fit(X, y).solution_.weights.shape
+        (4, 1)
+    """
+
+    kind: ClassVar[str] = "shape"
+    plain: ClassVar[bool] = False
+
+    @abstractmethod
+    def operator(self, width: int) -> Floats | Sparse:
+        """Return the map: a row for each weight, holding its width by width matrix, flattened."""
+
+    @abstractmethod
+    def project(self, weights: Floats) -> Floats:
+        """Return the nearest allowed weights to each row. Their matrices must be semidefinite."""
+
+    def constraints(self, weights: Any, width: int) -> list[Any]:
+        """Return that set for a cvxpy variable. By default it is all semidefinite matrices."""
+        import cvxpy as cp
+
+        flat = weights @ self.operator(width)
+        rows = range(weights.shape[0])
+        return [cp.reshape(flat[row], (width, width), order="C") >> 0 for row in rows]
+
+    def mixing(self, data: Data, coupling: Coupling) -> Sparse | None:
+        """Return each row's shares in a few sets of weights, or None if each has its own."""
+        return None
+
+    def unsupported(self, data: Data) -> str | None:
+        """Say why it cannot serve these points, such as their number, and what would do."""
+        return None
