@@ -111,6 +111,7 @@ def test_a_column_that_carries_the_class_is_used_and_saved(carrier):
 
 
 @pytest.mark.parametrize("carrier", ["ticks", "many categories", "hours", "lists", "addresses"])
+@pytest.mark.slow
 def test_the_commands_use_it_too(carrier):
     X = NOISE.assign(own=CARRIERS[carrier][1])
     X.assign(kind=pd.Series(TRUTH, dtype="Int64").where(GIVEN)).to_parquet("in.parquet")

@@ -232,6 +232,7 @@ def decided(shift, labeled, n_sets=200, n_rows=200, n_repeats=30):
 
 
 @pytest.mark.parametrize("labeled", [6, 60, 140])
+@pytest.mark.slow
 def test_the_paired_test_keeps_its_level_and_finds_a_real_difference(labeled):
     assert decided(0, labeled) <= 0.08  # 0.05, and two standard errors of 200 sets
     assert decided(1.5, labeled, n_sets=40) >= 0.7

@@ -194,6 +194,7 @@ def test_a_count_of_time_is_no_row_counter(frame, name, first):
     assert plain(frame.assign(**{name: first + np.arange(COUNT)})).explain()[name].all()
 
 
+@pytest.mark.slow
 def test_the_limits_on_features(monkeypatch):
     with pytest.raises(mp.InputError, match="100,001 features"):
         plain(np.zeros((4, 100_001)), [0, 0, 1, 1])

@@ -34,7 +34,7 @@ _LEARNING_RATE, _MOMENTUM = 0.5, 0.6  # the steps are few, so they are long
 _WIDE = 64  # variables: with more, a batch shrinks to keep its cost, unless the labels are many
 _MOST_BATCHES = 4  # worth of evidence: more would leave no prior to steady the steps
 _RARE = 0.15  # of the rows: a category of up to six even values is not damped
-_TREES = _REGIONAL_STEPS = 6  # the mean over the trees evens out what each leaves untuned
+_TREES, _REGIONAL_STEPS = 4, 6  # the mean over the trees evens out what each leaves untuned
 _LEAF = 150  # labels, or a fifth of them
 _MOST_VARIABLES, _MOST_LABELS = 32, 5_000  # that regions are made of: more give no better labels
 
@@ -62,7 +62,7 @@ class Adam:
 
 def likelihood_gradient(
     points: Points, targets: Floats, noises: Floats, backend: Backend,
-    offsets: Floats | float = 0.0, *, by_row: bool = False,
+    offsets: Floats | None = None, *, by_row: bool = False,
 ) -> Floats:  # fmt: skip
     """Return the gradient in the log of each coordinate's scale and, last, of the noise.
 
@@ -73,7 +73,8 @@ def likelihood_gradient(
         return np.zeros((count,) * by_row + (width + 1,))
     points, targets = in_precision(points, noises, backend), targets - targets.mean(axis=0)
     K = points.distances(points, backend)
-    K += offsets
+    if offsets is not None:
+        K += offsets
     inverse, targets = decay(K).copy(), targets / np.abs(targets).max()
     inverse.reshape(-1)[:: count + 1] += noises
     lapack.cholesky(inverse)
@@ -221,9 +222,9 @@ def fit_regions(
         for side in (is_free, ~is_free)
     )
 
-    def offsets(rows: Ints) -> Floats | float:
+    def offsets(rows: Ints) -> Floats | None:
         points = in_precision(fixed.take(rows), noises[rows], backend)
-        return 0.0 if is_free.all() else points.distances(points, backend)
+        return None if is_free.all() else points.distances(points, backend)
 
     def scores(rows: Ints) -> Floats:
         batch = tuned.take(rows), targets[rows], noises[rows]
@@ -282,7 +283,7 @@ def _forest(
         tree = DecisionTreeRegressor(min_samples_leaf=leaf, max_features=0.6, random_state=draw[0])
         return tree.fit(X, scores, draw[1]).tree_
 
-    n_trees = min(_TREES, _TREES * _MOST_LABELS // 2 // len(X))  # many leaves need fewer trees
+    n_trees = min(_TREES, 3 * _MOST_LABELS // len(X))  # many leaves need fewer trees
     draws = [(seed, rng.exponential(size=len(X))) for seed in rng.integers(2**31, size=n_trees)]
     trees = parallel_map(grow, draws, backend.n_jobs)
     sizes = [tree.node_count for tree in trees]

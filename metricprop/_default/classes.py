@@ -151,7 +151,7 @@ def guess_classes(
     stack = partial(fit_stacking, y=y[labeled], offsets=offsets, prior=_prior(y, tuning.final))
     frequencies = class_sizes(y, split.evidence.mean()) / len(labeled)
 
-    def fit(data: Data) -> tuple[Processes, Floats, Floats]:
+    def fit(data: Data) -> tuple[Processes, Floats, Stacking, Floats]:
         trusted = label_weights(data)[labeled]
         processes = Processes.fit(data, tuning, targets, trusted, np.array([1.0, 0.0]))
         update("spreading the labels")
@@ -159,20 +159,20 @@ def guess_classes(
             steps, first_steps, data, split.folds, n_steps or walk_length(y)
         )
         scores = _scores(processes, spreading, labeled)
-        return processes, spreading, stack(scores, frequencies, counts)(scores)
+        stacking = stack(scores, frequencies, counts)
+        return processes, spreading, stacking, stacking(scores)
 
-    processes, spreading, left_out = fit(data)
+    processes, spreading, stacking, left_out = fit(data)
     if np.mean((doubt := doubts(left_out, y[labeled])) > 1 / 2) > _MANY_WRONG:
         # Once more, so that wrong labels do not spoil their neighbours.
         discounts[labeled] = np.maximum((1 - doubt) ** 2, _MANY_WRONG)
-        processes, spreading, left_out = fit(discounted(data, discounts))
+        processes, spreading, stacking, left_out = fit(discounted(data, discounts))
     skill = measure_skill(left_out, targets, split)
     relevance = feature_relevance(data, tuning.final, skill)
     processes = processes.completed(
         relevance, skill * regional, before and before.processes.regions
     )
     scores = _scores(processes, spreading, np.arange(len(y)))
-    stacking = stack(scores[:, labeled], frequencies, counts)
     confidence, unreached = stacking(scores).max(axis=1), np.zeros(len(y))
     scores[:2] += processes.correction
     if (chosen := selection_weights(confidence[labeled], confidence[y < 0])) is not None:
@@ -195,17 +195,11 @@ def centred(y: Ints) -> Floats:
     return np.asarray(one_hot - one_hot.mean(axis=0))
 
 
-def _tune(
-    gower: Gower,
-    factors: Floats,
-    weights: Floats,
-    data: Data,
-    learned: tuple[Kernel, float] | None = None,
-) -> Hyperparameters:
+def _tune(gower: Gower, factors: Floats, weights: Floats, data: Data) -> Hyperparameters:
     """Choose both kernels from some labels, for features that start at some factors."""
     labeled, second = data.labeled, _discriminant(data, gower, factors)
     targets, start = centred(data.y[labeled]), second.inverse_lengths
-    first, noise = learned or fit_length_scales(data, gower, targets, weights[labeled], start)
+    first, noise = fit_length_scales(data, gower, targets, weights[labeled], start)
     if len(gower.embeddings):  # no single feature of an embedding shows how much it says in all
         verdicts = np.exp(gower.group_means(np.log(first.inverse_lengths / start)) / 2)
         second = _discriminant(data, gower, factors * verdicts / verdicts.max())

@@ -40,19 +40,18 @@ class Points(NamedTuple):
         plain, truncated, caps = (array[rows] for array in self)
         if factors is None:
             return type(self)(plain, truncated, caps)
-        first, last = np.split(factors, [plain.shape[1]])
+        first, last = factors[: plain.shape[1]], factors[plain.shape[1] :]
         return type(self)(plain * first, truncated * last, caps * last)
 
     def distances(self, others: Self, backend: Backend) -> Floats:
         """Return the Gower distances to other points."""
         distances = backend.cityblock(self.plain, others.plain)
-        distances += self.truncated_distances(others)
+        if self.truncated.shape[1]:
+            distances += self.truncated_distances(others)
         return distances
 
-    def truncated_distances(self, others: Self) -> Floats | float:
+    def truncated_distances(self, others: Self) -> Floats:
         """Return the truncated coordinates' part of them."""
-        if not self.truncated.shape[1]:
-            return 0.0
         from metricprop._default.truncated import distances  # numba loads on first use
 
         return distances(self.truncated, self.caps, others.truncated, others.caps)

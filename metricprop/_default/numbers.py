@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, final
 import numpy as np
 from scipy import special, stats
 
-from metricprop._default.ard import BATCH, fit_length_scales
+from metricprop._default.ard import fit_length_scales
 from metricprop._default.kernels import Gower, Kernel
 from metricprop._default.processes import (
     Hyperparameters,
@@ -50,6 +50,7 @@ from metricprop.interfaces import (
 )
 
 _MEAN_DISTANCES, _NOISE_FACTORS = (0.5, 1.5), (0.1, 1.0)  # what the smooth process chooses among
+_CHOICE = 300  # labels, by which it does so
 _NEIGHBORS = 20  # their mean residual is known to about a fifth
 _FENCE = 1.5  # Tukey's factor, here on a range that holds four fifths of the targets
 _PER_BIN = 60  # labels, which show the large residuals at values like theirs
@@ -238,18 +239,14 @@ def _warps(data: Data, targets: Floats) -> Iterator[Warp]:
         yield Warp.of(clipped, weights * np.where(clipped == targets, 1, 1e-4), logged=False)
 
 
-def _tune(
-    gower: Gower, warp: Warp, labeled: Ints, data: Data, learned: tuple[Kernel, float] | None = None
-) -> Hyperparameters:
+def _tune(gower: Gower, warp: Warp, labeled: Ints, data: Data) -> Hyperparameters:
     """Choose both kernels from some of the labels: the smooth one by leave-one-out."""
     rows, start = np.searchsorted(labeled, data.labeled), feature_scales(data.X, data.y)
-    rough, noise = learned or fit_length_scales(
-        data, gower, warp.targets[rows], warp.weights[rows], start
-    )
+    rough, noise = fit_length_scales(data, gower, warp.targets[rows], warp.weights[rows], start)
     # Squared differences then add up as the absolute ones do.
     deviations = np.where(gower.layout.categorical, 1 / 2, data.X.std(axis=0))
     scales = np.sqrt(rough.inverse_lengths * gower.feature_weights / np.maximum(deviations, 2e-16))
-    sample = even_sample(data.features[data.labeled] * scales, BATCH)
+    sample = even_sample(data.features[data.labeled] * scales, _CHOICE)
     X, targets = data.features[data.labeled[sample]], warp.targets[rows[sample]]
     scales /= float(data.backend.euclidean(X * scales, X * scales).mean()) or 1.0
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import gmean, rankdata
+from scipy.stats import rankdata
 from sklearn.preprocessing import normalize
 
 from metricprop._default.ard import Regions, damping, fit_regions
@@ -44,6 +44,7 @@ from metricprop.interfaces import (
 
 _CHANCE, _PROOF = 3.0, 5.0  # standard errors, which understate it since the folds share labels
 _NEGLIGIBLE = 0.05  # a change of the length scales that is not worth another regression
+_PLENTY = 900  # labels, beyond which more hardly improve the length scales
 _SCREEN = 8  # anchors around an added label, which confine its effect as all the others would
 
 
@@ -64,23 +65,16 @@ class Tuning:
     split: Split
 
     @classmethod
-    def of(cls, data: Data, split: Split, tune: Callable[..., Hyperparameters]) -> "Tuning":
-        """Tune without each fold, and then with all labels, unless they are many.
-
-        The answers then take the geometric mean of the folds' length scales.
-        """
+    def of(cls, data: Data, split: Split, tune: Callable[[Data], Hyperparameters]) -> "Tuning":
+        """Tune without each part, and then with all labels, unless the rest are plenty."""
 
         def tuned(split: Split) -> Tuning:
-            subsets = [shown(data, split, ~fold) for fold in split.calibration]
-            without = parallel_map(tune, subsets, data.backend.n_jobs)
-            if len(without) == 1:
-                return cls(final=without[0], without=without, split=split)
-            learned = None
-            if len(without) < len(split.hidden):
-                scales = gmean([each.kernels[0].inverse_lengths for each in without])
-                noise = float(gmean([each.noises[0] for each in without]))
-                learned = replace(without[0].kernels[0], inverse_lengths=scales), noise
-            return cls(final=tune(shown(data, split), learned), without=without, split=split)
+            subsets = [shown(data, split, ~part) for part in split.calibration]
+            plenty = len(subsets) == 1 and len(subsets[0].labeled) >= _PLENTY
+            settings = parallel_map(
+                tune, subsets + [shown(data, split)] * (not plenty), data.backend.n_jobs
+            )
+            return cls(final=settings[-1], without=settings[: len(subsets)], split=split)
 
         tuning = tuned(split)
         again = relearned(data, split, tuning.final.kernels[0].inverse_lengths)

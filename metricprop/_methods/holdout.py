@@ -18,7 +18,7 @@ from metricprop._methods.geometry.ties import equal_rows, even_sample, neighbors
 from metricprop.interfaces import Backend, Data, Floats, Index, Ints, Mask
 
 N_FOLDS = 4  # each costs a refit, and with fewer the held-out scores are too pessimistic
-_ENOUGH = 300  # labels for a calibration, which then knows an accuracy to about 0.02
+_FEW = 400  # groups: half of more show an accuracy to about 0.03, and a quarter of thrice as many
 _SAMPLE = 500
 _CHANCE, _SURE = 4.0, 1.5  # standard errors, to start joining and to go on
 _ROUNDS = 4  # each joins about three groups into one
@@ -82,8 +82,11 @@ class Split:
 
     @cached_property
     def calibration(self) -> list[Mask]:
-        """As many of those as a calibration needs."""
-        return self.hidden[: -(-_ENOUGH * N_FOLDS // (self.groups.max() + 1))]
+        """The parts to hold out for a calibration: every fold, or of many labels one or two."""
+        hidden, count = self.hidden, self.groups.max() + 1
+        if count <= _FEW:
+            return hidden
+        return [self.folds < (2 if count < 3 * _FEW else 1)]
 
     @cached_property
     def cross_fitted(self) -> Mask:

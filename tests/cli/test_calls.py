@@ -105,6 +105,7 @@ def test_an_error_names_the_argument_and_the_command_its_flag(run):
 
 @pytest.mark.parametrize("basis", ["auto", "discriminant"])
 @pytest.mark.parametrize("side", ["number", "date"])
+@pytest.mark.slow
 def test_regions_give_the_planted_rule_in_the_user_s_units(basis, side):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.uniform(-1, 1, (600, 2)), columns=["rain", "sun"])

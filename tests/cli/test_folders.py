@@ -233,6 +233,7 @@ def test_a_stopped_run_leaves_the_old_output_and_nothing_else(run, monkeypatch):
     assert pd.read_parquet("labelled").equals(before)
 
 
+@pytest.mark.slow
 def test_ten_times_the_files_take_no_more_memory(run, monkeypatch):
     monkeypatch.setattr(_folder, "_CELLS_AT_ONCE", 1 << 20)
 
@@ -265,6 +266,7 @@ class Killer(distributed.SchedulerPlugin):
             os.kill(self.killed, signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_writes_what_this_machine_does(run):
     frames = [rows(number) for number in range(8)]
     save(frames)

@@ -233,6 +233,7 @@ def test_evaluate_finds_no_fault_with_labels_drawn_at_random(run):
     assert "look typical" in run("evaluate t.csv -t y").out
 
 
+@pytest.mark.slow
 def test_evaluate_allows_for_labels_that_lean_to_easy_rows(run):
     X, y, truth = lopsided(lambda age: np.where(age < 0, 0.7, 0.12))
     error = np.mean((mp.MetricPropagation().fit(X, y).transduction_ != truth)[y.isna()])
@@ -244,6 +245,7 @@ def test_evaluate_allows_for_labels_that_lean_to_easy_rows(run):
     assert abs(allowing - error) < abs(plain - error) / 2
 
 
+@pytest.mark.slow
 def test_evaluate_allows_for_that_in_a_regression(run):
     X, y, truth = lopsided(lambda age: np.where(age < 0, 0.7, 0.12), "regression")
     misses = (mp.MetricPropagationRegressor().fit(X, y).transduction_ - truth)[y.isna()]

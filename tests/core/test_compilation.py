@@ -24,6 +24,8 @@ signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 """
 
+pytestmark = pytest.mark.slow
+
 
 def python(code, **environment):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(Path("cache").absolute()), **environment}

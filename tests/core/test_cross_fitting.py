@@ -22,6 +22,7 @@ def covered(model, truth, **arguments):
 
 
 @pytest.mark.parametrize("count", [200, 500, 900, 2_001])
+@pytest.mark.slow
 def test_noise_in_many_columns_gives_no_confidence_at_any_size(count):
     rng = np.random.default_rng(0)
     X, truth = rng.normal(size=(count + 300, 150)), rng.integers(2, size=count + 300)

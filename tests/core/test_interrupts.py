@@ -10,6 +10,8 @@ from tables import blobs
 
 import metricprop as mp
 
+pytestmark = pytest.mark.slow
+
 START = """
 import os, signal, threading, time
 from concurrent.futures import ThreadPoolExecutor

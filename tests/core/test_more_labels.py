@@ -16,6 +16,8 @@ from metricprop._methods import calibration, holdout
 from metricprop._methods import predictors as knn
 from metricprop._methods.geometry import walks
 
+pytestmark = pytest.mark.slow
+
 PLAIN = Kernel(inverse_lengths=np.ones(1))
 CPU = mp.create("backend", "cpu")
 SHOPS, HIDDEN = 50, 1_000
@@ -67,7 +69,7 @@ def assert_no_harm(before, after):
                 (knn._SAMPLE, "knn"),
                 (5 * ard._LEAF, "auto"),
                 # Where fewer folds are enough for the calibration.
-                *[(holdout._ENOUGH * 4 // folds, "auto") for folds in (3, 2, 1)],
+                *[(times * holdout._FEW, "auto") for times in (1, 3)],
             ]
         ],
     ],

@@ -14,6 +14,7 @@ from metricprop.problems import Rows
 
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(4000, 12), (6000, 2)])
 @pytest.mark.parametrize("loss", ["auto", "pair"])
+@pytest.mark.slow
 def test_threads_change_no_bit(loss, n_rows, n_columns):
     X, y, _ = blobs(n_rows, n_columns, 5, spread=2.5)
     one, three = (mp.MetricPropagation(loss=loss, n_jobs=jobs).fit(X, y) for jobs in (1, 3))

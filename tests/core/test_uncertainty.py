@@ -14,7 +14,7 @@ from metricprop._methods.holdout import hold_out
 from metricprop.interfaces import Data
 from metricprop.model_selection import LabeledKFold
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*no path")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*no path")]
 Regressor = mp.MetricPropagationRegressor
 
 

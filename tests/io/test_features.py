@@ -49,6 +49,7 @@ def tables(draw):
 
 @settings(max_examples=40)
 @given(tables())
+@pytest.mark.slow
 def test_the_features_do_not_depend_on_the_format_or_the_batch(X):
     table = X.assign(kind=["a", "b"] * (ROWS // 2))
     table.to_csv("t.csv", index=False)

@@ -183,6 +183,7 @@ def test_unpickling_leaves_the_program_s_own_registration():
     assert type(mp.create("penalty", "steep")) is Newer
 
 
+@pytest.mark.slow
 def test_workers_use_a_script_s_class_and_follow_its_replacement():
     script = """
         import metricprop as mp
@@ -250,3 +251,32 @@ def test_a_broken_plugin_is_named_and_costs_nothing_else(tmp_path, monkeypatch, 
         assert "no_such_module_anywhere" in "".join(capfd.readouterr())
     finally:
         registry.plugins.cache_clear()
+
+
+COMMANDS = """
+from metricprop.hookspecs import hookimpl
+
+@hookimpl
+def metricprop_commands():
+    def greet(name: str):
+        print("Hello,", name)
+    return {%r: greet}
+"""
+
+
+def test_a_plugin_adds_a_command_but_replaces_none(install, capsys):
+    install("metricprop-greet", COMMANDS % "greet")
+    install("metricprop-rival", COMMANDS % "label")
+    with pytest.raises(SystemExit) as ending:
+        main(["greet", "oak"])
+    out, err = capsys.readouterr()
+    assert (ending.value.code, out) == (0, "Hello, oak\n")
+    assert "metricprop-rival failed to load: There is a command 'label' already" in err
+
+
+def test_without_its_plugin_reproduce_names_it(install, monkeypatch, capsys):
+    monkeypatch.setenv("METRICPROP_DISABLE", "*")
+    registry.plugins.cache_clear()
+    with pytest.raises(SystemExit):
+        main(["reproduce", "isd", "data"])
+    assert "Install metricprop-baselines" in capsys.readouterr().err

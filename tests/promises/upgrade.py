@@ -7,6 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
+ROOT = Path(__file__).parents[2]
 QP, TV = (f"plugins/metricprop-{name}/tests/test_{name}.py" for name in ("qpsolvers", "tv"))
 STEPS = {
     "pass pairs, triplets, weights or an affinity that a part would ignore": [
@@ -22,7 +23,7 @@ UPGRADED = {
     "metricprop-baselines": "Install or upgrade the plugin metricprop-baselines",
 }
 
-changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8")
+changelog = (ROOT / "CHANGELOG.md").read_text("utf-8")
 for step, edits in STEPS.items():
     assert step in changelog, step
     for name, old, new in edits:
@@ -33,6 +34,4 @@ for step, edits in STEPS.items():
 for name, step in UPGRADED.items():
     assert step in changelog, step
     shutil.rmtree(folder := Path(os.environ["RELEASED"], "plugins", name))
-    shutil.copytree(
-        Path(__file__).parents[2] / "plugins" / name, folder, ignore=shutil.ignore_patterns(".*")
-    )
+    shutil.copytree(ROOT / "plugins" / name, folder, ignore=shutil.ignore_patterns(".*"))

@@ -18,9 +18,6 @@ RUNS = 2 * 2 * 4
 TABLE = ["--parts", "table", "--sets", "all", "--methods", "ISD-L1,EUCLID", "--repeats", "4"]
 BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "accuracy.py"
 KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
-needs_baselines = pytest.mark.skipif(
-    "lmnn" not in mp.available("recipe"), reason="needs the plugin metricprop-baselines"
-)
 
 
 def reproduce(paper, folder, output, *options):
@@ -120,7 +117,6 @@ def test_any_registered_recipe_can_be_a_column(folder, tmp_path):
     assert "nearest" in (tmp_path / "table1.md").read_text(encoding="utf-8")
 
 
-@needs_baselines
 @pytest.mark.parametrize(
     ("paper", "columns", "pictures"),
     [("isd", 7, {"refinements", "labels"}), ("ismets", 13, {"labels", "bases", "moons"})],
@@ -128,7 +124,6 @@ def test_any_registered_recipe_can_be_a_column(folder, tmp_path):
 def test_a_quick_run_writes_every_table_and_picture(
     folder, tmp_path, capsys, paper, columns, pictures
 ):
-    pytest.importorskip("matplotlib")
     assert reproduce(paper, folder, tmp_path, "--quick", "--repeats", "1") == 0
     out, err = capsys.readouterr()
     assert out.strip() == (tmp_path / "table1.md").read_text(encoding="utf-8").strip()
@@ -138,16 +133,6 @@ def test_a_quick_run_writes_every_table_and_picture(
     assert table.loc["EUCLID", "printed"] == {"isd": 0.083, "ismets": 0.088}[paper]
     assert {path.stem for path in tmp_path.glob("*.png")} == pictures
     assert pd.read_csv(tmp_path / "labels.csv").groupby("method").size().eq(5).all()
-
-
-def test_without_the_extras_the_rest_is_still_made(folder, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(mp, "available", lambda kind: ["euclidean"])
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert reproduce("isd", folder, tmp_path, "--repeats", "1") == 0
-    err = " ".join(capsys.readouterr().err.split())
-    assert "metricprop-baselines" in err
-    assert "extra 'plot'. Run: pip install matplotlib" in err
-    assert set(pd.read_csv(tmp_path / "labels.csv")["method"]) == {"EUCLID"}
 
 
 @pytest.mark.parametrize(
@@ -171,7 +156,6 @@ def test_results_are_not_written_among_the_data(folder):
     assert {path.name for path in folder.iterdir()} == {"vote.csv", "mine.csv"}
 
 
-@needs_baselines
 @pytest.mark.skipif(not BENCHMARK.exists(), reason="the benchmarks are not distributed")
 def test_the_accuracy_benchmark_runs_every_method_on_two_workers(folder, tmp_path, monkeypatch):
     options = ["--output", str(tmp_path), "--repeats", "1", "--jobs", "2", "--sets", "vote"]
