@@ -6,9 +6,18 @@ export under their own names.
 
 # ruff: noqa: F401
 
-from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
-from metricprop._runtime.checks import check_choice, check_count, check_number
-from metricprop.interfaces._backend import Backend, Index, Pairs, weighted_distances
+from metricprop._runtime.arrays import (
+    Floats as Floats,
+    Ints as Ints,
+    Mask as Mask,
+    Sparse as Sparse,
+)
+from metricprop._runtime.checks import (
+    check_choice as check_choice,
+    check_count as check_count,
+    check_number as check_number,
+)
+from metricprop.interfaces._backend import Backend, Index, Pairs as Pairs, weighted_distances
 from metricprop.interfaces._field import Direction, MetricField, Queries
 from metricprop.interfaces._part import Capabilities, Part, forms, spelled
 from metricprop.interfaces._parts import Basis, Graph, Loss, Pilot, Predictor, Scheme

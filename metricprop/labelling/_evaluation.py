@@ -128,10 +128,19 @@ def evaluate(
     begin("Comparing the labelled rows with the others")
     shift = find_shift(data, held, encoder, seed, model.n_jobs)
     sampling = _sampling(data, held, shift, hidden, ours.chosen)
+    figures = ours.figures(sampling)
+    if sampling.chosen:
+        # A chosen row is harder without its label than its confidence shows, so even the weighted
+        # error is only an upper estimate. The calibrated confidence of a whole fit is not.
+        whole = fresh_copy(model, {}).fit(table, y, **given)
+        error, (low, high) = 1 - answers(whole)["confidence"][codes < 0].mean(), figures["interval"]
+        low *= min(error / (figures["error"] or 1.0), 1)
+        figures |= {"error": float(error), "interval": [min(low, error), max(high, error)]}
     return Evaluation(
-        rows=len(y), labeled=int(y.count()), folds=len(hidden), model=ours.figures(sampling),
+        rows=len(y), labeled=int(y.count()), folds=len(hidden), model=figures,
         euclidean=baseline.figures(sampling), held_out=ours.rows, parts=ours.parts,
-        shift=ours.allowing_for(shift, sampling) if shift else None, certificates=ours.certificates,
+        shift=ours.allowing_for(shift, sampling, figures) if shift else None,
+        certificates=ours.certificates,
         **({} if ours.numeric else ours.details(sampling, *[least] * bool(least))),
     )  # fmt: skip
 
@@ -187,13 +196,13 @@ class _Tested:
             "by_confidence": list(map(self._above, sorted({*_CONFIDENCES, *confidences}))),
         }
 
-    def allowing_for(self, shift: Shift, sampling: Sampling) -> Figures:
+    def allowing_for(self, shift: Shift, sampling: Sampling, figures: Figures) -> Figures:
         """Say whether the labelled rows are typical and, if not, estimate the others' error."""
         estimate: Figures | None = None
         if sampling.chosen or (shift.found and shift.correctable):
-            mean, interval = sampling.mean(self.losses), self.figures(sampling)["interval"]
+            mean = figures["error"] if sampling.chosen else sampling.mean(self.losses)
             estimate = {"rmse": mean**0.5} if self.numeric else {"error": mean}
-            estimate["interval"] = interval
+            estimate["interval"] = figures["interval"]
         return {
             "found": shift.found or sampling.chosen,
             "chosen": sampling.chosen,

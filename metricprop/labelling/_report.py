@@ -63,7 +63,7 @@ def verdict(shift: Figures) -> str:
     if shift["chosen"]:
         return (
             "The labelled rows are harder than the others, as suggested ones are. The errors above "
-            "are weighted to hold for the others; the counts are those of the labelled rows."
+            "are estimates for the others; the counts are those of the labelled rows."
         )
     if not shift["found"]:
         return f"The labelled rows look typical of the others (AUC {shift['auc']:.2f})."

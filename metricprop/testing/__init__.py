@@ -8,8 +8,7 @@ from metricprop._runtime.errors import require
 require("hypothesis", "The testing kit")
 
 # ruff: noqa: E402
-from metricprop.testing._runner import BrokenLawError, Report, check, suite
-from metricprop.testing._runner import verdicts as verdicts
+from metricprop.testing._runner import BrokenLawError, Report, check, suite, verdicts as verdicts
 from metricprop.testing._strategies import affinities, datasets, problems
 
 __all__ = ["BrokenLawError", "Report", "affinities", "check", "datasets", "problems", "suite"]

@@ -9,8 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings, strategies as st
 from hypothesis.errors import HypothesisException
 from scipy import sparse
 

@@ -6,14 +6,11 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 
 import metricprop as mp
-from metricprop._default import ard
-from metricprop._default import regression as cells
-from metricprop._default import walks as kernel
+from metricprop._default import ard, regression as cells, walks as kernel
 from metricprop._default.kernels import Kernel
 from metricprop._default.regression import regress
 from metricprop._engine import _sampling
-from metricprop._methods import calibration, holdout
-from metricprop._methods import predictors as knn
+from metricprop._methods import calibration, holdout, predictors as knn
 from metricprop._methods.geometry import walks
 
 pytestmark = pytest.mark.slow

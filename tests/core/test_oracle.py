@@ -4,8 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from formulas import PENALTIES, Formulas
-from hypothesis import Phase, given, seed, settings
-from hypothesis import strategies as st
+from hypothesis import Phase, given, seed, settings, strategies as st
 from tables import blobs
 
 import metricprop as mp

@@ -14,8 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fixtures.models.make import answers
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 

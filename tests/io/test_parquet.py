@@ -16,6 +16,7 @@ import pytest
 import metricprop as mp
 from metricprop.labelling.files import (
     ReadOptions,
+    _parquet as _folder,
     from_arrow,
     joined,
     open_folder,
@@ -23,7 +24,6 @@ from metricprop.labelling.files import (
     write_batches,
     write_table,
 )
-from metricprop.labelling.files import _parquet as _folder
 
 OPTIONS = ReadOptions()
 FISH = pa.table({"mass": [1.5, 2.5, 3.5, 4.5], "fish": ["côd", None, "eel", "côd"]})

@@ -13,8 +13,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from metricprop import InputError, MetricPropError
 from metricprop._runtime.atomic import atomic_write

@@ -48,7 +48,7 @@ def test_the_digest_follows_the_contents_and_not_the_name(tmp_path):
         ({}, "no ARFF or CSV file"),
         ({"one_csv": CSV, "one_arff": ARFF}, "both called 'one'"),
         ({"one_csv": CSV}, "'size' .* cannot be the class"),
-        ({"one_csv": CSV, "index_csv": "name,target\none,knid\n"}, "Did you mean 'kind'"),
+        ({"one_csv": CSV, "index_csv": "name,target\none,knid\n"}, "It has id, kind"),
         ({"one_csv": CSV, "index_csv": "set,target\none,kind\n"}, "needs a column 'name'"),
     ],
 )

@@ -11,8 +11,16 @@ import pytest
 from sklearn.metrics import make_scorer
 
 import metricprop as mp
-from metricprop.model_selection import Answer, Cell, Dataset, Runner, Split, _fingerprint, failures
-from metricprop.model_selection import _runs as runs
+from metricprop.model_selection import (
+    Answer,
+    Cell,
+    Dataset,
+    Runner,
+    Split,
+    _fingerprint,
+    _runs as runs,
+    failures,
+)
 from metricprop.model_selection._fingerprint import fingerprint
 from metricprop_baselines.experiments.methods import Recipe
 from metricprop_baselines.experiments.reproduce import capped
