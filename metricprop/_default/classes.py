@@ -185,7 +185,10 @@ def guess_classes(
         # A learned metric loses more in a class without labels than it gains elsewhere.
         neglect=np.interp(unreached, [0.05, 0.25], [0, 1]) if split.is_grouped else None,
         sensitivities=processes.factors,
-        state=State(processes, stacking, discounts, unreached, (n_neighbors, n_steps)),
+        # A false alarm costs the answers more, so they heed only what is likelier than not.
+        state=State(
+            processes, stacking, discounts, (2 * unreached - 1).clip(0), (n_neighbors, n_steps)
+        ),
     )  # fmt: skip
 
 

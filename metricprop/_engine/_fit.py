@@ -151,7 +151,7 @@ def by_coordinates(data: Data, features: Floats, projection: Projection) -> Data
     """Restate the guess, so that each feature counts in all as many times as it is sensitive.
 
     A direction takes a soft minimum over its features, or it would bring back one that does not
-    matter at that row. The others make up for that in their alone_in coordinates.
+    matter at that row. The others make up for that in their own coordinates.
     """
     if not data.guess:
         return data

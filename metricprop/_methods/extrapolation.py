@@ -18,7 +18,6 @@ _DRAWS = 7  # of random labellings, which show what chance does
 _SAMPLE = 2_000
 _STEEPER = 1.25  # than the labels' growth, since a prediction lags behind it even at their edge
 _PASSED = 3  # labels, by a mean walk: a longer one leaves a small class
-_LUCK = 2  # rows without a label nearby, beyond twice those of the worst draw
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -130,7 +129,7 @@ def unlabelled_regions(steps: Sparse, data: Data) -> Floats:
         np.searchsorted(np.sort(density[tested & ~given]), densities[:, 0], "right")
         for density, given in zip(densities.T, labellings.T, strict=True)
     )
-    return np.asarray(tested * np.maximum(1 - (2 * np.max(null, axis=0) + _LUCK) / (real + 1), 0.0))
+    return np.asarray(tested * np.maximum(1 - (np.max(null, axis=0) + 1) / (real + 1), 0.0))
 
 
 def normal_deviation(errors: Floats) -> float:
