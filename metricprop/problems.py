@@ -1,5 +1,6 @@
 """The built-in forms of problem, for authors of losses, schemes and solvers."""
 
+from metricprop._methods.convex.candidates import nearest_pairs, signed_pairs
 from metricprop._methods.convex.general.problem import ConvexProblem, ConvexSolution
 from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
@@ -23,4 +24,6 @@ __all__ = [
     "QuadraticProgram",
     "QuadraticRegularizer",
     "Rows",
+    "nearest_pairs",
+    "signed_pairs",
 ]

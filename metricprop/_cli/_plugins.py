@@ -74,6 +74,8 @@ def check(
         for law, outcome in verdicts(part, max_examples=max_examples):
             if isinstance(outcome, bool):
                 _console.show(f"  {'ok    ' if outcome else 'n/a   '}  {law}")
+            elif isinstance(outcome, str):
+                _console.show(f"  waived  {law}: {outcome}")
             else:
                 broken += 1
                 _console.show(f"  BROKEN  {law}", *(f"    {s}" for s in str(outcome).splitlines()))

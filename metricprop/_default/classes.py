@@ -324,7 +324,7 @@ class Ensemble(Record):
         odds, weights = np.zeros((len(rows), 1)), self.calibration.class_weights
         if self.labelled_range and self.unreached is not None:
             # No held-out label speaks for these rows. The odds are that the labels say nothing.
-            odds[:, 0] = mean_step(steps) @ self.unreached / 2 + self.labelled_range.excess(rows)
+            odds[:, 0] = mean_step(steps) @ self.unreached + self.labelled_range.excess(rows)
         chances = chances * weights + odds * self.ignorance
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 

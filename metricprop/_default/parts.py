@@ -13,8 +13,9 @@ from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.rows import Rows
 from metricprop._methods.geometry.discriminant import FisherBasis, usual_shrinkage
 from metricprop._methods.geometry.ties import even_sample
-from metricprop._methods.propagation.graphs import IdentityGraph, KnnGraph, shaped
+from metricprop._methods.propagation.graphs import IdentityGraph, KnnGraph, priors
 from metricprop._runtime.checks import check_numbers, check_weights
+from metricprop._runtime.errors import InputError
 from metricprop.interfaces import (
     Capabilities,
     Coupling,
@@ -145,7 +146,10 @@ class GuidedGraph(Graph):
         if data.guess is None:
             return self._knn().build(data, field)
         stretch = _stretch(data.X, data.guess.sensitivities)
-        prior = shaped(self.prior, data.X.shape) * data.guess.sensitivities
+        factors, matrix = priors(self, data)
+        if matrix is not None:
+            raise InputError("The graph 'guided' takes no matrix as its prior. Use graph='knn'.")
+        prior = factors * data.guess.sensitivities
         if not (data.constrained or self.scheme):
             rule = Extension(n_neighbors=self.n_neighbors, draws_ties=True, stretch=stretch)
             return replace(IdentityGraph(ridge=self.ridge, prior=prior).build(data), extension=rule)

@@ -19,6 +19,7 @@ from metricprop._encode._labels import (
     as_labels,
     encode_labels,
     labeled_mask,
+    ranks,
     read_targets,
     slices,
     spelled_as,

@@ -59,6 +59,13 @@ def encode_labels(
     return classes, encoded
 
 
+def ranks(y: Any, classes: NDArray[Any]) -> Ints | None:
+    """Return each class's place among the classes, if y is an ordered categorical."""
+    if not getattr(dtype := getattr(y, "dtype", None), "ordered", False):
+        return None
+    return np.argsort(np.argsort(getattr(dtype, "categories").get_indexer(classes)))  # noqa: B009
+
+
 def spelled_as(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
     """Return labels as objects, each in the spelling of its class if it has another."""
     names = [name for name in classes.tolist() if isinstance(name, str)]

@@ -36,7 +36,7 @@ def check_assembly(assembly: Assembly, data: Data) -> None:
     for name, slot in _READERS.items():
         _check_input(name, getattr(assembly, slot), given=getattr(data, name) is not None)
     _check_weights(assembly, data)
-    for part in assembly.parts.values():
+    for part in filter(None, assembly.parts.values()):
         _check_task(part, regression=data.targets is not None)
     if reason := _unmet(assembly, assembly.loss):
         graphs = _substitutes(assembly, "graph", assembly.loss)
@@ -79,7 +79,7 @@ def warn_of_idle_parts(assembly: Assembly, data: Data, coupling: Coupling) -> No
     has_cross_terms = sparse.csr_array(assembly.shape.operator(2))[:, [1]].count_nonzero()
     idle = {
         f"the {describe(solver)}": "solver" in assembly.named,
-        f"the {describe(assembly.shape)}": has_cross_terms,
+        f"the {describe(assembly.shape)}": has_cross_terms and coupling.prior_matrix is None,
         f"the {describe(graph)}": "graph" in assembly.named and coupling.affinity.nnz,
         _chosen(loss, loss.get_params(deep=False), loss): True,
         _chosen(graph, ("scheme", "ridge", "bandwidth"), loss): True,
@@ -142,8 +142,8 @@ def _unmet(assembly: Assembly, part: Part) -> str | None:
     for outer, inner in (("graph", "scheme"), ("loss", "penalty")):
         if inner in parts[outer].capabilities.uses and getattr(parts[outer], inner, None):
             parts[inner] = parts[outer].part(inner)
-    if not assembly.shape.plain:
-        del parts["loss"]  # the shape may change the form of its problem
+    if not assembly.shape.plain or assembly.metric_penalty:
+        del parts["loss"]  # they may change the form of its problem
     needs, gives = part.capabilities.needs, assembly.graph.capabilities.gives
     for word in _COUPLING:
         if word in needs and gives is not None and word not in gives:
@@ -205,7 +205,8 @@ def _ignored(assembly: Assembly, data: Data) -> Iterator[str]:
         unread = (*unread, *(() if uses & {*_SHAPED_BY} else _SHAPED_BY["edges"]))
     if names := _chosen(graph, unread, loss):
         yield f"The {describe(loss)} ignores {names}."
-    if assembly.n_refinements and not (reads_graph and "metrics" in graph.capabilities.uses):
+    refines = "metrics" in uses or (reads_graph and "metrics" in graph.capabilities.uses)
+    if assembly.n_refinements and not refines:
         yield f"The {describe(graph if reads_graph else loss)} ignores n_refinements."
     if not len(data.labeled) and (names := _chosen(predictor, predictor.get_params(False), loss)):
         yield f"Without labels nothing is predicted, so the fit ignores {names}."

@@ -40,7 +40,7 @@ from metricprop.interfaces import (
 
 _INPUTS = (
     "affinity", "pairs", "triplets", "sample_weight", "pair_weight", "triplet_weight", "groups",
-    "seed",
+    "ranks", "seed",
 )  # fmt: skip
 
 
@@ -76,8 +76,9 @@ def fit(
 
     begin("Step 3 of 4, the metrics")
     solution: Solution | None = None
+    learned: MetricField | None = None
     for remaining in range(parts.n_refinements, -1, -1):
-        problem = pose(parts, posed, coupling)
+        problem = pose(parts, replace(posed, metrics=learned), coupling)
         if trivial := problem.trivial_solution():
             warn_of_idle_parts(parts, posed, coupling)
             solution = replace(trivial, status=Status.OPTIMAL)
@@ -89,6 +90,7 @@ def fit(
         if remaining:
             coupling = parts.graph.build(posed, learned)
     assert solution is not None
+    assert learned is not None
 
     begin("Step 4 of 4, the answers")
     field = learned if solved is None else learned.extend(data.X, data.backend)
@@ -111,8 +113,16 @@ def fit(
 def pose(assembly: Assembly, data: Data, coupling: Coupling) -> Problem:
     """Return the loss's problem, unless it or the solver declines."""
     check_coupling(assembly, data, coupling)
-    problem = assembly.loss.problem(data, coupling)
-    problem = problem.in_shape(assembly.shape) if isinstance(problem, Problem) else problem
+    if (ranks := data.ranks) is not None:  # only a loss can tell classes from their numbers
+        if guess := data.guess:  # which may not know the last classes
+            known = guess.probabilities.shape[1]
+            chances = np.pad(guess.probabilities, ((0, 0), (0, len(ranks) - known)))
+            guess = replace(guess, probabilities=chances[:, np.argsort(ranks)])
+        data = replace(data, y=np.append(ranks, -1)[data.y], guess=guess)
+    if isinstance(problem := assembly.loss.problem(data, coupling), Problem):
+        problem = problem.in_shape(assembly.shape)
+        problem = problem.penalized(assembly.metric_penalty) if assembly.metric_penalty else problem
+        problem = problem if assembly.loss.convex else problem.nonconvex()
     check_problem(assembly, data, problem)
     return problem
 

@@ -23,6 +23,7 @@ from metricprop.interfaces import (
     Guess,
     Loss,
     MetricField,
+    MetricPenalty,
     Part,
     Pilot,
     Predictor,
@@ -56,6 +57,7 @@ class Assembly:
     shape: Shape
     solver: Solver
     predictor: Predictor
+    metric_penalty: MetricPenalty | None = None
     n_refinements: int = 0
     subsample: int | Literal["auto"] | None = "auto"
     named: tuple[str, ...] = ()

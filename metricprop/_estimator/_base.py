@@ -36,6 +36,7 @@ from metricprop.interfaces import (
     Graph,
     Loss,
     MetricField,
+    MetricPenalty,
     Part,
     Pilot,
     Predictor,
@@ -74,6 +75,7 @@ class Estimator(HasSlots):
         basis: Basis | Any = "auto",
         pilot: Pilot | str = "auto",
         shape: Shape | str = "diagonal",
+        metric_penalty: MetricPenalty | str | None = None,
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
         encode: str = "auto",
@@ -93,6 +95,7 @@ class Estimator(HasSlots):
         self.basis = basis
         self.pilot = pilot
         self.shape = shape
+        self.metric_penalty = metric_penalty
         self.backend = backend
         self.preprocess = preprocess
         self.encode = encode
@@ -191,6 +194,8 @@ class Estimator(HasSlots):
         if isinstance(self, RegressorMixin):
             names = {slot: FOR_NUMBERS.get(name, name) for slot, name in names.items()}
         parts: Any = {s: named.get(s) or self._part(s, names.get(s, "auto")) for s in _SLOTS}
+        if self.metric_penalty is not None:
+            parts["metric_penalty"] = self._part("metric_penalty")
         return Assembly(
             **parts, n_refinements=self.n_refinements, subsample=self.subsample, named=(*named,)
         )

@@ -26,6 +26,7 @@ from metricprop.interfaces import (
     Basis,
     Graph,
     Loss,
+    MetricPenalty,
     Pilot,
     Predictor,
     Queries,
@@ -50,7 +51,9 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         predictor: How metrics give labels.
         basis: The coordinates of the metrics. A linear scikit-learn transformer also serves.
         pilot: What makes the first guess, if another part asks for one. `"auto"` is `kernel`.
-        shape: What a row's metric may be: `"diagonal"`, `"full"`, `"anchored"` or `"global"`.
+        shape: What a row's metric may be: `"diagonal"`, `"full"` or `"anchored"`, or one for all
+            rows, `"global"` or `"global-full"`.
+        metric_penalty: A cost of the metrics themselves: `"logdet"`, `"trace"` or `"group-lasso"`.
         backend: Where the searches and regressions run; `"auto"` is `cpu`.
         preprocess: How to scale numbers. `"rank"` takes the mean of each one's [0, 1] range and
             its rank, and `"shared"` one factor for all, as suits pixels and embeddings. `"auto"`
@@ -64,7 +67,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
             takes -1 unless it looks like a class; None takes nothing more.
         class_weight: How much each class's labels count, as a dict. `"balanced"` makes all classes
             count equally.
-        n_refinements: How many times to rebuild the graph from the metrics and solve again.
+        n_refinements: How many times to solve again, with a graph and a loss that see the metrics.
         subsample: For how many rows the problem is solved; the others get their metrics as new
             rows do. `"auto"` draws up to 10,000 from a large table, if the graph and the loss
             are the default's. None solves for all rows, and spreads the labels over all.
@@ -105,6 +108,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         basis: Basis | Any = "auto",
         pilot: Pilot | str = "auto",
         shape: Shape | str = "diagonal",
+        metric_penalty: MetricPenalty | str | None = None,
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
         encode: str = "auto",
@@ -120,9 +124,10 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
     ) -> None:
         super().__init__(
             loss=loss, graph=graph, solver=solver, predictor=predictor, basis=basis, pilot=pilot,
-            shape=shape, backend=backend, preprocess=preprocess, encode=encode, columns=columns,
-            unlabeled=unlabeled, n_refinements=n_refinements, subsample=subsample,
-            warm_start=warm_start, n_jobs=n_jobs, random_state=random_state, verbose=verbose,
+            shape=shape, metric_penalty=metric_penalty, backend=backend, preprocess=preprocess,
+            encode=encode, columns=columns, unlabeled=unlabeled, n_refinements=n_refinements,
+            subsample=subsample, warm_start=warm_start, n_jobs=n_jobs, random_state=random_state,
+            verbose=verbose,
         )  # fmt: skip
         self.class_weight = class_weight
 
@@ -160,7 +165,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         target = _encode.Target.of_classes(y, codes, _encode.read_groups(groups, X, codes))
         assembly = self._assembly(labeled=len(classes) > 0)
         encoder, data = self._read(table, target, affinity, pairs, triplets)
-        data = replace(data, y=codes, sample_weight=weights)
+        data = replace(data, y=codes, sample_weight=weights, ranks=_encode.ranks(y, classes))
         _encode.check_spellings(y, data, self._kinds())
         if y is not None or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
             _encode.check_supervision(y, classes, data)

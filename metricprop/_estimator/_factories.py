@@ -16,22 +16,28 @@ from metricprop._model_file import SavedModel
 from metricprop._plugins import registry
 from metricprop._plugins.slots import updated
 from metricprop._runtime.atomic import PathLike
-from metricprop.interfaces import Data, Ints
+from metricprop.interfaces import Data, Ints, Loss
 
 Model = MetricPropagation | MetricPropagationRegressor
 
 
-def recipe(name: str, /, **parameters: Any) -> MetricPropagation:
+def recipe(name: str, /, **parameters: Any) -> Any:
     """Return a named assembly, unfitted, with any changes to its parameters.
 
     A part that you pass, by name or as an instance, replaces the recipe's and all its settings.
+    The model is a `MetricPropagation`, or the regressor if its loss needs numeric targets.
 
     Examples:
         >>> model = mp.recipe("isd-l1", loss__lam=100)
         >>> model.loss.lam, model.graph.ridge
         (100, 0.0)
     """
-    return assemble(MetricPropagation(), name, parameters)
+    model = assemble(MetricPropagation(), name, parameters)
+    named = isinstance(model.loss, str) and model.loss in registry.available("loss")
+    loss = registry.create("loss", str(model.loss)) if named else model.loss
+    if isinstance(loss, Loss) and "targets" in loss.capabilities.needs:
+        return assemble(MetricPropagationRegressor(), name, parameters)
+    return model
 
 
 def assemble(model: Same, name: str, parameters: dict[str, Any]) -> Same:

@@ -119,10 +119,10 @@ def doubts(left_out: Floats, y: Ints) -> Floats:
     ranks = np.bincount(y, stats.rankdata(left_out, axis=0)[np.arange(len(y)), y])
     areas = (ranks - sizes * (sizes + 1) / 2) / np.maximum(sizes * (len(y) - sizes), 1)
     gini = np.maximum(2 * areas - 1, 0)
-    # Only about gini^2 of a class is taken to be wrong, or a rare one would be wholly doubted.
+    # At most about gini^2 of a class is taken to be wrong, or a rare one would be wholly doubted.
     rates = np.minimum(
         noise / others * np.sqrt(np.minimum(gini / 0.8, 1)),
-        1.5 * gini**2 * sizes / (len(y) - sizes),
+        gini**2 * sizes / (len(y) - sizes),
     )
     other_class = np.maximum(1 - noise - p, 0) / (1 - noise - noise / others)
     ratios = rates[y] * other_class / np.maximum(p, 1e-12)

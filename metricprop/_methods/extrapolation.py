@@ -80,13 +80,15 @@ class Trend(Record):
 
     Attributes:
         growth: The slopes of the logarithm, for targets of one sign. Otherwise 0.
-        deviation: That of the targets, by which a prediction is off if nothing is known.
+        deviation: That of the targets about their `mean`. A prediction that knows nothing is off
+            by that, and by its own distance from the mean.
     """
 
     labelled_range: LabelledRange
     slopes: Floats
     growth: Floats
     deviation: float
+    mean: float | None = None
 
     @classmethod
     def of(cls, data: Data, relevance: Floats) -> Self:
@@ -101,6 +103,7 @@ class Trend(Record):
         return cls(
             labelled_range=LabelledRange.of(data, relevance), deviation=float(targets.std()),
             slopes=relevance * slopes[0], growth=_STEEPER * relevance * slopes[1],
+            mean=float(targets.mean()),
         )  # fmt: skip
 
     def widened(self, deviations: Floats, features: Floats, values: Floats) -> Floats:
@@ -109,7 +112,9 @@ class Trend(Record):
         steps, unknown = box.steps(features), box.missing(features) + box.excess(features)
         grown = np.abs(values) * np.expm1(np.minimum(steps @ self.growth, 20))
         trend = np.maximum(np.abs(steps @ self.slopes), grown)
-        return np.asarray(np.hypot(np.hypot(deviations, trend), self.deviation * np.sqrt(unknown)))
+        imputed = 0.0 if self.mean is None else box.missing(features) * (values - self.mean)
+        hidden = np.hypot(self.deviation * np.sqrt(unknown), imputed)
+        return np.asarray(np.hypot(np.hypot(deviations, trend), hidden))
 
 
 def unlabelled_regions(steps: Sparse, data: Data) -> Floats:

@@ -54,6 +54,7 @@ def record(y: Ints, name: str, /, **old: Any) -> Any:
         }
     elif name == "ensemble":
         old["ignorance"] = old["calibration"].class_weights / old["masses"].shape[1]
+        old["neglect"] = None if old.get("neglect") is None else old["neglect"] / 2
     elif name == "trend":
         old["growth"] = old["slopes"] / (old.pop("level") or np.inf)
     elif name == "reading":

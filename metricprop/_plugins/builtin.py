@@ -66,6 +66,12 @@ _PARTS = {
         "full": "_methods.geometry.shapes:Full",
         "anchored": "_methods.geometry.shapes:Anchored",
         "global": "_methods.geometry.shapes:Global",
+        "global-full": "_methods.geometry.shapes:GlobalFull",
+    },
+    "metric_penalty": {
+        "logdet": "_methods.convex.metric_penalties:LogDet",
+        "trace": "_methods.convex.metric_penalties:Trace",
+        "group-lasso": "_methods.convex.metric_penalties:GroupLasso",
     },
     "pilot": {"kernel": "_default.parts:KernelPilot"},
     "backend": {"cpu": "_methods.cpu:CpuBackend"},

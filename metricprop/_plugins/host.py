@@ -26,6 +26,7 @@ PART_KINDS = (
     "basis",
     "pilot",
     "shape",
+    "metric_penalty",
 )
 SLOTS = (*PART_KINDS, "backend")
 KINDS = (*PART_KINDS, "recipe", "backend", "field", "record")

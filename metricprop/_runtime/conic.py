@@ -31,13 +31,18 @@ def minimize(cost: Any, constraints: list[Any], accuracy: float, **settings: Any
     return result
 
 
+def minimize_exactly(cost: Any) -> None:
+    """Set the variables to the minimiser, as closely as a prox needs."""
+    for accuracy in (1e-11, 1e-8):
+        if minimize(cost, [], accuracy, max_step_fraction=0.9).status == "optimal":
+            return
+    raise SolverError("Clarabel could not find a prox exactly. Write it, or scale the data.")
+
+
 def prox_of(costs: Callable[[Any], Any], rows: Floats, steps: Floats) -> Floats:
     """Return the x that minimises `steps * costs(x) + |x - rows|^2 / 2`, with a cost a row."""
     import cvxpy as cp
 
     x = cp.Variable(rows.shape)
-    total = cp.sum(cp.multiply(steps[:, 0], costs(x))) + cp.sum_squares(x - rows) / 2
-    for accuracy in (1e-11, 1e-8):
-        if minimize(total, [], accuracy, max_step_fraction=0.9).status == cp.OPTIMAL:
-            return np.asarray(x.value)
-    raise SolverError("Clarabel could not find a prox exactly. Write it, or scale the data.")
+    minimize_exactly(cp.sum(cp.multiply(steps[:, 0], costs(x))) + cp.sum_squares(x - rows) / 2)
+    return np.asarray(x.value)

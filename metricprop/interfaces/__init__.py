@@ -19,6 +19,7 @@ from metricprop._runtime.checks import (
 )
 from metricprop.interfaces._backend import Backend, Index, Pairs as Pairs, weighted_distances
 from metricprop.interfaces._field import Direction, MetricField, Queries
+from metricprop.interfaces._metric_penalty import MetricPenalty
 from metricprop.interfaces._part import Capabilities, Part, forms, spelled
 from metricprop.interfaces._parts import Basis, Graph, Loss, Pilot, Predictor, Scheme
 from metricprop.interfaces._penalty import Penalty, Piece, PiecewisePenalty
@@ -64,6 +65,7 @@ __all__ = [
     "IterativeSolver",
     "Loss",
     "MetricField",
+    "MetricPenalty",
     "Penalty",
     "Piece",
     "PiecewisePenalty",

@@ -30,7 +30,7 @@ class Capabilities:
     | `targets` | the numbers of a regression, in `data.targets` |
     | `weights` | those of labels (a predictor), pairs and triplets (a loss) or terms (a solver) |
     | `guess` | the pilot's first model of the labels, in `data.guess` |
-    | `metrics` | the field that a graph receives in a refinement |
+    | `metrics` | the field that a graph or a loss receives in a refinement |
     | `penalty`, `scheme` | the part in a loss's or a graph's slot of that name |
     | `neighbors`, `edges`, `regularizer` | a coupling's neighbour lists, affinity and cost |
     | `exact search`, `approximate search` | whether a back end's searches can miss a point |
@@ -86,6 +86,7 @@ class Part(HasSlots, ABC):
     Attributes:
         per_row: The parameters that may be an array with an entry for each row, each with that
             array's number of axes. A fit on a sample or on a fold takes those rows' entries.
+        waives: The laws of the testing kit that do not hold for it, each with the reason.
 
     Examples:
         >>> class Steep(mp.interfaces.PiecewisePenalty):
@@ -98,6 +99,7 @@ class Part(HasSlots, ABC):
 
     kind: ClassVar[str]
     per_row: ClassVar[Mapping[str, int]] = {}
+    waives: ClassVar[Mapping[str, str]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

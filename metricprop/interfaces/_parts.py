@@ -113,7 +113,8 @@ class Loss(Part):
     """Turns labels and a coupling into a problem.
 
     Attributes:
-        convex: Whether its problems are. If not, no certificate of theirs is a proof.
+        convex: Whether its problems are. If not, they are solved to a stationary point, and no
+            certificate of theirs is a proof.
 
     Examples:
         >>> class Apart(mp.interfaces.Loss):
@@ -132,8 +133,8 @@ class Loss(Part):
 
     @property
     def capabilities(self) -> Capabilities:
-        """Unless it says otherwise, a loss reads the labels and may read all of the coupling."""
-        return Capabilities(uses={"labels", "neighbors", "edges", "regularizer"})
+        """Unless it says otherwise, a loss may read the labels, the coupling and the metrics."""
+        return Capabilities(uses={"labels", "metrics", "neighbors", "edges", "regularizer"})
 
     def has_constraints(self, data: Data) -> bool:
         """Say whether it may ask anything of these rows. Parts find that in `data.constrained`."""

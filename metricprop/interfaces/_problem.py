@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import inf, nan
 from typing import Any, ClassVar, NamedTuple
 
+from metricprop._runtime.arrays import Floats
 from metricprop._runtime.checks import check_count, check_number
 from metricprop._runtime.errors import IncompatibleError, SolverError
 from metricprop.interfaces._field import MetricField
+from metricprop.interfaces._metric_penalty import MetricPenalty
 from metricprop.interfaces._part import Capabilities, Part, forms, spelled
 from metricprop.interfaces._shape import Shape
 
@@ -37,6 +39,7 @@ class Solution:
         n_iter: How many iterations it took.
         history: The objective each time the solver looked at it.
         solver: The registered name of the solver that gave it, which a fit fills in.
+        loss_variables: The values of the loss's own cvxpy variables, by name.
     """
 
     objective: float
@@ -44,6 +47,7 @@ class Solution:
     n_iter: int = 0
     history: tuple[float, ...] = ()
     solver: str | None = None
+    loss_variables: dict[str, Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +136,14 @@ class Problem(ABC):
             raise IncompatibleError(
                 f"A {type(self).__name__} has metrics of its own shape. Use shape='diagonal'."
             )
+        return self
+
+    def penalized(self, penalty: MetricPenalty) -> "Problem":
+        """Return the problem with a penalty on the metrics."""
+        raise IncompatibleError(f"A {type(self).__name__} takes no metric_penalty. Leave it out.")
+
+    def nonconvex(self) -> "Problem":
+        """Return the problem for a loss that declares `convex = False`."""
         return self
 
     def start_from(self, previous: "Problem", solution: Solution) -> Solution:

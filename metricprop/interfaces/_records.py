@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from metricprop._plugins import registry
 from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse, product
 from metricprop.interfaces._backend import Backend
+
+if TYPE_CHECKING:
+    from metricprop.interfaces._field import MetricField
 
 _RANKS = slice(11, 31)  # just beyond the ten that a loss holds near; rank 0 is the row itself
 _SAMPLE = 128  # enough for a median to within about a tenth
@@ -137,7 +140,8 @@ class Data:
         features: The rows before the basis. If they are not given, they are X.
         layout: Which features belong together and where they have gaps, unless those are filled in.
         y: Each row's class, numbered from 0, or -1 if it is unlabelled. In a regression the
-            classes are up to four slices of the targets, from the lowest up.
+            classes are up to four slices of the targets, from the lowest up. A loss gets the
+            classes of an ordered categorical in their order.
         targets: In a regression, each row's number, or NaN.
         affinity: The user's own graph, if any.
         pairs: Rows of (i, j, +1 for alike or -1 for unlike), if any.
@@ -146,6 +150,8 @@ class Data:
         pair_weight: The same for the pairs.
         triplet_weight: The same for the triplets.
         groups: A number for each row, if the user has said which belong together.
+        ranks: Each class's place in the order of an ordered categorical. A loss's `y` has these.
+        metrics: For a loss in a refinement, the field that was learned so far.
         constrained: False if the loss has said that it asks nothing of these rows.
         seed: The seed for any randomness.
         backend: Where to search and to measure distances.
@@ -164,6 +170,8 @@ class Data:
     pair_weight: Floats | None = None
     triplet_weight: Floats | None = None
     groups: Ints | None = None
+    ranks: Ints | None = None
+    metrics: "MetricField | None" = None
     constrained: bool = True
     seed: int = 0
     backend: Backend = field(default_factory=lambda: registry.create("backend", "cpu"))
@@ -288,6 +296,7 @@ class Coupling:
             for a graph without edges.
         stranded: Rows that no path joins to a supervised row; they are given the prior.
         extension: The rule for new rows.
+        prior_matrix: The prior, if it is a whole matrix. The regulariser's is then its diagonal.
     """
 
     affinity: Sparse
@@ -295,6 +304,7 @@ class Coupling:
     neighbors: Ints | None = None
     stranded: Ints = field(default_factory=lambda: np.empty(0, np.intp))
     extension: Extension = Extension()
+    prior_matrix: Floats | None = None
 
     def costs_nothing_at_prior(self, data: Data) -> bool:
         """Say whether the prior minimises the regulariser, so that only a loss can move it."""

@@ -14,7 +14,7 @@ from hypothesis.errors import HypothesisException
 from scipy import sparse
 
 from metricprop._plugins import registry
-from metricprop._runtime.errors import InputError
+from metricprop._runtime.errors import InputError, suggest
 from metricprop.interfaces import Data, Graph, Guess, Loss, MetricField, Part
 from metricprop.testing._laws import LAWS
 from metricprop.testing._trial import Law, NotApplicableError, Subject, Trial, ViolationError
@@ -36,17 +36,20 @@ class BrokenLawError(AssertionError):
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The names of the laws that a `part` has `held`, and of those `skipped` as not applying."""
+    """The laws that a `part` has `held`, those `skipped` as not applying, and any `waived`."""
 
     part: str
     held: tuple[str, ...]
     skipped: tuple[str, ...]
+    waived: dict[str, str]
 
     def __str__(self) -> str:
         skipped = f" Skipped, since they did not apply: {', '.join(self.skipped)}."
-        return f"The {self.part} keeps the laws {', '.join(self.held)}." + skipped * any(
-            self.skipped
+        waived = "".join(
+            f" It waives {law}: {why.rstrip('.')}." for law, why in self.waived.items()
         )
+        kept = f"The {self.part} keeps the laws {', '.join(self.held)}."
+        return kept + skipped * any(self.skipped) + waived
 
 
 def suite(
@@ -77,6 +80,8 @@ def suite(
     @pytest.mark.parametrize(("subject", "law"), cases)
     def test(subject: Subject, law: Law) -> None:
         __tracebackhide__ = True
+        if reason := _waivers(subject.part).get(law.__name__):
+            pytest.skip(f"waived: {reason}")
         if not try_law(subject, law, max_examples):
             pytest.skip("the law does not apply to this part")
 
@@ -108,18 +113,21 @@ def check(
     """
     __tracebackhide__ = True
     subject = Subject(part, loss, graph)
-    held = {law.__name__: try_law(subject, law, max_examples) for law in _laws_of(part)}
+    laws = [law for law in _laws_of(part) if law.__name__ not in _waivers(part)]
+    held = {law.__name__: try_law(subject, law, max_examples) for law in laws}
     ran, skipped = (tuple(name for name in held if held[name] == kept) for kept in (True, False))
-    print(report := Report(part=registry.describe(part), held=ran, skipped=skipped))
+    report = Report(part=registry.describe(part), held=ran, skipped=skipped, waived=_waivers(part))
+    print(report)
     return report
 
 
-def verdicts(part: Part, *, max_examples: int) -> Iterator[tuple[str, bool | BrokenLawError]]:
-    """Yield each law's name, with how it broke or else whether it applied."""
+def verdicts(part: Part, *, max_examples: int) -> Iterator[tuple[str, bool | str | BrokenLawError]]:
+    """Yield each law's name, with how it broke, why it is waived, or else whether it applied."""
     subject = Subject(part)
     for law in _laws_of(part):
         try:
-            yield law.__name__, try_law(subject, law, max_examples)
+            reason = _waivers(part).get(law.__name__)
+            yield law.__name__, reason or try_law(subject, law, max_examples)
         except BrokenLawError as error:
             yield law.__name__, error
 
@@ -185,7 +193,17 @@ def _laws_of(part: object) -> tuple[Law, ...]:
             f"There are laws for an instance of a {', '.join(LAWS)}, and not for {part!r}. "
             "Pass MyPart() or metricprop.create(kind, name)."
         )
-    return LAWS[registry.kind_of(part)]
+    laws = LAWS[registry.kind_of(part)]
+    for name, reason in _waivers(part).items():
+        if name not in (names := [law.__name__ for law in laws]):
+            raise InputError(f"There is no law {name!r} to waive. {suggest(name, names)}")
+        if not (isinstance(reason, str) and reason.strip()):
+            raise InputError(f"A reason must be given for waiving the law {name!r}.")
+    return laws
+
+
+def _waivers(part: object) -> dict[str, str]:
+    return dict(getattr(part, "waives", {}))
 
 
 def _report(part: object, law: Law, cause: Exception, example: dict[str, object]) -> BrokenLawError:

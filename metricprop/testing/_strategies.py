@@ -20,6 +20,7 @@ Value = TypeVar("Value")
 # In two halves: hypothesis mixes numbers from 100 up that it finds in the program's source into
 # its draws, so that any edit would change the examples.
 seeds = st.builds(lambda high, low: 100 * high + low, st.integers(0, 99), st.integers(0, 99))
+shapes = st.sampled_from(["diagonal", "full", "anchored", "global", "global-full"])
 _now_and_then = st.sampled_from([False, False, False, True])
 _CLUSTER = 40  # rows: more than a part is likely to take as one row's neighbours
 

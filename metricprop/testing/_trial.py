@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 from hypothesis import strategies as st
+from sklearn.base import clone
 
+from metricprop._engine import take
 from metricprop._plugins import registry
 from metricprop._runtime.errors import InputError, PluginError
-from metricprop.interfaces import Data, Graph, Loss, Problem, Solver, declined
+from metricprop.interfaces import Data, Graph, Ints, Loss, Problem, Solver, declined
 from metricprop.testing import _strategies
 
 Value = TypeVar("Value")
@@ -116,6 +118,14 @@ class Trial:
         self.example["data"] = data
         return data
 
+    def reordered(self, graph: Graph) -> tuple[Data, Data, Ints]:
+        """Draw data without ties, and return it, the same in another order, and that order."""
+        data = replace(self.data(graph, ties=False, wide_scales=False), pairs=None, triplets=None)
+        order = self.draw("order", _strategies.orders(len(data.X)))
+        moved = take(replace(data, affinity=None), order)
+        given = None if data.affinity is None else data.affinity[order][:, order]
+        return data, replace(moved, affinity=given), order
+
     def weighed(self, data: Data) -> Data:
         """At times give the data weights, if the part uses them."""
         if "weights" in self.subject.part.capabilities.uses and self.source.draw(st.booleans()):
@@ -125,7 +135,11 @@ class Trial:
     def problem(self, scene: st.SearchStrategy[Data] | None = None, **options: bool) -> Problem:
         """Draw a problem that the part, a solver, takes."""
         loss, graph = self.assembly()
-        problem = _strategies.pose(self.weighed(self.data(graph, scene, **options)), loss, graph)
+        data = self.weighed(self.data(graph, scene, **options))
+        if scene is None and "prior" in graph.get_params() and self.source.draw(st.booleans()):
+            prior = self.draw("prior", _strategies.weights(data.X.shape)) + 0.5
+            graph = clone(graph).set_params(prior=prior)  # as the default's graph has
+        problem = _strategies.pose(data, loss, graph)
         if problem is None or declined(self.subject.part, problem):
             raise NotApplicableError
         return problem

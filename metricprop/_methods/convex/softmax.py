@@ -5,8 +5,8 @@ from typing import Any, final
 import numpy as np
 from scipy.special import log_softmax
 
+from metricprop._methods.convex.candidates import nearest_pairs
 from metricprop._methods.convex.general.problem import ConvexProblem
-from metricprop._methods.geometry.ties import neighbors
 from metricprop._runtime.checks import check_count, check_number
 from metricprop.interfaces import Capabilities, Coupling, Data, Floats, Loss
 
@@ -25,17 +25,18 @@ class SoftmaxLoss(Loss):
 
     n_neighbors: int = 30
     lam: float = 1.0
-    capabilities = Capabilities(uses={"labels", "weights", "regularizer"}, gives={ConvexProblem})
+    capabilities = Capabilities(
+        uses={"labels", "weights", "metrics", "regularizer"}, gives={ConvexProblem}
+    )
 
     def validate(self) -> None:
         check_count(self, "n_neighbors")
         check_number(self, "lam", positive=True)
 
     def problem(self, data: Data, coupling: Coupling) -> ConvexProblem:
-        rows, y = data.labeled, data.y[data.labeled]
-        near, _ = neighbors(data.X[rows], self.n_neighbors, data.backend)
-        kept = (alike := y[near] == y[:, None]).any(axis=1)
-        owners, near, alike = rows[kept], rows[near[kept]], alike[kept]
+        pairs = nearest_pairs(data, self.n_neighbors)
+        kept = (alike := np.equal(*data.y[pairs.T]).T).any(axis=1)
+        owners, pairs, alike = data.labeled[kept], pairs[kept].reshape(-1, 2), alike[kept]
         weights = np.ones(len(owners)) if data.sample_weight is None else data.sample_weight[owners]
         prices, chances = self.lam * weights, alike / alike.sum(axis=1, keepdims=True)
 
@@ -50,6 +51,5 @@ class SoftmaxLoss(Loss):
             D = cp.reshape(distances, chances.shape, order="C")
             return prices @ (cp.sum(cp.multiply(chances, D), 1) + cp.log_sum_exp(-D, 1))
 
-        pairs = np.column_stack([np.repeat(owners, near.shape[1]), near.ravel()])
         forms: dict[str, Any] = {"expression": expression, "value_and_gradient": smooth}
         return ConvexProblem(data=data, coupling=coupling, pairs=pairs, **forms)

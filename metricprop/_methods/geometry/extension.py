@@ -80,13 +80,13 @@ def _gaussian_shares(rule: Extension, fitted: Floats, points: Floats, backend: B
 
 
 def repaired(
-    diagonals: Floats, data: Data, coupling: Coupling, *, constrained: bool
+    diagonals: Floats, data: Data, coupling: Coupling, *, constrained: bool, shared: bool = False
 ) -> Sparse | None:
     """Return each row's shares in the rows' metrics, or None if they are a prior of 0, unchanged.
 
     A row with no weights would be everyone's nearest neighbour, so it takes its neighbours' mean.
     """
-    if len(coupling.stranded):
+    if len(coupling.stranded) and not shared:
         warn(
             f"{len(coupling.stranded)} rows have no path in the graph to a labelled row, so they "
             "keep the prior metric. Label some of them, or raise graph__n_neighbors."
@@ -102,7 +102,8 @@ def repaired(
         raise InputError(
             "All the weights fell to 0, so that every distance is 0. Most likely the loss pulls "
             "rows together and pushes none apart, or has its sign reversed. Give it a term that "
-            "keeps unlike rows apart, or raise graph__ridge and graph__prior."
+            "keeps unlike rows apart, raise graph__ridge and graph__prior, or weaken any "
+            "metric_penalty."
         )
     sound, shares = np.flatnonzero(~zero), sparse.diags_array(1.0 * ~zero, format="csr")
     if zero.any():

@@ -35,10 +35,15 @@ class _Matrices(Shape):
         return sparse.eye_array(width**2, format="csr")
 
     def project(self, weights: Floats) -> Floats:
-        matrices = weights.reshape(len(weights), isqrt(weights.shape[1]), -1)
-        values, vectors = np.linalg.eigh((matrices + matrices.mT) / 2)
+        from metricprop._methods.geometry.definite import symmetrize_and_test  # loads numba
+
+        size = len(weights), isqrt(weights.shape[1]), isqrt(weights.shape[1])
+        matrices, kept = np.empty(size), np.empty(len(weights), bool)
+        symmetrize_and_test(np.require(weights, float, ["C", "W"]).reshape(size), matrices, kept)
+        values, vectors = np.linalg.eigh(matrices[~kept])
         roots = vectors * np.sqrt(np.maximum(values, 0.0))[:, None]
-        return np.asarray((roots @ roots.mT).reshape(weights.shape))
+        matrices[~kept] = roots @ roots.mT
+        return matrices.reshape(weights.shape)
 
 
 @final
@@ -74,6 +79,21 @@ class Full(_Matrices):
 
     def unsupported(self, data: Data) -> str | None:
         return _too_large(len(data.X), data.X.shape[1], "Use shape='anchored', or")
+
+
+@final
+class GlobalFull(_Matrices):
+    """Gives all rows the same whole matrix: the Mahalanobis metric of classical metric learning.
+
+    Formula:
+        D_i(x) = (x_i - x)' M (x_i - x),   M positive semidefinite
+    """
+
+    def mixing(self, data: Data, coupling: Coupling) -> Sparse:
+        return sparse.csr_array(np.ones((len(data.X), 1)))
+
+    def unsupported(self, data: Data) -> str | None:
+        return _too_large(1, data.X.shape[1], "Use shape='global', or")
 
 
 @final

@@ -56,8 +56,8 @@ class AffinityGraph(Graph):
     Attributes:
         scheme: What it costs metrics to differ along edges.
         ridge: How strongly every weight is drawn to the prior.
-        prior: The weights when nothing is known: one number, or an array of rows by coordinates,
-            or of one row or one column.
+        prior: The weights when nothing is known: one number, an array of rows by coordinates or of
+            one row or one column, or a positive semidefinite matrix of coordinates by coordinates.
 
     Examples:
         >>> from scipy.spatial.distance import cdist
@@ -82,7 +82,6 @@ class AffinityGraph(Graph):
 
     def validate(self) -> None:
         check_number(self, "ridge")
-        check_numbers(self, "prior")
 
     @abstractmethod
     def edges(self, data: Data, field: MetricField | None) -> Edges:
@@ -100,13 +99,14 @@ class AffinityGraph(Graph):
         if not reached.all():
             affinity.data *= reached[affinity.indices]
             affinity.eliminate_zeros()
-        scheme, prior = self.part("scheme"), shaped(self.prior, data.X.shape)
+        scheme, (prior, matrix) = self.part("scheme"), priors(self, data)
         return Coupling(
             affinity=affinity,
             regularizer=scheme.regularizer(affinity, ridge=float(self.ridge), prior=prior),
             neighbors=neighbors,
             stranded=np.flatnonzero(~reached),
             extension=edges.extension,
+            prior_matrix=matrix,
         )
 
 
@@ -262,8 +262,8 @@ class IdentityGraph(Graph):
 
     Attributes:
         ridge: How strongly every weight is drawn to the prior.
-        prior: The weights when nothing is known: one number, or an array of rows by coordinates,
-            or of one row or one column.
+        prior: The weights when nothing is known: one number, an array of rows by coordinates or of
+            one row or one column, or a positive semidefinite matrix of coordinates by coordinates.
     """
 
     ridge: float = 0.5
@@ -273,24 +273,28 @@ class IdentityGraph(Graph):
 
     def validate(self) -> None:
         check_number(self, "ridge")
-        check_numbers(self, "prior")
 
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
         empty = sparse.csr_array((len(data.X), len(data.X)))
-        prior = shaped(self.prior, data.X.shape)
+        prior, matrix = priors(self, data)
         cost = QuadraticRegularizer(matrix=empty, ridge=float(self.ridge), prior=prior)
-        return Coupling(affinity=empty, regularizer=cost)
+        return Coupling(affinity=empty, regularizer=cost, prior_matrix=matrix)
 
 
-def shaped(prior: Any, shape: tuple[int, ...]) -> float | Floats:
-    """Return a number as it is, and an array as rows by coordinates."""
-    if not np.ndim(prior):
-        return float(prior)
-    given, (count, width) = np.asarray(prior, np.float64), shape
-    if given.shape not in (shape, (width,), (1, width), (count, 1)):
+def priors(graph: Any, data: Data) -> tuple[float | Floats, Floats | None]:
+    """Return a graph's prior as a number or as rows by coordinates, and any matrix that it is."""
+    (count, width), size = data.X.shape, np.shape(graph.prior)
+    if size == (1, width, width) or (size == (width, width) and count != width > 1):
+        matrix = np.reshape(graph.prior, (width, width)).astype(float)
+        symmetric = np.isfinite(matrix).all() and np.allclose(matrix, matrix.T)
+        if not symmetric or np.linalg.eigvalsh(matrix)[0] < -1e-10 * matrix.max():
+            raise InputError("As a matrix, graph__prior must be symmetric and semidefinite.")
+        return np.full(data.X.shape, matrix.diagonal()), (matrix + matrix.T) / 2
+    check_numbers(graph, "prior")
+    if size not in ((), (count, width), (width,), (1, width), (count, 1)):
         raise InputError(
-            f"graph__prior has shape {given.shape}, but needs {shape} for each weight, "
-            f"({width},) for each coordinate or ({count}, 1) for each row. Coordinates are those "
-            "of the basis; with basis='identity' they are the preprocessed features."
+            f"graph__prior has shape {size}, but needs {count, width} for each weight, ({width},) "
+            f"for each coordinate, ({count}, 1) for each row, or (1, {width}, {width}) for a "
+            "matrix. Coordinates are the basis's: with 'identity', the preprocessed features."
         )
-    return np.full(shape, given)
+    return np.full(data.X.shape, graph.prior, float) if size else float(graph.prior), None

@@ -12,6 +12,7 @@ from metricprop._runtime.errors import InputError, suggest
 from metricprop._version import __version__
 from metricprop.hookspecs import API_VERSION
 
+_JOINED = str.maketrans("", "", "-_")
 _SLOTS = {"penalty": "loss__penalty", "scheme": "graph__scheme"}
 
 
@@ -49,7 +50,9 @@ def _render(name: str, kind: str) -> dict[str, str]:
         "name": name,
         "kind": kind,
         "module": module,
-        "Class": "".join(map(str.capitalize, [*name.removesuffix(f"-{kind}").split("-"), kind])),
+        "Class": f"{name.removesuffix('-' + kind.replace('_', '-'))}-{kind}".title().translate(
+            _JOINED
+        ),
         "slot": _SLOTS.get(kind, kind),
         # A named loss brings plain parts, which leave the answers to this one.
         "base": "" if kind == "pilot" else 'loss="pair"',

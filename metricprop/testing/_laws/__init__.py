@@ -7,6 +7,7 @@ from metricprop.testing._laws import (
     _field,
     _graph,
     _loss,
+    _metric_penalty,
     _penalty,
     _pilot,
     _predictor,
@@ -25,6 +26,7 @@ _OWN: dict[str, tuple[Law, ...]] = {
     "predictor": _predictor.LAWS,
     "pilot": _pilot.LAWS,
     "shape": _shape.LAWS,
+    "metric_penalty": _metric_penalty.LAWS,
     "basis": _basis.LAWS,
     "backend": _backend.LAWS,
 }

@@ -14,7 +14,7 @@ from metricprop._runtime.errors import InputError
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Data, Graph, Loss, Part, Scheme, SolveOptions, forms, spelled
 from metricprop.testing import _strategies
-from metricprop.testing._laws import _backend, _graph, _loss, _predictor, _shape
+from metricprop.testing._laws import _backend, _graph, _loss, _metric_penalty, _predictor, _shape
 from metricprop.testing._snapshot import Snapshot, difference, snapshot
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
@@ -108,6 +108,9 @@ def _task(kind: str, trial: Trial) -> tuple[dict[str, object], Callable[[Any], o
     if kind == "shape":
         weights, _ = _shape.inputs(part, trial)
         return {"weights": weights}, lambda it: it.project(weights)
+    if kind == "metric_penalty":
+        at = _metric_penalty.metrics(trial, "metrics")
+        return {"metrics": at}, lambda it: _metric_penalty.work(it, at)
     if kind == "graph":
         data = trial.data(part)
         return {"data": data}, lambda it: it.build(data)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 from hypothesis import strategies as st
 
@@ -9,14 +10,18 @@ from metricprop._plugins.registry import create
 from metricprop.interfaces import Floats, SolveOptions
 from metricprop.problems import ConvexProblem
 from metricprop.testing import _strategies
+from metricprop.testing._oracle import minimize
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
 _STEP = 1e-6  # of a central difference, against the distances
-_SCALES = st.sampled_from([1.0, 0.1, 10.0])
+_SCALES = st.sampled_from([1.0, 0.1, 10.0, 1e3])
 
 
 def convex(problem: ConvexProblem, trial: Trial) -> None:
     """Test the loss on one chord. The regulariser is left out, since it could hide a concavity."""
+    if not problem.value_and_gradient:
+        value(problem, distances(problem, trial, "at"))  # cvxpy's rules prove it, or it is refused
+        return
     left, right = distances(problem, trial, "left"), distances(problem, trial, "right")
     middle = value(problem, (left + right) / 2)
     chord = (value(problem, left) + value(problem, right)) / 2
@@ -41,19 +46,17 @@ def gradient(problem: ConvexProblem, trial: Trial) -> None:
 
 def cvxpy_form(problem: ConvexProblem, trial: Trial) -> None:
     """The expression is convex by cvxpy's rules, and has the function's value."""
-    import cvxpy as cp
-
     if problem.expression is None or not len(problem.pairs):
         raise NotApplicableError
-    expression = problem.expression(variable := cp.Variable(len(problem.pairs)))
-    require(expression.is_convex(), "cvxpy's rules do not show that the expression is convex")
-    variable.value = at = distances(problem, trial, "at")
-    require_close(expression.value, value(problem, at), "the expression and the function", tol=1e-7)
+    at = distances(problem, trial, "at")
+    require_close(_written(problem, at), value(problem, at), "the two forms' values", tol=1e-7)
 
 
 def solvers_agree(problem: ConvexProblem) -> None:
     """The function and the expression lead to the same optimum."""
-    if problem.expression is None or problem.value_and_gradient is None:
+    if problem.expression is None or not problem.convex:
+        raise NotApplicableError
+    if not all(term.exact for term in problem.terms.terms):
         raise NotApplicableError
     stepped, conic = (
         create("solver", name, max_iter=most).solve(problem, SolveOptions())
@@ -69,8 +72,8 @@ def solvers_agree(problem: ConvexProblem) -> None:
 
 def pulls(problem: ConvexProblem) -> dict[tuple[int, int], float]:
     """Return the slope of the loss in each pair's distance, at the Euclidean metric."""
-    slopes = problem.terms.at(np.ones(problem.data.X.shape), ()).slopes.round(4)
-    return {(i, j): s for (i, j), s in zip(problem.pairs.tolist(), slopes, strict=True) if s}
+    slopes = problem.terms.at(np.ones(problem.data.X.shape), None, ()).slopes.round(4)
+    return {(i, j): s for (i, j), s in zip(problem.pairs.tolist(), slopes, strict=False) if s}
 
 
 def distances(problem: ConvexProblem, trial: Trial, name: str) -> Floats:
@@ -85,10 +88,18 @@ def value(problem: ConvexProblem, at: Floats) -> float:
         return 0.0
     if problem.value_and_gradient is not None:
         return float(problem.value_and_gradient(at.copy())[0])
-    import cvxpy as cp
+    return _written(problem, at)
 
+
+def _written(problem: ConvexProblem, at: Floats) -> float:
+    """Return the expression's value, at the best of any variables of its own."""
     assert problem.expression is not None
-    return float(problem.expression(cp.Constant(at)).value)
+    is_convex = problem.expression(cp.Variable(len(at), nonneg=True)).is_convex()
+    require(is_convex or not problem.convex, "cvxpy's rules do not show the expression convex")
+    expression = problem.expression(cp.Constant(at))
+    if expression.variables() and not (is_convex and minimize(expression, accuracy=1e-11)):
+        raise NotApplicableError
+    return float(expression.value)
 
 
 def loss_at(problem: ConvexProblem, weights: Floats) -> float:

@@ -1,6 +1,5 @@
 """The laws of graphs, and of schemes, whose regularisers they share."""
 
-from dataclasses import replace
 from itertools import product
 
 import cvxpy as cp
@@ -107,18 +106,8 @@ def residuals(part: Graph | Scheme, trial: Trial) -> None:
 def reordering_rows(part: Graph | Scheme, trial: Trial) -> None:
     """Where no distances tie, reordering the rows only reorders the edges and the cost."""
     if isinstance(part, Graph):
-        data = trial.data(part, ties=False, wide_scales=False)
-        data = replace(data, pairs=None, triplets=None)
-        order = trial.draw("order", _strategies.orders(len(data.X)))
-        given = None if data.affinity is None else data.affinity[order][:, order]
-        first = part.build(data)
-        guess = data.guess and replace(
-            data.guess,
-            probabilities=data.guess.probabilities[order],
-            sensitivities=data.guess.sensitivities[order],
-        )
-        moved = replace(data, X=data.X[order], y=data.y[order], affinity=given, guess=guess)
-        second = part.build(moved)
+        data, moved, order = trial.reordered(part)
+        first, second = part.build(data), part.build(moved)
         expected = first.affinity.toarray()[order][:, order]
         require_close(second.affinity.toarray(), expected, "an edge after and before reordering")
         costs, shape = (first.regularizer, second.regularizer), data.X.shape
@@ -149,9 +138,11 @@ def lone_rows(scheme: Scheme, trial: Trial) -> None:
 
 
 def joins_near_rows(graph: Graph, trial: Trial) -> None:
-    """The edges within tight, distant clusters are on average stronger than those between them."""
+    """The edges within tight, distant clusters are stronger on average, also in a refinement."""
     data = trial.data(graph, _strategies.clusters())
-    affinity, truth = graph.build(data).affinity.toarray(), _strategies.true_classes(data)
+    refining = trial.draw("refining", st.booleans())
+    field = DiagonalField(points=data.X, weights=np.ones(data.X.shape)) if refining else None
+    affinity, truth = graph.build(data, field).affinity.toarray(), _strategies.true_classes(data)
     if not affinity.any():
         raise NotApplicableError
     within, between = (affinity[(truth[:, None] == truth) == same].mean() for same in (True, False))

@@ -28,7 +28,6 @@ from metricprop.testing._oracle import Oracle
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
 Form = TypeVar("Form")
-_SHAPES = st.sampled_from(["diagonal", "full", "anchored", "global"])
 
 
 def convex(loss: Loss, trial: Trial) -> None:
@@ -67,25 +66,41 @@ def cvxpy_form(loss: Loss, trial: Trial) -> None:
 
 
 def renaming_classes(loss: Loss, trial: Trial) -> None:
-    """Classes are names: renumbering them changes nothing."""
+    """Classes are names, or at most ranks: numbering them backwards changes nothing."""
     data, coupling = inputs(loss, trial)
-    problem = loss.problem(data, coupling)
+    problem = posed(loss, data, coupling)
     point = _point(problem, trial, "at")
-    names = np.append(trial.draw("names", _strategies.orders(data.y.max() + 1)), -1)
-    guess = data.guess and replace(
-        data.guess, probabilities=data.guess.probabilities[:, np.argsort(names[:-1])]
-    )
-    renamed = loss.problem(replace(data, y=names[data.y], guess=guess), coupling)
+    names = np.append(np.arange(data.y.max() + 1)[::-1], -1)
+    guess = data.guess and replace(data.guess, probabilities=data.guess.probabilities[:, ::-1])
+    renamed = posed(loss, replace(data, y=names[data.y], guess=guess), coupling)
     before, after = _objective(problem, *point), _objective(renamed, *point)
     require_close(before, after, "the objective before and after renumbering")
 
 
+def reordering_rows(loss: Loss, trial: Trial) -> None:
+    """Where no distances tie, reordering the rows only reorders the weights."""
+    graph = trial.assembly()[1]
+    data, moved, order = trial.reordered(graph)
+    if loss.unsupported(coupling := graph.build(data)):
+        raise NotApplicableError
+    try:  # a loss that draws may well go by position, and no generator takes this seed
+        first = posed(loss, replace(data, seed=-1), coupling)
+    except ValueError:
+        raise NotApplicableError from None
+    if not isinstance(first, MarginProblem | ConvexProblem):
+        raise NotApplicableError
+    weights, margins = _point(first, trial, "at")
+    before = _objective(first, weights, margins)
+    after = _objective(posed(loss, moved, graph.build(moved)), weights[order], margins[order])
+    require_close(after, before, "the objective after and before reordering", tol=1e-6)
+
+
 def kkt(loss: Loss, trial: Trial) -> None:
     """In each shape that it takes, its metrics are semidefinite and pass the certificate."""
-    problem = loss.problem(*inputs(loss, trial, _strategies.square()))
+    problem = posed(loss, *inputs(loss, trial, _strategies.square()))
     if isinstance(problem, ConvexProblem | MarginProblem):
         with suppress(IncompatibleError):
-            problem = problem.in_shape(create("shape", trial.draw("shape", _SHAPES)))
+            problem = problem.in_shape(create("shape", trial.draw("shape", _strategies.shapes)))
     solution = _solved(problem)
     spectra = np.linalg.eigvalsh(problem.field(solution).matrices())
     require(spectra >= -1e-9 * spectra.max(), f"a metric has the eigenvalue {spectra.min():.3g}")
@@ -95,9 +110,11 @@ def kkt(loss: Loss, trial: Trial) -> None:
 
 def solvers_agree(loss: Loss, trial: Trial) -> None:
     """A first-order solver and Clarabel reach the same optimum."""
-    problem = loss.problem(*inputs(loss, trial, _strategies.square()))
+    problem = posed(loss, *inputs(loss, trial, _strategies.square()))
     if isinstance(problem, ConvexProblem):
-        _convex.solvers_agree(problem.in_shape(create("shape", trial.draw("shape", _SHAPES))))
+        _convex.solvers_agree(
+            problem.in_shape(create("shape", trial.draw("shape", _strategies.shapes)))
+        )
     elif (best := Oracle(_of_form(MarginProblem, problem)).optimum()) is not None:
         require_close(_solved(problem).objective, best, "the objective and Clarabel's", tol=2e-4)
 
@@ -115,7 +132,7 @@ def unlabeled_is_no_class(loss: Loss, trial: Trial) -> None:
     unlabeled, truth = data.y < 0, _strategies.true_classes(data)
 
     def held(y: Ints) -> list[set[tuple[float, ...]]]:
-        problem = loss.problem(replace(data, y=y), coupling)
+        problem = posed(loss, replace(data, y=y), coupling)
         if isinstance(problem, ConvexProblem):
             pulls = _convex.pulls(problem).items()
             return [
@@ -137,7 +154,7 @@ def weights_count(loss: Loss, trial: Trial) -> None:
     """Weights of 3 on all rows triple the penalties, and a pair or triplet of 2 counts twice."""
     data, coupling = inputs(loss, trial, _strategies.square())
     threes = np.full(len(data.X), 3.0)
-    tripled = loss.problem(replace(data, sample_weight=threes), coupling)
+    tripled = posed(loss, replace(data, sample_weight=threes), coupling)
     if not isinstance(tripled, MarginProblem | ConvexProblem):
         raise NotApplicableError
     if not tripled.weighted and "weights" not in loss.capabilities.uses:
@@ -145,7 +162,7 @@ def weights_count(loss: Loss, trial: Trial) -> None:
     weights = trial.draw("weights", _strategies.weights(data.X.shape))
 
     def penalties(**changes: Any) -> float:
-        problem = loss.problem(replace(data, **changes), coupling)
+        problem = posed(loss, replace(data, **changes), coupling)
         total = _objective(problem, weights, np.zeros(len(weights)))
         return total - coupling.regularizer.value(weights)
 
@@ -165,7 +182,7 @@ def field_laws(loss: Loss, trial: Trial) -> None:
         law(field, trial)
 
 
-_FORM = convex, gradient, penalty_laws, cvxpy_form, renaming_classes
+_FORM = convex, gradient, penalty_laws, cvxpy_form, renaming_classes, reordering_rows
 _MEANING = parts_the_classes, unlabeled_is_no_class, weights_count
 LAWS = *_FORM, *_MEANING, field_laws, kkt, solvers_agree
 
@@ -182,6 +199,12 @@ def inputs(
     return data, coupling
 
 
+def posed(loss: Loss, data: Data, coupling: Coupling) -> Problem:
+    """Return the problem as a fit would solve it."""
+    problem = loss.problem(data, coupling)
+    return problem if loss.convex else problem.nonconvex()
+
+
 def require_convex(problem: Problem, trial: Trial) -> None:
     """Test the objective on one chord."""
     left, right = _point(problem, trial, "left"), _point(problem, trial, "right")
@@ -192,7 +215,7 @@ def require_convex(problem: Problem, trial: Trial) -> None:
 
 
 def _learned(loss: Loss, trial: Trial, scene: st.SearchStrategy[Data]) -> MetricField:
-    problem = loss.problem(*inputs(loss, trial, scene))
+    problem = posed(loss, *inputs(loss, trial, scene))
     return problem.field(_solved(problem))
 
 
@@ -207,7 +230,7 @@ def _solved(problem: Problem) -> Solution:
 
 
 def _problem(loss: Loss, trial: Trial) -> Problem:
-    return loss.problem(*inputs(loss, trial))
+    return posed(loss, *inputs(loss, trial))
 
 
 def _of_form(form: type[Form], problem: Problem) -> Form:

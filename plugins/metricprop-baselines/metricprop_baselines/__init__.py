@@ -1,10 +1,25 @@
-"""The metric learners that the ISD and ISMETS papers compare with, and their experiments."""
+"""Published metric learners, and the experiments of the ISD and ISMETS papers."""
 
 from collections.abc import Iterator
 
 from metricprop.hookspecs import Entry, hookimpl
 
 METRICPROP_API = 4
+
+# --8<-- [start:recipes]
+_GLOBAL = {"shape": "global-full", "graph": "knn", "graph__ridge": 0.0}
+_LOGDET = {"metric_penalty": "logdet"}
+_REFINED = {"n_refinements": 1}  # the second solve has the neighbours under the learned metric
+_CLASSICS: dict[str, tuple[str, dict[str, object]]] = {
+    "itml": ("Information-theoretic metric learning (Davis et al., 2007).", {**_LOGDET}),
+    "mmc": ("The Mahalanobis metric for clustering (Xing et al., 2002).", {}),
+    "lsml": ("Least-squares metric learning (Liu et al., 2012).", {**_LOGDET}),
+    "mcml": ("Metric learning by collapsing classes (Globerson and Roweis, 2005).", {}),
+    "ldml": ("Logistic discriminant metric learning (Guillaumin et al., 2009).", {}),
+    "nca": ("Neighbourhood components analysis (Goldberger et al., 2004).", {**_REFINED}),
+    "mlkr": ("Metric learning for kernel regression (Weinberger and Tesauro, 2007).", {**_REFINED}),
+}
+# --8<-- [end:recipes]
 
 _PARTS = {
     "basis": {
@@ -13,7 +28,11 @@ _PARTS = {
         "sda": "_spectral:SdaBasis",
         "scml": "_scml:ScmlBasis",
     },
-    "loss": {"mm-lmnn": "_lmnn:MmLmnnLoss", "scml-local": "_scml:ScmlLocalLoss"},
+    "loss": {
+        "mm-lmnn": "_lmnn:MmLmnnLoss",
+        "scml-local": "_scml:ScmlLocalLoss",
+        **{name: f"_classics:{name.title()}" for name in _CLASSICS},
+    },
     "solver": {"descent": "_descent:DescentSolver"},
     "field": {"per-class": "_fields:PerClassField", "compositional": "_fields:CompositionalField"},
 }
@@ -59,6 +78,9 @@ def metricprop_parts() -> Iterator[Entry]:
             yield Entry(kind=kind, name=name, target=f"{__name__}.{target}")
     for name, (summary, parameters) in _RECIPES.items():
         yield Entry(kind="recipe", name=name, target=_KNN | parameters, summary=summary)
+    for name, (summary, parameters) in _CLASSICS.items():
+        target = _KNN | _GLOBAL | {"loss": name} | parameters
+        yield Entry(kind="recipe", name=name, target=target, summary=summary)
 
 
 @hookimpl

@@ -1,6 +1,7 @@
 """Distances under whole matrices, `D(i, j) = (x_i - x_j)' (sum_k z_ik M_k) (x_i - x_j)`.
 
-Each row's matrix is mixed once for all its pairs, and never stored.
+Each row's matrix is mixed once for all its pairs, and never stored. If all rows share one matrix
+M, a pair costs O(d), since `D(i, j) = (x_i - x_j)' (M x_i - M x_j)`.
 """
 
 from typing import NamedTuple
@@ -65,3 +66,26 @@ def add_matrix_gradient(of: Layout, slopes: Floats, gradient: Floats) -> None:
             basis, share = gradient[of.z_bases[q]], of.z_shares[q]
             for e in range(len(matrix)):
                 basis[e] += share * matrix[e]
+
+
+@kernel
+def shared_distances(of: Layout, images: Floats, distances: Floats) -> None:
+    """Write each pair's distance to its place, given the points' images under the one matrix."""
+    for i in range(len(of.X)):
+        for r in range(of.starts[i], of.starts[i + 1]):
+            j, total = of.others[r], 0.0
+            for f in range(of.X.shape[1]):
+                total += (of.X[i, f] - of.X[j, f]) * (images[i, f] - images[j, f])
+            distances[of.places[r]] = total
+
+
+@kernel
+def add_shared_forces(of: Layout, slopes: Floats, forces: Floats) -> None:
+    """Add the F for which `X' F` is the gradient of `sum(slopes * D)` in the one matrix."""
+    for i in range(len(of.X)):
+        for r in range(of.starts[i], of.starts[i + 1]):
+            j, slope = of.others[r], slopes[of.places[r]]
+            for f in range(of.X.shape[1] if slope else 0):
+                pull = slope * (of.X[i, f] - of.X[j, f])
+                forces[i, f] += pull
+                forces[j, f] -= pull

@@ -5,25 +5,27 @@ miss it at V by a slack. Then no allowed point is lower than V by more than
 
     slack - <g, S> - mu |S|^2,   where S = project(V - g / (2 mu)) - V.
 
-A smooth loss gives its own tangent, with no slack. Other terms get theirs from a prox.
+A smooth term gives its own tangent, with no slack. Other terms get theirs from a prox. A loss's
+own, *free* variables follow the distances, and the objective is minimised over them at each point.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import Bounds, minimize
 
 from metricprop._methods.convex.general.space import Space
 from metricprop._methods.propagation.edge_bound import LONG_STEP, Cost
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer, modulus
-from metricprop._runtime.conic import prox_of
 from metricprop._runtime.errors import InputError
-from metricprop.interfaces import Floats, Piece, Regularizer, Sparse
+from metricprop.interfaces import Coupling, Floats, MetricPenalty, Piece, Sparse
 
 _ROUNDING = 1e-13  # of a row's absolute sum
 _CONCAVITY = 1e-8  # of the objective: a slack further below 0 shows that a term is not convex
+_FLAT = 1e-8  # a slope in a free variable
 
 Smooth = Callable[[Floats], tuple[float, Floats]]
 
@@ -44,9 +46,9 @@ class Quadratic:
     prior: Floats
 
     @classmethod
-    def of(cls, cost: Regularizer, space: Space) -> "Quadratic":
+    def of(cls, coupling: Coupling, space: Space) -> "Quadratic":
         """Restate a regulariser for the variables, without forming the rows' own weights."""
-        Z, lift = space.mixing, space.from_diagonal
+        cost, Z, lift = coupling.regularizer, space.mixing, space.from_diagonal
         priors = np.broadcast_to(cost.prior, (Z.shape[0], lift.shape[0]))
         H, curvature, sums = cost.ridge * (Z.T @ Z), cost.ridge, Z.T @ priors @ lift
         if isinstance(cost, QuadraticRegularizer):
@@ -56,6 +58,10 @@ class Quadratic:
                 varying = Z - sparse.kron(np.ones((Z.shape[0], 1)), Z.min(axis=0).reshape(1, -1))
             H, curvature = H + varying.T @ Q @ varying, modulus(cost)
         constant = cost.ridge * dot(priors @ (lift @ lift.T), priors)
+        if (matrix := coupling.prior_matrix) is not None:
+            crossed = space.nearest((matrix - np.diag(matrix.diagonal())).reshape(1, -1))
+            constant += cost.ridge * (2 * dot(sums, crossed) + len(priors) * dot(crossed, crossed))
+            sums = sums + space.sizes * crossed
         moduli = curvature * space.overlap * space.sizes
         return cls(sparse.csr_array(H), cost.ridge * sums, constant, moduli, sums / space.sizes)
 
@@ -85,12 +91,14 @@ class Term:
 
     Attributes:
         operator: From those to t, or None if t is the distances as one row.
+        right: A further factor on the right of the weights, if any.
         exact: Whether the prox is the function's own, and not Clarabel's.
     """
 
     function: Cost
     prices: Floats
     operator: Sparse | None = None
+    right: Sparse | None = None
     offset: Floats | float = 0.0
     on_distances: bool = True
     exact: bool = True
@@ -105,6 +113,7 @@ class Term:
         if self.operator is None:
             return distances[None]
         source = distances[:, None] if self.on_distances else weights
+        source = source if self.right is None else source @ self.right
         return np.asarray(self.operator @ source + self.offset)
 
     def value(self, argument: Floats) -> float:
@@ -126,6 +135,7 @@ class Term:
         """Return the gradient of a tangent in the weights, or else in the distances."""
         priced = self.prices[:, None] * slopes
         force = priced if self.operator is None else self.operator.T @ priced
+        force = force if self.right is None else force @ self.right.T
         return np.asarray(force.ravel() if self.on_distances else force)
 
 
@@ -145,18 +155,32 @@ class PieceCost:
 
 
 @dataclass(frozen=True)
-class ExpressionCost:
-    """A loss that only cvxpy knows, for one row of distances."""
+class MetricsCost:
+    """A penalty on the metrics, for flattened ones of some `size`, which `counts` rows have."""
 
-    expression: Callable[[Any], Any]
+    penalty: MetricPenalty
+    counts: Floats
+    size: tuple[int, ...]
 
     def cost(self, gaps: Floats) -> Floats:
-        import cvxpy as cp
-
-        return np.array([self.expression(cp.Constant(gaps[0])).value], float).ravel()
+        """Share the value out among the rows, since it need not be a sum over them."""
+        value = self.penalty.value(gaps.reshape(self.size), self.counts)
+        return np.full(len(gaps), value / self.counts.sum())
 
     def prox(self, gaps: Floats, step: Floats) -> Floats:
-        return prox_of(lambda x: self.expression(x[0]), gaps, step)
+        moved = self.penalty.prox(gaps.reshape(self.size), self.counts, float(step[0, 0]))
+        return moved.reshape(gaps.shape)
+
+    def gradient(self, gaps: Floats) -> Floats:
+        return self.penalty.gradient(gaps.reshape(self.size), self.counts).reshape(gaps.shape)
+
+
+class Split(NamedTuple):
+    """A loss as its smooth part and its terms with kinks, and the floors of its free variables."""
+
+    smooth: Smooth | None
+    terms: list[Term]
+    floors: Floats = np.empty(0)
 
 
 def dot(left: Floats, right: Floats) -> float:
@@ -168,16 +192,18 @@ class Point(NamedTuple):
     """The objective at some weights, with a tangent in place of each proximal term.
 
     Attributes:
-        loss: The smooth loss's value; `loss_slopes` is its gradient in the `distances`.
+        inputs: The distances, followed by the `free` variables.
+        loss: The smooth loss's value; `loss_slopes` is its gradient in the inputs.
         value: The objective.
         envelope: The augmented Lagrangian, whose gradient is that of the tangents.
         slack: How far the tangents are below their terms.
         duals: Their slopes.
-        slopes: The gradient in the distances; `force` is the rest, in the weights.
+        slopes: The gradient in the inputs; `force` is the rest, in the weights.
     """
 
     weights: Floats
-    distances: Floats
+    free: Floats
+    inputs: Floats
     loss: float
     loss_slopes: Floats
     value: float
@@ -190,50 +216,90 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Objective:
-    """`smooth(D) + quadratic(V) + sum of terms`, over the weights that `project` leaves alone."""
+    """`smooth(D) + quadratic(V) + penalty(V) + sum of terms`, over what `project` leaves alone.
+
+    Attributes:
+        floors: Those of the free variables.
+        penalty: That on the metrics, if it is smooth. Otherwise it is one of the terms.
+    """
 
     space: Space
     project: Callable[[Floats], Floats]
     quadratic: Quadratic
     smooth: Smooth | None
     terms: Sequence[Term]
+    floors: Floats
+    penalty: Term | None
 
-    def value(self, weights: Floats) -> float:
-        """Return the objective."""
-        distances = self.space.distances(weights)
-        values = (term.value(term.argument(weights, distances)) for term in self.terms)
-        return self._loss(distances)[0] + self.quadratic.at(weights)[0] + sum(values)
+    def value(self, weights: Floats, free: Floats | None = None) -> float:
+        """Return the objective, at free variables that are 0 unless they are given."""
+        inputs = np.r_[self.space.distances(weights), self._fitted(free)]
+        terms = filter(None, (*self.terms, self.penalty))
+        values = (term.value(term.argument(weights, inputs)) for term in terms)
+        return self._loss(inputs)[0] + self.quadratic.at(weights)[0] + sum(values)
 
     def start(self) -> Floats:
         """Return the prior, shrunk if that is cheaper: steps are slow to cross a linear loss."""
         prior = self.quadratic.prior
         return min(map(self.project, (prior, self.space.shrunk(prior))), key=self.value)
 
-    def at(self, weights: Floats, duals: Sequence[Floats], step: float | None = None) -> Point:
-        """Take tangents near the duals that fit, by proxes of a length or else each term's own."""
-        distances = self.space.distances(weights)
-        loss, loss_slopes = self._loss(distances)
+    def at(
+        self, weights: Floats, free: Floats | None, duals: Sequence[Floats],
+        step: float | None = None,
+    ) -> Point:  # fmt: skip
+        """Take tangents near the duals that fit, by proxes of each term's own length.
+
+        With a `step`, the proxes have that length, and the free variables move to their best.
+        """
+        distances, free = self.space.distances(weights), self._fitted(free)
         value, force = self.quadratic.at(weights)
-        value = envelope = value + loss
-        slack, slopes, found = 0.0, loss_slopes, list[Floats]()
+        if term := self.penalty:
+            value += term.value(metrics := term.argument(weights, distances))
+            if np.isfinite(value):
+                force += term.force(term.function.gradient(metrics))  # type: ignore[attr-defined]
+
+        def point(free: Floats) -> Point:
+            inputs = np.r_[distances, free] if len(free) else distances
+            return self._with_terms(weights, free, inputs, value, force, duals, step)
+
+        def envelope(free: Floats) -> tuple[float, Floats]:
+            return (at := point(free)).envelope, at.slopes[len(distances) :]
+
+        if step and len(free) and np.isfinite(value):
+            bounds, options = Bounds(self.floors), {"ftol": 1e-15, "gtol": _FLAT, "maxfun": 300}
+            free = minimize(envelope, free, jac=True, bounds=bounds, options=options).x
+        return point(free)
+
+    def gradient(self, point: Point) -> Floats:
+        """Return the gradient in the weights."""
+        return point.force + self.space.force(point.slopes[: len(point.inputs) - len(point.free)])
+
+    def _with_terms(
+        self, weights: Floats, free: Floats, inputs: Floats, value: float, force: Floats,
+        duals: Sequence[Floats], step: float | None,
+    ) -> Point:  # fmt: skip
+        losses = self._loss(inputs)
+        value = envelope = value + losses[0]
+        slack, slopes, found = 0.0, losses[1], list[Floats]()
         for term in self.terms:
-            argument = term.argument(weights, distances)
+            argument = term.argument(weights, inputs)
             fits = len(duals) == len(self.terms) and duals[len(found)].shape == argument.shape
             tangent = term.tangent(argument, duals[len(found)] if fits else 0.0, step or term.step)
-            own = term.value(argument)
-            value, envelope = value + own, envelope + tangent.envelope
-            slack += own - tangent.height
+            exact = term.value(argument)
+            value, envelope = value + exact, envelope + tangent.envelope
+            slack += exact - tangent.height
             found.append(tangent.slopes)
             if term.on_distances:
                 slopes = slopes + term.force(tangent.slopes)
             else:
                 force = force + term.force(tangent.slopes)
-        losses = loss, loss_slopes
-        return Point(weights, distances, *losses, value, envelope, slack, (*found,), slopes, force)
+        return Point(
+            weights, free, inputs, *losses, value, envelope, slack, (*found,), slopes, force
+        )
 
-    def gradient(self, point: Point) -> Floats:
-        """Return the gradient in the weights."""
-        return point.force + self.space.force(point.slopes)
+    def _fitted(self, free: Floats | None) -> Floats:
+        given = 0.0 if free is None or free.shape != self.floors.shape else free
+        return np.maximum(given, self.floors)
 
     def residuals(self, point: Point, gradient: Floats) -> dict[str, float]:
         """Return the slack, and the `gap` or, where no curvature is shown, the stationarity."""
@@ -247,7 +313,11 @@ class Objective:
             moduli = sizes * scale / dot(sizes, 1 + (weights / units) ** 2) / units**2
         step = self.space.project(weights - gradient / (2 * moduli), moduli) - weights
         gain = abs(dot(gradient + moduli * step, step)) / scale
-        found = {"gap": gain + slack} if curved else {"stationarity": gain**0.5}
+        # Likewise for the free variables, in which nothing need curve.
+        free, slopes = point.free, point.slopes[len(point.inputs) - len(point.free) :]
+        reach = np.where(slopes > 0, np.minimum(free - self.floors, 1 + abs(free)), 1 + abs(free))
+        loose = dot(abs(slopes), reach) / scale
+        found = {"gap": gain + slack + loose} if curved else {"stationarity": gain**0.5 + loose}
         return found | {"complementarity": slack}
 
     def _loss(self, distances: Floats) -> tuple[float, Floats]:

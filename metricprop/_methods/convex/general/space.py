@@ -22,6 +22,7 @@ class Space:
         on_diagonal: Its columns for the diagonal.
         from_diagonal: From a diagonal to the weights of the nearest matrix.
         sizes: How many rows' worth each set of weights has, as a column.
+        is_cone: Whether the weights are all diagonals from 0, or all semidefinite matrices.
         overlap: The largest c with `|mixing @ V|^2 >= c * sum(sizes * V^2)` for all V.
     """
 
@@ -32,11 +33,11 @@ class Space:
         if operator.shape[1] != width**2:
             raise InputError(f"A shape's operator needs {width**2} columns, not {operator.shape}.")
         self.on_diagonal = operator[:, np.arange(width) * (width + 1)]
-        self._is_diagonal = self.on_diagonal.count_nonzero() == operator.count_nonzero()
+        self.is_diagonal = self.on_diagonal.count_nonzero() == operator.count_nonzero()
         # Rescaling a column maps the orthant and the semidefinite cone onto themselves.
-        self._is_scalable = type(shape).project in (Diagonal.project, Full.project)
-        gram = sparse.linalg.splu((operator @ operator.T).tocsc())
-        self.from_diagonal = sparse.csr_array(gram.solve(self.on_diagonal.toarray()).T)
+        self.is_cone = type(shape).project in (Diagonal.project, Full.project)
+        self._gram = sparse.linalg.splu((operator @ operator.T).tocsc())
+        self.from_diagonal = sparse.csr_array(self._gram.solve(self.on_diagonal.toarray()).T)
 
         mixing = shape.mixing(data, coupling)
         self.mixing = sparse.csr_array(sparse.eye_array(count) if mixing is None else mixing)
@@ -48,6 +49,10 @@ class Space:
             cosines = (self.mixing.T @ self.mixing).toarray() / np.sqrt(self.sizes * self.sizes.T)
             self.overlap = max(0.0, float(np.linalg.eigvalsh(cosines)[0]) - 1e-12)
 
+    def nearest(self, matrices: Floats) -> Floats:
+        """Return the weights whose matrices are nearest to some flattened ones."""
+        return np.asarray(self._gram.solve(self.operator @ matrices.T).T)
+
     def with_pairs(self, pairs: Ints) -> Self:
         """Return the space for other pairs, without finding the shape's shares again."""
         other = copy(self)
@@ -58,24 +63,34 @@ class Space:
 
     def distances(self, weights: Floats) -> Floats:
         """Return the squared distance of each pair."""
-        if self._is_diagonal:
+        if self.is_diagonal:
             return self._measured.distances(self.mixing @ (weights @ self.on_diagonal))
-        from metricprop._methods.convex.general.kernels import matrix_distances
+        from metricprop._methods.convex.general import kernels
 
-        distances = np.empty(len(self._pairs))
-        matrix_distances(self._layout, np.ascontiguousarray(weights @ self.operator), distances)
+        distances, X = np.empty(len(self._pairs)), self._layout.X
+        bases = np.ascontiguousarray(weights if self.is_cone else weights @ self.operator)
+        if len(bases) == 1:
+            kernels.shared_distances(self._layout, X @ bases.reshape(X.shape[1], -1), distances)
+        else:
+            kernels.matrix_distances(self._layout, bases, distances)
         return np.maximum(distances, 0.0)  # rounding must not leave a loss's domain
 
     def force(self, slopes: Floats) -> Floats:
         """Return the gradient of `sum(slopes * distances)`."""
-        if self._is_diagonal:
+        if self.is_diagonal:
             by_row = self._measured.gradient(slopes)
             return np.asarray(self.mixing.T @ by_row @ self.on_diagonal.T)
-        from metricprop._methods.convex.general.kernels import add_matrix_gradient
+        from metricprop._methods.convex.general import kernels
 
-        gradient = np.zeros((len(self.sizes), self.operator.shape[1]))
-        add_matrix_gradient(self._layout, np.ascontiguousarray(slopes), gradient)
-        return np.asarray(gradient @ self.operator.T)
+        slopes, X = np.ascontiguousarray(slopes), self._layout.X
+        if len(self.sizes) == 1:
+            kernels.add_shared_forces(self._layout, slopes, forces := np.zeros(X.shape))
+            half = X.T @ forces / 2
+            gradient = (half + half.T).reshape(1, -1)
+        else:
+            gradient = np.zeros((len(self.sizes), self.operator.shape[1]))
+            kernels.add_matrix_gradient(self._layout, slopes, gradient)
+        return np.asarray(gradient if self.is_cone else gradient @ self.operator.T)
 
     def expression(self, weights: Any) -> Any:
         """Return the distances for a cvxpy variable."""
@@ -99,6 +114,10 @@ class Space:
         stranded = self.mixing[self._coupling.stranded].sum(axis=0)[:, None] == self.sizes
         return np.where(stranded, weights, weights * self.per_weight(np.minimum(self.units, 1)))
 
+    def inside(self, weights: Floats, margin: float = 0.1) -> Floats:
+        """Move weights off the border of the cone, by a fraction of the columns' units."""
+        return np.asarray(weights + margin * np.minimum(self.units, 1) @ self.from_diagonal)
+
     def loads(self) -> Floats:
         """Bound the curvature of `|distances|^2 / 2` by a diagonal, for each set and column."""
         distances = self._measured.distances(np.tile(self.units, (len(self._data.X), 1)))
@@ -106,26 +125,27 @@ class Space:
 
     def per_weight(self, by_column: Floats) -> Floats:
         """Turn a scale for each column into one for each weight, in a form that `project` takes."""
-        if not self._is_scalable:
+        if not self.is_cone:
             return np.asarray(by_column.max(axis=1, keepdims=True))
-        if self._is_diagonal:
+        if self.is_diagonal:
             return by_column
         roots = np.sqrt(by_column)
         return (roots[:, :, None] * roots[:, None]).reshape(len(roots), -1)
 
     def project(self, weights: Floats, metric: Floats) -> Floats:
         """Return the allowed weights V with the least `sum(metric * (V - weights)^2)`."""
-        roots = np.sqrt(metric) if self._is_scalable else 1.0
+        roots = np.sqrt(metric) if self.is_cone else 1.0
         return np.asarray(self._shape.project(weights * roots) / roots)
 
     def field(self, weights: Floats) -> MetricField:
         """Return the rows' metrics."""
         X, extension = self._data.X, self._coupling.extension
         diagonals = self.mixing @ (weights @ self.on_diagonal)
-        repair = repaired(diagonals, self._data, self._coupling, constrained=len(self._pairs) > 0)
+        facts = {"constrained": len(self._pairs) > 0, "shared": len(weights) == 1}
+        repair = repaired(diagonals, self._data, self._coupling, **facts)
         if repair is None:
             return DiagonalField(points=X, weights=np.ones(X.shape), extension=extension)
-        if self._is_diagonal:
+        if self.is_diagonal:
             return DiagonalField(points=X, weights=repair @ diagonals, extension=extension)
         # In the order in which a model file has them, so that a loaded model rounds alike.
         bases = np.ascontiguousarray(weights @ self.operator).reshape(len(weights), X.shape[1], -1)
@@ -140,7 +160,8 @@ class Space:
     def _layout(self) -> Any:
         from metricprop._methods.convex.general.kernels import Layout
 
-        (owners, others), X, z = self._pairs.T, np.ascontiguousarray(self._data.X), self.mixing
+        (owners, others), z = self._pairs.T, self.mixing
+        X = np.ascontiguousarray(self._data.X - np.median(self._data.X, axis=0))
         places = np.argsort(owners, kind="stable")
         starts = np.searchsorted(owners[places], np.arange(len(X) + 1))
         shares = z.indptr.astype(np.intp), z.indices.astype(np.intp), z.data.astype(np.float64)

@@ -18,10 +18,20 @@ from metricprop._methods.convex.margin.shaped import ListedProblem
 from metricprop._methods.convex.rows import Rows
 from metricprop._methods.geometry.extension import repaired
 from metricprop._methods.geometry.fields import DiagonalField
+from metricprop._methods.geometry.shapes import Diagonal
 from metricprop._methods.propagation.proximal import ProximalRegularizer
 from metricprop._runtime.errors import SolverError
 from metricprop._runtime.memo import LastResult
-from metricprop.interfaces import Certificate, Floats, Ints, Problem, Shape, Solution, Status
+from metricprop.interfaces import (
+    Certificate,
+    Floats,
+    Ints,
+    MetricPenalty,
+    Problem,
+    Shape,
+    Solution,
+    Status,
+)
 
 _HASH = 1_000_003 ** np.arange(4)  # the powers of a prime, for the four rows of a constraint
 
@@ -110,6 +120,9 @@ class MarginProblem(MarginTerms, Problem):
         cost = self.coupling.regularizer
         structured = shape.plain and (not isinstance(cost, ProximalRegularizer) or cost.has_prox)
         return self if structured else ListedProblem.of(self, shape)
+
+    def penalized(self, penalty: MetricPenalty) -> Problem:
+        return ListedProblem.of(self, Diagonal()).penalized(penalty)
 
     def start_from(self, previous: Problem, solution: Solution) -> Solution:
         """Carry each dual over to the same constraint of this problem, if it has that one."""

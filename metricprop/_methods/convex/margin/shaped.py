@@ -1,12 +1,13 @@
 """A margin problem as the convex problem that it is, with every constraint listed."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, final
 
 import numpy as np
 from scipy import sparse
 
-from metricprop._methods.convex.general.objective import PieceCost, Term, dot
+from metricprop._methods.convex.general.objective import PieceCost, Split, Term, dot
 from metricprop._methods.convex.general.problem import ConvexProblem
 from metricprop._methods.convex.margin.objective import MarginTerms
 from metricprop._runtime.errors import IncompatibleError
@@ -43,6 +44,15 @@ class Penalties:
         """Return the loss for cvxpy."""
         return self.prices @ self.penalty.expression(self.matrix @ distances + self.offset)
 
+    def with_margins(self, free: Mask, distances: Any) -> Any:
+        """Return the loss for cvxpy, with a variable margin for each owner that is `free`."""
+        import cvxpy as cp
+
+        margins = cp.Variable(int(free.sum()), name="margins")
+        owned = sparse.eye_array(len(free), format="csr")[self.owners][:, np.flatnonzero(free)]
+        z = self.matrix @ distances + owned @ margins + self.offset
+        return self.prices @ self.penalty.expression(z) - cp.sum(margins)
+
     def value_and_gradient(self, distances: Floats) -> tuple[float, Floats]:
         """Return the loss and its gradient."""
         z = self.matrix @ distances + self.offset
@@ -59,7 +69,7 @@ class ListedProblem(ConvexProblem):
     has_weights: bool
 
     @classmethod
-    def of(cls, margin: MarginTerms, shape: Shape) -> Self:
+    def of(cls, margin: MarginTerms, shape: Shape) -> ConvexProblem:
         """List the constraints, and each distance that they measure once."""
         if reason := unlistable(margin):
             raise IncompatibleError(f"This shape or scheme cannot take the loss: {reason}.")
@@ -72,10 +82,13 @@ class ListedProblem(ConvexProblem):
         loss = Penalties(
             margin.penalty, matrix, rows.offset, margin.lam * rows.weight, rows.near[:, 0]
         )
-        return cls(
-            data=margin.data, coupling=margin.coupling, shape=shape, has_weights=margin.weighted,
-            pairs=np.column_stack(np.divmod(codes, count)), **loss.forms(),
-        )  # fmt: skip
+        pairs = np.column_stack(np.divmod(codes, count))
+        posed: Any = {"data": margin.data, "coupling": margin.coupling, "shape": shape}
+        if margin.free is not None and margin.free.any():
+            return ConvexProblem(
+                pairs=pairs, expression=partial(loss.with_margins, margin.free), **posed
+            )
+        return cls(pairs=pairs, **posed, has_weights=margin.weighted, **loss.forms())
 
     def only(self, kept: Mask) -> Self:
         """Return the problem with some of its constraints."""
@@ -84,17 +97,18 @@ class ListedProblem(ConvexProblem):
         own = loss.offset[kept], loss.prices[kept], loss.owners[kept]
         loss = Penalties(loss.penalty, matrix[:, used], *own)
         smaller = replace(self, pairs=self.pairs[used], **loss.forms())
-        vars(smaller)["_space"] = self._space.with_pairs(smaller.pairs)
+        vars(smaller)["space"] = self.space.with_pairs(smaller.pairs)
         return smaller
 
     @property
     def weighted(self) -> bool:
         return self.has_weights
 
-    def _loss_terms(self) -> list[Term]:
+    def _split(self) -> Split:
         loss = self.penalties
         shared = {"prices": loss.prices, "operator": loss.matrix, "offset": loss.offset[:, None]}
-        return [Term(function=PieceCost(piece), **shared) for piece in kinked_pieces(loss.penalty)]
+        terms = [Term(function=PieceCost(each), **shared) for each in kinked_pieces(loss.penalty)]
+        return Split(self.value_and_gradient, terms)
 
 
 def kinked_pieces(penalty: Penalty) -> list[Piece]:
@@ -105,8 +119,6 @@ def kinked_pieces(penalty: Penalty) -> list[Piece]:
 
 def unlistable(margin: MarginTerms) -> str | None:
     """Say why a margin problem has no such form."""
-    if margin.free is not None and margin.free.any():
-        return "it has free margins. Set loss__free_margin=False"
     if margin.n_rows > _MOST_CONSTRAINTS:
         return (
             f"it would list {margin.n_rows:,} constraints, past the limit of "

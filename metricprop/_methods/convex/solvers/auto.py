@@ -45,10 +45,12 @@ class AutoSolver(Solver):
     Attributes:
         tol: If not None, it is passed on to the chosen solver.
         max_iter: If not None, it is passed on too.
+        n_restarts: Likewise, for a loss that is not convex.
     """
 
     tol: float | None = None
     max_iter: int | None = None
+    n_restarts: int | None = None
     capabilities = Capabilities(uses={"weights"})
 
     def validate(self) -> None:
@@ -56,6 +58,8 @@ class AutoSolver(Solver):
             check_number(self, "tol", positive=True)
         if self.max_iter is not None:
             check_count(self, "max_iter")
+        if self.n_restarts is not None:
+            check_count(self, "n_restarts", minimum=0)
 
     def unsupported(self, problem: Problem) -> str | None:
         if any(_able(problem)):
@@ -71,6 +75,8 @@ class AutoSolver(Solver):
         elif isinstance(problem, ConvexProblem) and not problem.terms.terms:
             name, solver = "gradient", registry.create("solver", "gradient")  # no duals are needed
         given = {key: value for key, value in self.get_params().items() if value is not None}
+        if getattr(problem, "convex", True):
+            given.pop("n_restarts", None)
         solver.set_params(**given).validate()
         if name == "cvxpy" and isinstance(problem, MarginProblem | ConvexProblem):
             _check_size(problem)
@@ -116,7 +122,8 @@ def _reason(name: str, problem: Problem) -> str:
 def _is_small(problem: Any) -> bool:
     if isinstance(problem, ConvexProblem):
         few = problem.terms.quadratic.prior.size <= _FEW_WEIGHTS
-        return few and len(problem.pairs) <= _FEW_CONSTRAINTS and problem.expression is not None
+        few = few and len(problem.pairs) <= _FEW_CONSTRAINTS
+        return few and not registry.create("solver", "cvxpy").unsupported(problem)
     return bool(problem.data.X.size <= _FEW_WEIGHTS and merged(problem).n_rows <= _FEW_CONSTRAINTS)
 
 

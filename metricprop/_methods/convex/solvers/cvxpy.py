@@ -21,6 +21,7 @@ from metricprop._runtime.errors import SolverError
 from metricprop.interfaces import (
     Capabilities,
     IterativeSolver,
+    MetricPenalty,
     Solution,
     SolveOptions,
     Status,
@@ -28,6 +29,8 @@ from metricprop.interfaces import (
 )
 
 Settings = dict[str, Any]
+
+_MOST_ENTRIES = 10_000_000  # cvxpy and Clarabel take some gigabytes for so many
 
 # At its default step of 0.99, Clarabel stalls or cycles on about one small problem in 250.
 _ATTEMPTS: tuple[Settings, ...] = (
@@ -58,7 +61,7 @@ class CvxpySolver(IterativeSolver):
 
     def unsupported(self, problem: Any) -> str | None:
         if isinstance(problem, ConvexProblem):
-            return None if problem.expression else "it needs the loss's expression"
+            return _unwritable(problem)
         return super().unsupported(problem) or too_large_to_list(problem)
 
     def solve(self, problem: Any, options: SolveOptions) -> Solution:
@@ -93,20 +96,32 @@ class CvxpySolver(IterativeSolver):
         hessian = sparse.kron((H + H.T) / 2, sparse.eye_array(pull.shape[1]), format="csc")
         cost = cp.quad_form(cp.vec(weights, order="C"), hessian, assume_PSD=True)
         cost -= 2 * cp.sum(cp.multiply(pull, weights))
-        if len(problem.pairs) and problem.expression:
-            distances = cp.Variable(len(problem.pairs), nonneg=True)
-            cost += problem.expression(distances)
-            links["loss"] = terms.space.expression(weights) == distances
+        if len(problem.pairs):
+            cost += problem.written.tree
+            links["loss"] = terms.space.expression(weights) == problem.written.variables[0]
+        if (term := problem.penalty_term) and (penalty := problem.metric_penalty):
+            # Whole matrices, of which a term on the diagonals needs only those duals.
+            flat, width = term.operator @ weights @ terms.space.operator, problem.data.X.shape[1]
+            matrices = [cp.Variable((width, width)) for _ in term.prices]
+            cost += penalty.strength * penalty.expression(matrices, term.prices / penalty.strength)
+            links["penalty"] = flat == cp.vstack([cp.vec(each, order="C") for each in matrices])
         if isinstance(scheme, ProximalRegularizer) and len(scheme.prices):
             gaps = cp.Variable((len(scheme.prices), pull.shape[1]))
             cost += scheme.prices @ scheme.scheme.expression(gaps)
             links["edges"] = terms.terms[-1].operator @ weights == gaps
         allowed = problem.shape.constraints(weights, problem.data.X.shape[1])
         status, n_iter = self._run(cost, [*allowed, *links.values()], settings)
-        duals = {name: np.asarray(link.dual_value) for name, link in links.items()}
-        edges = [duals["edges"] / terms.terms[-1].prices[:, None]] if "edges" in duals else []
+        duals, others = {name: np.asarray(link.dual_value) for name, link in links.items()}, []
+        if term and not terms.penalty:
+            slopes = duals["penalty"].reshape(-1, width, width) / term.prices[:, None, None]
+            is_flat = len(term.function.size) == 2  # type: ignore[attr-defined]
+            slopes = slopes.diagonal(0, 1, 2) if is_flat else (slopes + slopes.mT) / 2
+            others.append(slopes.reshape(len(slopes), -1))
+        if "edges" in duals:
+            others.append(duals["edges"] / terms.terms[-1].prices[:, None])
         return problem.solution(
-            weights=np.asarray(weights.value), slopes=duals.get("loss"), duals=(*edges,),
+            weights=np.asarray(weights.value), slopes=duals.get("loss"), duals=(*others,),
+            free=problem.written.inputs()[len(problem.pairs) :] if len(problem.pairs) else None,
             status=status, n_iter=n_iter,
         )  # fmt: skip
 
@@ -162,3 +177,20 @@ class CvxpySolver(IterativeSolver):
         result = minimize(cost, constraints, accuracy, max_iter=self.max_iter, **settings)
         status = Status.LIMIT if result.status == cp.USER_LIMIT else Status.INACCURATE
         return status, result.attr.get("num_iters") or 0
+
+
+def _unwritable(problem: ConvexProblem) -> str | None:
+    """Say why cvxpy cannot have a problem, before any memory goes into writing it out."""
+    if not (problem.expression and problem.convex):
+        return "it needs the expression of a convex loss"
+    penalty, term = problem.metric_penalty, problem.penalty_term
+    if penalty and type(penalty).expression is MetricPenalty.expression:
+        return "it needs the metric penalty's expression"
+    space, width = problem.space, problem.data.X.shape[1]
+    (n_sets, n_weights), shares = (len(space.sizes), space.operator.shape[0]), space.mixing
+    edges = min(problem.coupling.affinity.nnz, n_sets**2)
+    count = (np.diff(shares.indptr)[problem.pairs[:, 0]].sum() + edges) * n_weights
+    cones = n_sets * (not space.is_diagonal) + (len(term.prices) if term else 0)
+    if (count := count + cones * (width * (width + 1) // 2) ** 2) <= _MOST_ENTRIES:
+        return None
+    return f"it must write out {count:,} numbers, which is past its limit of {_MOST_ENTRIES:,}"

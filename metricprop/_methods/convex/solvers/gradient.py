@@ -1,10 +1,7 @@
-"""Accelerated projected gradients (Beck and Teboulle, 2009) on an augmented Lagrangian.
+"""The method of multipliers (Rockafellar, 1976), around first-order steps.
 
-The steps are diagonally preconditioned, and backtracking finds the loss's curvature. Momentum
-restarts when it points uphill (O'Donoghue and Candès, 2015). The extrapolated point is projected
-too, so the loss is only ever asked about true distances. A term with a kink is replaced by its
-Moreau envelope, whose duals move once the steps have done what they can for the present ones.
-That is the method of multipliers; with no such term it is the plain gradient method.
+A term with a kink is replaced by its Moreau envelope, whose duals move once the steps have done
+what they can for the present ones. With no such term, only the steps are left.
 
 A listed margin problem is solved in rounds, on the constraints that cost something. Each round adds
 every owner's worst, and is solved about as closely as what it left out deserves.
@@ -17,38 +14,62 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
-from metricprop._methods.convex.general.objective import Objective, Point, dot
+from metricprop._methods.convex.general.objective import MetricsCost, Point
 from metricprop._methods.convex.general.problem import ConvexProblem, ConvexSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.shaped import ListedProblem, kinked_pieces, unlistable
+from metricprop._methods.convex.solvers.steps import steps_for
 from metricprop._methods.geometry.shapes import Diagonal
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
+from metricprop._runtime.checks import check_count
 from metricprop._runtime.errors import SolverError
 from metricprop.interfaces import (
     Capabilities,
-    Floats,
     IterativeSolver,
     Progress,
     Solution,
     SolveOptions,
+    Status,
 )
 
 _STEPS_PER_LOOK = 5  # a look at the residuals costs one more projection
-_RELAXATION, _MOST_DOUBLINGS = 0.9, 80  # of the curvature, before and within each step
 _FIRST_PROX, _SHORTEST_PROX = 1.0, 1e-4  # the losses ask for distances and weights of about 1
 _PATIENCE = 2_000  # steps, beyond as many again as were taken, in which the residuals must halve
-_ROUNDING = 1e-13  # of a sum of very many terms
-_CONCAVITY = 1e-7  # of a loss's size: so far below a tangent is no rounding, even in float32 parts
 _SLACK = 0.2  # constraints this close to costing something are held already, which saves rounds
 _FEW = 16  # about as many as an owner has active; each round may add twice as many as the last
 
 
-@final
-class GradientSolver(IterativeSolver):
-    """Accelerated projected gradients, for a smooth loss with a quadratic scheme, in any shape.
+class FirstOrderSolver(IterativeSolver):
+    """What the solvers that take a `ConvexProblem` by steps share.
 
-    It stops with an error if it finds the loss below one of its own tangents. It needs a ridge to
-    be fast.
+    Attributes:
+        n_restarts: How many more starts a loss that is not convex gets, from metrics with random
+            scales. The answer with the lowest objective is kept.
+    """
+
+    n_restarts: int = 0
+
+    def validate(self) -> None:
+        super().validate()
+        check_count(self, "n_restarts", minimum=0)
+
+    def solve(self, problem: Any, options: SolveOptions) -> Solution:
+        answers = [super().solve(problem, options)]
+        if isinstance(problem, ConvexProblem) and not problem.convex:
+            rng, width = np.random.default_rng(problem.data.seed), problem.data.X.shape[1]
+            for scales in rng.lognormal(size=(self.n_restarts, 1, width)):
+                weights = problem.terms.start() * problem.space.per_weight(scales**2)
+                start = problem.solution(weights=weights)
+                answers.append(super().solve(problem, replace(options, start=start)))
+        return min(answers, key=lambda answer: (answer.status != Status.OPTIMAL, answer.objective))
+
+
+@final
+class GradientSolver(FirstOrderSolver):
+    """Gradient steps, for a smooth loss with a quadratic scheme, in any shape.
+
+    They are accelerated projected gradients, or L-BFGS on factors of the metrics. It stops with an
+    error if it finds a loss that claims to be convex below one of its own tangents.
 
     Formula:
         W = project(Y - gradient at Y / curvature),   Y = project(W + momentum)
@@ -66,7 +87,10 @@ class GradientSolver(IterativeSolver):
         if reason := super().unsupported(problem):
             return reason
         if isinstance(problem, ConvexProblem):
-            return None if problem.value_and_gradient else "it needs a smooth value_and_gradient"
+            kinked = any(term.on_distances for term in problem.terms.terms)
+            return "it needs a smooth loss" if kinked else None
+        if problem.free is not None and problem.free.any():
+            return "it takes no free margins"
         if kinked_pieces(problem.penalty) or not problem.coupling.regularizer.ridge:
             return "it needs a smooth penalty, such as 'squared-hinge', and a ridge"
         return unlistable(problem)
@@ -78,6 +102,7 @@ class GradientSolver(IterativeSolver):
             return
         # This problem's certificate also asks for stationarity, which is about the gap's root.
         numbers, listed = problem.numbers(), ListedProblem.of(problem, Diagonal())
+        assert isinstance(listed, ListedProblem)
         rows = problem.take(numbers)
         for step in screened_steps(listed, None, self.tol**2, self.max_iter):
             if not isinstance(step, ConvexSolution):
@@ -90,96 +115,69 @@ class GradientSolver(IterativeSolver):
             )  # fmt: skip
 
 
-def accelerated_steps(
+def multiplier_steps(
     problem: ConvexProblem, start: Solution | None, tol: float, max_iter: int
 ) -> Iterator[ConvexSolution | Progress]:
     """Yield a solution when its residuals are within `tol`, or no more steps can help."""
-    objective, space = problem.terms, problem.terms.space
+    objective, steps, prox = problem.terms, steps_for(problem), _FIRST_PROX
     if isinstance(start, ConvexSolution) and start.weights.shape == objective.quadratic.prior.shape:
-        weights, duals = objective.project(start.weights), start.duals
+        point = objective.at(objective.project(start.weights), start.free, start.duals, prox)
+        duals = start.duals
     else:
-        weights, duals = objective.start(), ()
-    prox, curvature = _FIRST_PROX, 1e-2
-    ahead, loads, run, last_slack = objective.at(weights, duals, prox), space.loads(), 0, 0.0
-    if not np.isfinite(ahead.value):
+        point, duals = objective.at(objective.start(), None, (), prox), ()
+    if not (np.isfinite(point.value) and np.isfinite(point.slopes).all()):
+        # Such as a logarithm at a prior of 0.
+        point = objective.at(problem.space.inside(point.weights), None, duals, prox)
+    if not np.isfinite(point.value):
         raise SolverError("The loss is not finite at the prior, where the solver starts.")
-    known, record, deadline = _known_curvatures(objective, prox), np.inf, _PATIENCE
+    gradient, last_slack, record, deadline = objective.gradient(point), 0.0, np.inf, _PATIENCE
+    steps.begin(point, duals, prox)
     for n_iter in range(max_iter + 1):
-        gradient = objective.gradient(ahead)
         if n_iter % _STEPS_PER_LOOK == 0 or n_iter == max_iter:
-            residuals = objective.residuals(ahead, gradient)
+            residuals = objective.residuals(point, gradient)
             worst, slack = max(residuals.values()), residuals["complementarity"]
             if worst < record / 2:
                 record, deadline = worst, 2 * n_iter + _PATIENCE
             if n_iter > deadline:
                 break
             if worst <= tol or n_iter == max_iter:
-                yield problem.solution(weights=ahead.weights, duals=ahead.duals, n_iter=n_iter)
+                yield _solution(problem, point, prox, n_iter)
             else:
-                yield Progress(n_iter, ahead.value, worst)
+                yield Progress(n_iter, point.value, worst)
             if slack and residuals.get("stationarity", worst - slack) <= slack:
                 if last_slack and slack > last_slack / 2:
                     prox = max(prox / 2, _SHORTEST_PROX)
-                duals, last_slack, known = ahead.duals, slack, _known_curvatures(objective, prox)
-                ahead = objective.at(ahead.weights, duals, prox)
-                gradient, weights, run = objective.gradient(ahead), ahead.weights, 0
-
-        curvature *= _RELAXATION
-        for _ in range(_MOST_DOUBLINGS):
-            metric = space.per_weight(known + curvature * loads)
-            target = space.project(ahead.weights - gradient / metric, metric)
-            moved = objective.at(target, duals, prox)
-            step = moved.weights - ahead.weights
-            model = ahead.envelope + dot(gradient + metric * step / 2, step)
-            _require_convex(ahead, moved)
-            if moved.envelope <= model + _ROUNDING * abs(model) and np.isfinite(moved.slopes).all():
-                break
-            curvature *= 2
-        else:
+                duals, last_slack = point.duals, slack
+                point = objective.at(point.weights, point.free, duals, prox)
+                gradient = objective.gradient(point)
+                steps.begin(point, duals, prox)
+        if not (moved := steps.step(point, gradient)):
             break
-        momentum, weights = moved.weights - weights, moved.weights
-        run = 0 if dot(metric * step, momentum) < 0 else run + 1
-        ahead = moved
-        if run > 1:
-            further = space.project(weights + (run - 1) / (run + 2) * momentum, metric)
-            ahead = objective.at(further, duals, prox)
-            if not (np.isfinite(ahead.value) and np.isfinite(ahead.slopes).all()):
-                ahead, run = moved, 0
-    yield problem.solution(weights=ahead.weights, duals=ahead.duals, n_iter=n_iter)
+        point, gradient = moved
+    yield _solution(problem, point, prox, n_iter)
 
 
-def _known_curvatures(objective: Objective, prox: float) -> Floats:
-    """Bound, for each set and column, the curvature of all that does not depend on distances."""
-    bounds = 2 * abs(objective.quadratic.H).sum(axis=1)
-    for term in objective.terms:
-        if not term.on_distances and term.operator is not None:
-            lengths = abs(term.operator)
-            bounds = bounds + lengths.T @ (term.prices * lengths.sum(axis=1)) / prox
-    least = 1e-9 * objective.space.sizes / objective.space.units**2
-    return np.asarray(np.maximum(bounds[:, None], least))
-
-
-def _require_convex(first: Point, second: Point) -> None:
-    """Refuse a loss that is below one of its own tangents, for which no bound would hold."""
-    for here, there in ((first, second), (second, first)):
-        rises = here.loss_slopes * (there.distances - here.distances)
-        excess = here.loss + rises.sum() - there.loss
-        if excess > _CONCAVITY * (1 + abs(here.loss) + abs(there.loss) + np.abs(rises).sum()):
-            raise SolverError(
-                f"The loss is {excess:.3g} below one of its own tangents, so it is not convex or "
-                "its gradient is wrong. metricprop.testing.check(loss) tells which."
-            )
+def _solution(problem: ConvexProblem, point: Point, prox: float, n_iter: int) -> ConvexSolution:
+    """Return a point as a solution, with a true 0 where a penalty's prox drops a coordinate."""
+    weights, space = point.weights, problem.space
+    for term, slopes in zip(problem.terms.terms, point.duals, strict=True):
+        if isinstance(cost := term.function, MetricsCost) and space.is_cone:
+            shifted = term.argument(weights, point.inputs) + prox * slopes
+            moved = cost.prox(shifted, np.array([[prox]])).reshape(cost.size)
+            diagonals = moved if moved.ndim == 2 else moved.diagonal(0, 1, 2)
+            weights = weights * space.per_weight(np.sign(abs(diagonals).sum(0, keepdims=True)))
+    return problem.solution(weights=weights, duals=point.duals, free=point.free, n_iter=n_iter)
 
 
 def screened_steps(
     problem: ConvexProblem, start: Solution | None, tol: float, max_iter: int
 ) -> Iterator[Solution | Progress]:
-    """Yield as `accelerated_steps` does, which takes any problem with little to leave out."""
+    """Yield as `multiplier_steps` does, which takes any problem with little to leave out."""
     if isinstance(problem, ListedProblem):
         loss = problem.penalties
         if loss.penalty.onset() > -np.inf and len(loss.offset) > 2 * _FEW * len(problem.data.X):
             return _rounds(problem, start, tol, max_iter)
-    return accelerated_steps(problem, start, tol, max_iter)
+    return multiplier_steps(problem, start, tol, max_iter)
 
 
 def _rounds(
@@ -204,7 +202,7 @@ def _rounds(
         own_tol = max(tol, min(own_tol / 3, float(missed) / 10, 0.1))
         begin = replace(answer, duals=(*duals[:pieces, held], *answer.duals[pieces:]))
         before = done
-        for step in accelerated_steps(problem.only(held), begin, own_tol, max_iter - done):
+        for step in multiplier_steps(problem.only(held), begin, own_tol, max_iter - done):
             done = before + step.n_iter
             if not isinstance(step, ConvexSolution):
                 yield step._replace(n_iter=done)

@@ -8,12 +8,11 @@ from typing import Any, final
 from metricprop._methods.convex.general.problem import ConvexProblem
 from metricprop._methods.convex.margin.objective import gathered, is_dense, merged, shared_out
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.margin.shaped import ListedProblem
-from metricprop._methods.convex.solvers.gradient import screened_steps
+from metricprop._methods.convex.solvers.gradient import FirstOrderSolver, screened_steps
 from metricprop._methods.propagation.proximal import ProximalRegularizer
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
 from metricprop._runtime.threads import thread_pool
-from metricprop.interfaces import Capabilities, IterativeSolver, Progress, Solution, SolveOptions
+from metricprop.interfaces import Capabilities, Progress, Solution, SolveOptions
 
 _MAX_HELD = 3_000_000  # constraints, each of which takes about 200 bytes while it is held
 _ALL_HELD = 20_000  # so few constraints are not worth a sample
@@ -22,7 +21,7 @@ _GROWTH = 0.2  # a run is this share of all steps so far, if that is more
 
 
 @final
-class PrimalDualSolver(IterativeSolver):
+class PrimalDualSolver(FirstOrderSolver):
     """The general solver: first-order steps, until the answer is certified.
 
     It takes any convex penalty, `consistent` triplets, and quadratic or proximal schemes, by the
@@ -52,8 +51,8 @@ class PrimalDualSolver(IterativeSolver):
         if not getattr(problem.coupling.regularizer, "has_prox", True):
             return "it needs the scheme's prox"
         if isinstance(problem, ConvexProblem):
-            known = problem.value_and_gradient or isinstance(problem, ListedProblem)
-            return None if known else "it needs the loss's value_and_gradient"
+            exact = all(term.exact for term in problem.terms.terms)
+            return None if exact else "it takes no kink but that of pos, abs or maximum, in a sum"
         held = len(problem.rows) if is_dense(problem) else merged(problem).n_rows
         if problem.penalty.onset() == -inf and held > _MAX_HELD:
             return (
