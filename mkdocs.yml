@@ -53,6 +53,7 @@ nav:
       - methods/default.md
       - methods/convex.md
       - methods/margin.md
+      - methods/published.md
       - methods/isd.md
       - methods/frome.md
       - methods/ismets.md

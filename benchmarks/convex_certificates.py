@@ -1,4 +1,4 @@
-"""The search of `certificates.py`, for convex losses in every shape.
+"""The search of `certificates.py`, for convex losses and penalties in every shape.
 
     python benchmarks/convex_certificates.py [--problems 2000] [--first 0]
 
@@ -11,6 +11,7 @@ import argparse
 import sys
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 
 import cvxpy as cp
 import joblib
@@ -22,8 +23,9 @@ from scipy.special import logsumexp
 import metricprop as mp
 from metricprop.interfaces import SolveOptions
 
-SHAPES = "diagonal", "full", "anchored", "global"
-LOSSES = "softmax", "hinge", "squared-hinge"
+SHAPES = "diagonal", "full", "anchored", "global", "global-full"
+PENALTIES = "none", "logdet", "trace", "group-lasso"
+LOSSES = "softmax", "hinge", "squared-hinge", "threshold"
 SCHEMES = "pairwise", "normalized", "iterated", "network-lasso"
 ROUNDING = 1e-7  # of the objective: Clarabel's points are made feasible in double precision
 K = 4
@@ -32,7 +34,8 @@ K = 4
 class Judge:
     """The problem, written out again from its points, labels, edges and shares."""
 
-    def __init__(self, data, coupling, loss, scheme, shape, lam, triplets):
+    def __init__(self, data, coupling, loss, scheme, shape, lam, triplets, penalty, strength):
+        self.penalty, self.strength = penalty, strength
         self.X, self.cost, self.loss, self.lam = data.X, coupling.regularizer, loss, lam
         (count, self.width), G = data.X.shape, coupling.affinity.toarray()
         mixing, self.whole = shape.mixing(data, coupling), shape.operator(2).shape[0] == 4
@@ -53,7 +56,13 @@ class Judge:
             outer = np.einsum("pf,pg->pfg", gaps, gaps).reshape(len(i), -1)
             return xp.sum(times(rows[i], outer), axis=1)
 
-        if self.loss == "softmax":
+        if self.loss == "threshold":
+            D, signs = distances(j), np.where(self.y[i] == self.y[j], 1.0, -1.0)
+            if xp is cp:
+                loss = cp.sum(cp.pos(1 + cp.multiply(signs, D - cp.Variable())))
+            else:  # the best threshold is at one of the kinks
+                loss = np.maximum(1 + signs * (D - (D + signs)[:, None]), 0).sum(axis=1).min()
+        elif self.loss == "softmax":
             D, alike = distances(j), (self.y[i] == self.y[j]).reshape(-1, K)
             D = D.reshape(alike.shape, order="C")
             if xp is np:  # the loss ignores a row's shift, and an outlier's would cost digits
@@ -65,11 +74,24 @@ class Judge:
             loss = xp.sum(violations if self.loss == "hinge" else xp.square(violations))
         offsets = rows - np.tile(self.cost.prior * np.eye(self.width).ravel(), (len(self.Z), 1))
         total = self.lam * loss + self.cost.ridge * xp.sum(xp.square(offsets))
+        total += self.strength * self.penalty_of(rows, xp)
         if not len(self.R):
             return total
         norm = cp.norm if xp is cp else np.linalg.norm
         gaps = self.R @ rows
         return total + xp.sum(norm(gaps, 2, axis=1) if self.lasso else xp.square(gaps))
+
+    def penalty_of(self, rows, xp):
+        diagonals = rows[:, :: self.width + 1]
+        if self.penalty == "group-lasso":
+            return xp.sum((cp.norm if xp is cp else np.linalg.norm)(diagonals, 2, axis=0))
+        if self.penalty != "logdet":
+            return xp.sum(diagonals) * (self.penalty == "trace")
+        matrices = [
+            rows[i].reshape((self.width, self.width), order="C") for i in range(len(self.Z))
+        ]
+        logs = map(cp.log_det if xp is cp else lambda M: np.linalg.slogdet(M)[1], matrices)
+        return xp.sum(diagonals - 1) - sum(logs)
 
     def price(self, weights):
         spread = np.eye(self.width**2)[:: 1 if self.whole else self.width + 1]
@@ -104,9 +126,17 @@ def posed(seed):
     loss, scheme = str(rng.choice(LOSSES)), str(rng.choice(SCHEMES))
     graph = mp.create("graph", "knn", n_neighbors=3, scheme=scheme, ridge=10 ** rng.uniform(-4, 0))
     coupling = graph.build(data)
-    if loss == "softmax":
-        problem = mp.create("loss", loss, n_neighbors=K, lam=lam).problem(data, coupling)
-        triplets = problem.pairs[:, [0, 1, 1]]
+    if loss in ("softmax", "threshold"):
+        problem = mp.create("loss", "softmax", n_neighbors=K, lam=lam).problem(data, coupling)
+        triplets, signs = problem.pairs[:, [0, 1, 1]], 2.0 * np.equal(*y[problem.pairs.T]) - 1
+
+        def threshold(D):
+            return lam * cp.sum(cp.pos(1 + cp.multiply(signs, D - cp.Variable())))
+
+        if loss == "threshold":
+            problem = replace(problem, expression=threshold)
+        if loss == "threshold" or rng.random() < 0.5:
+            problem = replace(problem, value_and_gradient=None)
     else:
         own = mp.create(
             "loss", "triplet", selection="nearest", n_neighbors=2, penalty=loss, lam=lam
@@ -116,8 +146,12 @@ def posed(seed):
         # In the default shape, a margin problem has its own certificate and search.
         shape = mp.create("shape", "full") if shape.plain else shape
     names = {"kind": kind, "loss": loss, "scheme": scheme, "shape": type(shape).__name__.lower()}
-    judge = Judge(data, coupling, loss, scheme, shape, lam, triplets)
-    return problem.in_shape(shape), judge, names
+    penalty, strength = str(rng.choice(PENALTIES)), 10 ** rng.uniform(-2, 1)
+    judge = Judge(data, coupling, loss, scheme, shape, lam, triplets, penalty, strength)
+    problem = problem.in_shape(shape)
+    if penalty != "none":
+        problem = problem.penalized(mp.create("metric_penalty", penalty, strength=strength))
+    return problem, judge, names | {"penalty": penalty}
 
 
 def trial(seed):
@@ -136,7 +170,9 @@ def trial(seed):
             false |= (prices[key] - best) / scale > certificate.residuals.get(
                 "gap", np.inf
             ) + ROUNDING
-            false |= abs(answer.objective - prices[key]) > 1e-6 * scale and certificate.ok
+            # An answer's own threshold need only be as good as its gap says.
+            slack = 1e-6 + (names["loss"] == "threshold") * certificate.residuals.get("gap", 0)
+            false |= abs(answer.objective - prices[key]) > slack * scale and certificate.ok
             proved |= {key} if certificate.is_proof else set()
     return names | {
         "seed": seed,
@@ -160,7 +196,7 @@ def main():
     options = parser.parse_args()
     found = search(range(options.first, options.first + options.problems), options.jobs)
     print("The share that is proved by auto within 1,000 steps, and by any solver:\n")
-    for by in ("kind", "shape", "loss", "scheme"):
+    for by in ("kind", "shape", "loss", "scheme", "penalty"):
         print(found.groupby(by)[["auto", "any"]].mean().round(3), end="\n\n")
     print(f"Proved: {found['any'].sum()} of {len(found)}.")
     print("False certificates:", *found.seed[found.false].tolist() or ["none"])

@@ -20,6 +20,7 @@ SLOTS = {
     "loss": "loss",
     "penalty": "loss__penalty",
     "shape": "shape",
+    "metric_penalty": "metric_penalty",
     "solver": "solver",
     "predictor": "predictor",
     "backend": "backend",
@@ -28,6 +29,7 @@ NAMES = {kind: [e.name for e in metricprop_parts() if e.kind == kind] for kind i
 # The kinds that can refuse each other. All other pairs go together.
 PAIRS = {("graph", "scheme"), ("graph", "loss"), ("loss", "penalty"), ("loss", "solver")}
 PAIRS |= {("penalty", "solver"), ("scheme", "solver"), ("loss", "shape")}
+PAIRS |= {("loss", "metric_penalty"), ("metric_penalty", "solver")}
 TASKS = {"classification": mp.MetricPropagation, "regression": mp.MetricPropagationRegressor}
 X = np.random.default_rng(0).random((12, 2))
 Y = (X[:, 0] > 0.5).astype(float)

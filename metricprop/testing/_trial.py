@@ -118,9 +118,12 @@ class Trial:
         self.example["data"] = data
         return data
 
-    def reordered(self, graph: Graph) -> tuple[Data, Data, Ints]:
+    def reordered(
+        self, graph: Graph, scene: st.SearchStrategy[Data] | None = None
+    ) -> tuple[Data, Data, Ints]:
         """Draw data without ties, and return it, the same in another order, and that order."""
-        data = replace(self.data(graph, ties=False, wide_scales=False), pairs=None, triplets=None)
+        data = self.data(graph, scene, ties=False, wide_scales=False)
+        data = replace(data, pairs=None, triplets=None)
         order = self.draw("order", _strategies.orders(len(data.X)))
         moved = take(replace(data, affinity=None), order)
         given = None if data.affinity is None else data.affinity[order][:, order]

@@ -7,16 +7,12 @@ from pathlib import Path
 import cvxpy as cp
 import numpy as np
 import pytest
+from convex_programs import Given, X, Y, each_shape, fit, optimum, pair, softmax
 from scipy.special import log_softmax
-from tables import blobs
 
 import metricprop as mp
 from metricprop.interfaces import Loss, Status
 from metricprop.problems import ConvexProblem, ProximalScheme
-
-X, Y, TRUTH = blobs(24, spread=1.5)
-SHAPES = "diagonal", "full", "anchored", "global"
-each_shape = pytest.mark.parametrize("shape", SHAPES)
 
 
 class Softmax(Loss):
@@ -42,63 +38,12 @@ class Softmax(Loss):
         return ConvexProblem(data=data, coupling=coupling, pairs=pairs, **chosen)
 
 
-class Given(Loss):
-    """Any function of the distances from each row to the next."""
-
-    arguments: dict | None = None
-
-    def problem(self, data, coupling):
-        pairs = np.column_stack([np.arange(len(data.X) - 1), np.arange(1, len(data.X))])
-        return ConvexProblem(data=data, coupling=coupling, **{"pairs": pairs} | self.arguments)
-
-
-def fit(loss, shape="diagonal", **parameters):
-    shape = mp.create("shape", shape, **{"n_anchors": 3} if shape == "anchored" else {})
-    model = mp.MetricPropagation(loss=loss, shape=shape, basis="identity")
-    return model.set_params(**parameters).fit(X, Y)
-
-
-def optimum(model, shape, loss, roughness=None):
-    """Solve with a matrix variable for each row. `loss` takes a function for D_i(x_j)."""
-    data, cost = model.problem_.data, model.problem_.coupling.regularizer
-    count, width = data.X.shape
-    shares = {"global": np.ones((count, 1))}.get(shape, np.eye(count))
-    if shape == "anchored":
-        shares = model.shape.mixing(data, model.problem_.coupling).toarray()
-    if shape in ("diagonal", "global"):
-        bases = [cp.diag(cp.Variable(width, nonneg=True)) for _ in shares.T]
-    else:
-        bases = [cp.Variable((width, width), PSD=True) for _ in shares.T]
-    flat = shares @ cp.vstack([cp.vec(basis, order="C") for basis in bases])
-    priors = [np.diag(row).ravel() for row in np.broadcast_to(cost.prior, data.X.shape)]
-
-    def distances(i, others):
-        gaps = data.X[others] - data.X[i]
-        return np.array([np.outer(gap, gap).ravel() for gap in gaps]) @ flat[i]
-
-    if roughness is None:
-        values, vectors = np.linalg.eigh(cost.matrix.toarray())
-        total = cp.sum_squares((vectors * np.sqrt(np.maximum(values, 0))).T @ flat)
-    else:
-        total = cost.prices @ roughness(cost.operator @ flat)
-    total += loss(distances) + cost.ridge * cp.sum_squares(flat - np.array(priors))
-    return cp.Problem(cp.Minimize(total)).solve("CLARABEL")
-
-
-def softmax(distances):
-    rows, total = np.flatnonzero(Y >= 0), 0
-    for i in rows:
-        alike, others = rows[(Y[rows] == Y[i]) & (rows != i)], rows[rows != i]
-        total += cp.sum(distances(i, alike)) / len(alike) + cp.log_sum_exp(-distances(i, others))
-    return total
-
-
 @each_shape
 def test_a_user_s_loss_and_the_built_in_one_reach_cvxpy_s_optimum_on_each_solver(shape):
     models = {
         "gradient": fit(Softmax(), shape),
         "primal-dual": fit("softmax", shape, solver="primal-dual"),
-        "cvxpy": fit(Softmax(forms=("expression",)), shape),
+        "cvxpy": fit(Softmax(forms=("expression",)), shape, solver="cvxpy"),
     }
     best = optimum(models["gradient"], shape, softmax)
     for name, model in models.items():
@@ -122,17 +67,6 @@ class NoProx(ProximalScheme):
 
     def expression(self, gaps):
         return cp.max(cp.abs(gaps), axis=1)
-
-
-def pair(penalty):
-    def loss(distances):
-        rows, total = np.flatnonzero(Y >= 0), 0
-        for i in rows:
-            total += cp.sum(penalty(distances(i, rows[(Y[rows] == Y[i]) & (rows != i)]) - 0.75))
-            total += cp.sum(penalty(1.25 - distances(i, rows[Y[rows] != Y[i]])))
-        return total
-
-    return loss
 
 
 @pytest.mark.parametrize(("loss", "oracle"), [("softmax", softmax), ("pair", pair(cp.pos))])
@@ -224,8 +158,9 @@ def test_a_loss_below_its_own_tangent_is_an_error(function):
     ("arguments", "words"),
     [
         ({}, "needs an expression, a value_and_gradient, or both"),
-        ({"expression": lambda D: cp.sum(cp.sqrt(D))}, "rules show convex"),
+        ({"expression": lambda D: cp.sum(cp.sqrt(D))}, "rules do not show"),
         ({"expression": cp.square}, "a cvxpy scalar"),
+        ({"expression": lambda D: cp.sum(D) + cp.Variable(integer=True)}, "no attribute but"),
         ({"value_and_gradient": lambda D: (D, D)}, "a number and an array like D"),
         ({"value_and_gradient": lambda D: (np.nan, D)}, "not finite at the prior"),
         ({"expression": cp.sum, "pairs": [[0, -1]]}, "Leave out any padding"),
@@ -271,7 +206,8 @@ def test_without_a_ridge_it_claims_stationarity_alone():
     ("parameters", "words"),
     [
         ({"loss": "ismets", "shape": "full"}, "its own shape"),
-        ({"loss": "pair", "shape": "full", "loss__free_margin": True}, "free margins"),
+        ({"loss": "ismets", "metric_penalty": "trace"}, "takes no metric_penalty"),
+        ({"loss": "pair", "metric_penalty": "trace", "solver": "native"}, "Use solver="),
         ({"loss": "pair", "shape": "full", "solver": "native"}, "Use solver='primal-dual'"),
         ({"loss": "pair", "solver": "gradient"}, "smooth penalty"),
     ],

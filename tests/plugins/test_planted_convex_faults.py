@@ -8,7 +8,17 @@ import pytest
 from scipy import sparse
 
 import metricprop as mp
-from metricprop.interfaces import Certificate, Loss, Pilot, Problem, Shape, Solution, Solver, Status
+from metricprop.interfaces import (
+    Certificate,
+    Loss,
+    MetricPenalty,
+    Pilot,
+    Problem,
+    Shape,
+    Solution,
+    Solver,
+    Status,
+)
 from metricprop.problems import ConvexProblem
 from metricprop.testing import BrokenLawError, check
 from metricprop.testing._laws import LAWS
@@ -181,6 +191,72 @@ class Peeks(Kernel):
         return np.eye(data.y.max() + 1)[guess.labels(data.y)]
 
 
+class Positions(Squares):
+    def rows(self, data):
+        return np.arange(len(data.labeled))
+
+
+class Clipped(Squares):
+    def function(self, D, goals):
+        gaps = np.minimum(D - goals, 200)
+        return np.square(gaps).sum(), 2 * gaps * (gaps < 200)
+
+
+class Ordinal(Squares):
+    def goals(self, first, second):
+        return 2.0 * np.abs(first - second)
+
+
+class Frobenius(MetricPenalty):
+    takes_diagonals = True
+
+    def value(self, metrics, counts):
+        return counts @ np.square(metrics).reshape(len(counts), -1).sum(axis=1)
+
+    def gradient(self, metrics, counts):
+        return 2 * metrics
+
+    def expression(self, metrics, counts):
+        return counts @ cp.hstack([cp.sum_squares(matrix) for matrix in metrics])
+
+
+class Root(Frobenius):
+    def value(self, metrics, counts):
+        return super().value(metrics, counts) ** 0.1
+
+
+class Uncounted(Frobenius):
+    def value(self, metrics, counts):
+        return np.square(metrics).sum()
+
+
+class CountedTwice(Frobenius):
+    def gradient(self, metrics, counts):
+        return (2 * counts * metrics.T).T
+
+
+class ShortProx(Frobenius):
+    def prox(self, metrics, counts, step):
+        return metrics / (1 + step)
+
+
+class OnlyMatrices(Frobenius):
+    def gradient(self, metrics, counts):
+        return metrics.ndim * metrics
+
+
+class Halved(Frobenius):
+    def expression(self, metrics, counts):
+        return super().expression(metrics, counts) / 2
+
+
+class Lazy(Frobenius):
+    strength: float = 1.0
+
+    def gradient(self, metrics, counts):
+        return 0 * metrics
+
+
 @pytest.mark.parametrize(
     ("faulty", "name", "finding"),
     [
@@ -195,6 +271,15 @@ class Peeks(Kernel):
         (Backwards, "parts_the_classes", "their mean weights"),
         (ClaimsWeights, "weights_count", "at a weight of 3"),
         (Kinked, "kkt", "not certified"),
+        (Positions, "reordering_rows", "after and before reordering"),
+        (Clipped, "convex", "the chord only"),
+        (Root, "convex", "the chord"),
+        (Uncounted, "counts", "by counts and by copies"),
+        (CountedTwice, "gradient", "the differences"),
+        (ShortProx, "prox", "is better"),
+        (OnlyMatrices, "diagonals", "the entries"),
+        (Halved, "cvxpy_form", "the expression and the value"),
+        (Lazy, "kkt", "not certified|and Clarabel at"),
         (Unbounded, "semidefinite", "has the eigenvalue"),
         (Reflects, "nearest", "a projected weight"),
         (CountsTwice, "shares", "total share"),
@@ -209,11 +294,11 @@ def test_the_law_finds_the_fault(faulty, name, finding, monkeypatch):
     monkeypatch.setattr("metricprop.testing._runner._SHRINKING_STEPS", 0)
     mp.register("solver", "zeros", Zeros)
     [law] = [law for law in LAWS[faulty.kind] if law.__name__ == name]
-    with pytest.raises(BrokenLawError, match=f"Found: .*{finding}"):
+    with pytest.raises(BrokenLawError, match=f"Found: .*({finding})"):
         try_law(Subject(faulty()), law, max_examples=25)
 
 
-@pytest.mark.parametrize("sound", [Squares, Round, Kernel])
+@pytest.mark.parametrize("sound", [Squares, Ordinal, Round, Kernel, Frobenius])
 def test_the_parts_are_sound_without_their_faults(sound):
     assert check(sound(), max_examples=3).held
 
@@ -226,3 +311,22 @@ def test_it_says_what_it_skipped_and_insists_on_convexity(capsys):
     with pytest.raises(BrokenLawError, match="convexity could not be tried"):
         check(OwnForm(), max_examples=1)  # no solver takes its problem
     assert "convex" in check(mp.create("loss", "ismets"), max_examples=1).skipped
+
+
+@pytest.mark.parametrize("name", ["logdet", "trace", "group-lasso"])
+def test_the_built_in_penalties_keep_the_laws(name):
+    assert "kkt" in check(mp.create("metric_penalty", name), max_examples=5).held
+
+
+def test_a_part_waives_a_law_by_name_and_with_a_reason(monkeypatch):
+    def waiving(**laws):
+        monkeypatch.setattr(Halved, "waives", laws)
+        return Halved()
+
+    with pytest.raises(mp.InputError, match="Did you mean 'cvxpy_form'"):
+        check(waiving(cvxpy_from="It is a bound"))
+    with pytest.raises(mp.InputError, match="A reason must be given"):
+        check(waiving(cvxpy_form=""))
+    report = check(waiving(cvxpy_form="It is a bound"), max_examples=1)
+    assert "It waives cvxpy_form: It is a bound." in str(report)
+    assert "cvxpy_form" not in (*report.held, *report.skipped)

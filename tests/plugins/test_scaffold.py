@@ -18,6 +18,7 @@ FAULTS = {
     "predictor": ("0.5 ** np.arange(k)", "2.0 ** np.arange(k)"),
     "basis": ("np.eye(data.X.shape[1])", "100 * np.eye(data.X.shape[1], 1)"),
     "shape": ("np.eye(width).reshape", "np.diag(np.eye(width)[0]).reshape"),
+    "metric_penalty": ("strength: float = 0.01", "strength: float = 2.0"),
     "pilot": ("1 / np.sqrt(variances)", "np.eye(len(variances))[0] + 1e-3"),
 }
 

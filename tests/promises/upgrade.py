@@ -17,6 +17,7 @@ STEPS = {
         (QP, 'mp.recipe("default", ', 'mp.recipe("default", loss="self-training", '),
         (TV, 'mp.recipe("default", ', 'mp.recipe("default", loss="self-training", '),
     ],
+    "match the text of a refusal": [(TV, "quadratic scheme.*", "QuadraticRegularizer.*")],
 }
 UPGRADED = {
     "metricprop-torch": "Upgrade metricprop-torch with metricprop",

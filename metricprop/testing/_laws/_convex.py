@@ -49,7 +49,9 @@ def cvxpy_form(problem: ConvexProblem, trial: Trial) -> None:
     if problem.expression is None or not len(problem.pairs):
         raise NotApplicableError
     at = distances(problem, trial, "at")
-    require_close(_written(problem, at), value(problem, at), "the two forms' values", tol=1e-7)
+    require_close(
+        _written(problem, at), value(problem, at), "the expression and the function", tol=1e-7
+    )
 
 
 def solvers_agree(problem: ConvexProblem) -> None:

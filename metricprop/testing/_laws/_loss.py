@@ -80,7 +80,7 @@ def renaming_classes(loss: Loss, trial: Trial) -> None:
 def reordering_rows(loss: Loss, trial: Trial) -> None:
     """Where no distances tie, reordering the rows only reorders the weights."""
     graph = trial.assembly()[1]
-    data, moved, order = trial.reordered(graph)
+    data, moved, order = trial.reordered(graph, _strategies.mixed_classes())
     if loss.unsupported(coupling := graph.build(data)):
         raise NotApplicableError
     try:  # a loss that draws may well go by position, and no generator takes this seed

@@ -81,7 +81,7 @@ def kkt(penalty: MetricPenalty, trial: Trial) -> None:
     data, shape = trial.draw("data", _strategies.square()), trial.draw("shape", _strategies.shapes)
     problem = create("loss", "softmax").problem(data, trial.assembly()[1].build(data))
     problem = problem.in_shape(create("shape", shape)).penalized(penalty)
-    found = create("solver", "primal-dual").solve(problem, SolveOptions())
+    found = create("solver", "primal-dual", max_iter=1_000).solve(problem, SolveOptions())
     require(problem.certify(found).ok, f"the answer is {problem.certify(found)}")
     if not (conic := create("solver", "cvxpy")).unsupported(problem):
         best = conic.solve(problem, SolveOptions()).objective

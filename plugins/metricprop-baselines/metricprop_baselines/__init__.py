@@ -7,9 +7,9 @@ from metricprop.hookspecs import Entry, hookimpl
 METRICPROP_API = 4
 
 # --8<-- [start:recipes]
-_GLOBAL = {"shape": "global-full", "graph": "knn", "graph__ridge": 0.0}
+_GLOBAL = {"shape": "global-full", "basis": "pca", "graph": "knn", "graph__ridge": 1e-4}
 _LOGDET = {"metric_penalty": "logdet"}
-_REFINED = {"n_refinements": 1}  # the second solve has the neighbours under the learned metric
+_REFINED = {"graph__ridge": 0.0, "n_refinements": 1}  # it finds the neighbours again
 _CLASSICS: dict[str, tuple[str, dict[str, object]]] = {
     "itml": ("Information-theoretic metric learning (Davis et al., 2007).", {**_LOGDET}),
     "mmc": ("The Mahalanobis metric for clustering (Xing et al., 2002).", {}),

@@ -21,7 +21,7 @@ PAIRS = Capabilities(uses={"labels", "pairs", "regularizer"})
 class Itml(Loss):
     """Information-theoretic metric learning (Davis et al., 2007). It goes with `logdet`."""
 
-    lam: float = 1.0
+    lam: float = 10.0
     n_draws: int = 10
     capabilities = PAIRS
 
@@ -45,7 +45,7 @@ class Itml(Loss):
 class Mmc(Loss):
     """The Mahalanobis metric for clustering (Xing et al., 2002)."""
 
-    lam: float = 1.0
+    lam: float = 10.0
     n_draws: int = 10
     capabilities = PAIRS
 
@@ -66,7 +66,7 @@ class Mmc(Loss):
 class Lsml(Loss):
     """Least-squares metric learning (Liu et al., 2012). It goes with `logdet`."""
 
-    lam: float = 1.0
+    lam: float = 10.0
     n_draws: int = 10
     capabilities = PAIRS
 
@@ -90,7 +90,7 @@ class Lsml(Loss):
 class Mcml(Loss):
     """Metric learning by collapsing classes (Globerson and Roweis, 2005)."""
 
-    lam: float = 1.0
+    lam: float = 10.0
     n_neighbors: int = 100
 
     def problem(self, data: Data, coupling: Coupling) -> ConvexProblem:
@@ -111,7 +111,7 @@ class Mcml(Loss):
 class Ldml(Loss):
     """Logistic discriminant metric learning (Guillaumin et al., 2009)."""
 
-    lam: float = 1.0
+    lam: float = 10.0
     n_draws: int = 10
     capabilities = PAIRS
 
@@ -130,7 +130,7 @@ class Ldml(Loss):
 class Nca(Loss):
     """Neighbourhood components analysis (Goldberger et al., 2004)."""
 
-    lam: float = 1.0
+    lam: float = 10.0
     n_neighbors: int = 100
     convex = False
 
@@ -152,7 +152,7 @@ class Nca(Loss):
 class Mlkr(Loss):
     """Metric learning for kernel regression (Weinberger and Tesauro, 2007)."""
 
-    lam: float = 1.0
+    lam: float = 10.0
     n_neighbors: int = 100
     convex = False
     capabilities = Capabilities(uses={"targets", "metrics", "regularizer"}, needs={"targets"})

@@ -15,8 +15,8 @@ from metricprop.interfaces import Floats
 _RELAXATION, _MOST_TRIALS = 0.9, 80  # of the curvature before each step, and of its doublings
 _ROUNDING = 1e-13  # of a sum of very many terms
 _CONCAVITY = 1e-7  # of a loss's size: so far below a tangent is no rounding, even in float32 parts
-_MEMORY, _ARMIJO, _WOLFE = 10, 1e-4, 0.9
-_REACH = 0.3  # of the factors: a longer step could leap onto a plateau of a bounded loss
+_MEMORY, _ARMIJO, _WOLFE, _MOST_HALVINGS = 10, 1e-4, 0.9, 30
+_REACH = 0.1  # of the factors: a longer step could leap onto a plateau of a bounded loss
 
 
 class ProjectedSteps:
@@ -99,7 +99,7 @@ class FactoredSteps(ProjectedSteps):
         sizes = [dot(each**2, 1 / self._space.units[..., None]) for each in (factors, direction)]
         reach, descent = _REACH * np.sqrt(sizes[0] / (sizes[1] or 1.0)), dot(slopes, direction)
         found, length, short, long = None, min(1.0, reach), 0.0, np.inf
-        for _ in range(_MOST_TRIALS):
+        for _ in range(_MOST_HALVINGS):
             moved = self._try(self._square(trial := factors + length * direction), ahead)
             bound = ahead.envelope + _ARMIJO * length * descent
             if moved.envelope <= bound + _ROUNDING * abs(bound) and _is_finite(moved):
