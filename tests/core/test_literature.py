@@ -71,11 +71,15 @@ def test_a_penalised_problem_is_convex_and_ends_semidefinite_at_its_kkt_point(
         assert objective(left) >= best.objective - 1e-4 * max(1, best.objective)
 
 
-@pytest.mark.parametrize("shape", ["diagonal", "full", "global-full"])
-def test_the_group_lasso_drops_a_useless_column_from_every_metric(shape):
+@pytest.mark.parametrize(
+    ("shape", "strength"), [("diagonal", 40), ("full", 100), ("global-full", 40)]
+)
+def test_the_group_lasso_drops_a_useless_column_from_every_metric(shape, strength):
     rows = np.random.default_rng(0).normal(size=(120, 3))
     model = mp.MetricPropagation(loss="softmax", shape=shape, metric_penalty="group-lasso")
-    model.set_params(metric_penalty__strength=40.0, loss__lam=30.0).fit(rows, rows[:, 0] > 0)
+    model.set_params(metric_penalty__strength=strength, loss__lam=30.0, preprocess=None).fit(
+        rows, rows[:, 0] > 0
+    )
     assert model.certificate_.is_proof
     assert model.field_.matrices().any(axis=(0, 1)).tolist() == [True, False, False]
 

@@ -25,8 +25,9 @@ class LogDet(MetricPenalty):
             pivots = metrics if metrics.ndim == 2 else _diagonals(np.linalg.cholesky(metrics)) ** 2
         except np.linalg.LinAlgError:
             return np.inf
-        with np.errstate(divide="ignore"):
-            return float(counts @ (_diagonals(metrics) - np.log(pivots) - 1).sum(axis=1))
+        if (pivots <= 1e-14 * _diagonals(metrics)).any():  # singular, but for rounding
+            return np.inf
+        return float(counts @ (_diagonals(metrics) - np.log(pivots) - 1).sum(axis=1))
 
     def gradient(self, metrics: Floats, counts: Floats) -> Floats:
         return _identity(metrics) - (1 / metrics if metrics.ndim == 2 else np.linalg.inv(metrics))

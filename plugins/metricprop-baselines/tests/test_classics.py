@@ -61,7 +61,10 @@ def test_it_minimises_its_published_objective(name):
     points, linear = model.field_.points, model.field_.mean_root()
     value = published(name, points, linear)
     assert model.solution_.objective / 60 == pytest.approx(value, rel=1e-6, abs=1e-9)
-    assert (model.certificate_.ok, model.certificate_.is_proof) == (True, model.parts_["loss"].convex)
+    assert (model.certificate_.ok, model.certificate_.is_proof) == (
+        True,
+        model.parts_["loss"].convex,
+    )
     better = minimize(lambda flat: published(name, points, flat.reshape(3, 3)), linear.ravel())
     assert value <= better.fun + 1e-3 * max(1, abs(value))
 
