@@ -1,4 +1,4 @@
-"""Pictures of a fitted model. They need matplotlib, which the extra `plot` brings."""
+"""Pictures of models and comparisons. They need matplotlib, which the extra `plot` brings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,9 @@ from metricprop._runtime.errors import InputError, require, suggest
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["convergence", "ellipses", "neighbors", "weights"]
+    from metricprop.model_selection import Comparison
+
+__all__ = ["convergence", "critical_difference", "ellipses", "neighbors", "weights"]
 
 _THINNEST = 0.08  # A metric that ignores a direction has an endless ellipse.
 _MOST_CLASSES_NAMED = 20  # A longer legend is taller than the figure.
@@ -196,6 +198,40 @@ def convergence(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     title = f"Objective {solution.objective:.6g} at iteration {solution.n_iter}, {verdict}"
     ax.set_title(title if model.certificate_.residuals else "There was nothing to solve")
     ax.legend()
+    return ax
+
+
+def critical_difference(
+    comparison: "Comparison", *, level: float = 0.05, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw the methods' mean ranks, as a critical-difference diagram (Demšar, 2006).
+
+    A thick bar joins methods of which no two differ at the `level`, by `comparison.wilcoxon`.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> methods = {name: mp.recipe(name) for name in ("scatter", "euclidean")}
+        >>> sets = {"iris": load_iris(return_X_y=True)}
+        >>> found = mp.model_selection.compare(methods, sets, n_repeats=2, verbose=False)
+        >>> len(mp.plot.critical_difference(found).texts)
+        2
+    """
+    ranks, ax, bars = comparison.ranks.sort_values(), ax or _new_axes()[0], list[list[int]]()
+    differ, count = comparison.wilcoxon.loc[ranks.index, ranks.index].to_numpy() < level, len(ranks)
+    for first in range(count):
+        last = max(j for j in range(first, count) if not differ[first : j + 1, first : j + 1].any())
+        bars += [[first, last]] * (last > max(first, bars[-1][1] if bars else 0))
+    for row, ends in enumerate(bars):
+        ax.plot(ranks.iloc[ends] + [-0.02, 0.02], [(row + 1) / 3] * 2, color="C3", lw=4, zorder=3)
+    for place, (name, rank) in enumerate(ranks.items()):
+        left, depth = place < count / 2, len(bars) / 3 + 1 + min(place, count - 1 - place)
+        edge = 0.8 if left else count + 0.2
+        ax.plot([rank, rank, edge], [0, depth, depth], color="0.2", linewidth=1)
+        ax.text(edge, depth, f" {_literal(name)} ", ha="right" if left else "left", va="center")
+    ax.set(xlim=(0.8, count + 0.2), ylim=(len(bars) / 3 + count / 2 + 1, 0), title="Mean rank")
+    ax.set(xticks=range(1, count + 1), yticks=[])
+    ax.xaxis.tick_top()
+    ax.spines[["left", "right", "bottom"]].set_visible(False)
     return ax
 
 

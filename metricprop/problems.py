@@ -9,6 +9,7 @@ from metricprop._methods.convex.rows import Rows
 from metricprop._methods.mixture.problem import MixtureProblem, MixtureSolution
 from metricprop._methods.propagation.proximal import ProximalRegularizer, ProximalScheme
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
+from metricprop._methods.scatter import ScatterProblem, ScatterSolution
 from metricprop.interfaces import Progress
 
 __all__ = [
@@ -24,6 +25,8 @@ __all__ = [
     "QuadraticProgram",
     "QuadraticRegularizer",
     "Rows",
+    "ScatterProblem",
+    "ScatterSolution",
     "nearest_pairs",
     "signed_pairs",
 ]

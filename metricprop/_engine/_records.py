@@ -194,7 +194,12 @@ class FitResult:
         if registry.kind_of(auto) and registry.name_of(auto) == "auto" and chosen:
             limits = {name: value for name, value in auto.get_params().items() if value is not None}
             known = chosen in registry.available("solver")
-            found["solver"] = registry.create("solver", chosen, **limits) if known else chosen
+            found["solver"] = chosen
+            if known:
+                solver = registry.create("solver", chosen)
+                found["solver"] = solver.set_params(
+                    **{n: limits[n] for n in solver.get_params() & limits.keys()}
+                )
         ran = {
             "pilot": labeled and self.assembly.guided,
             "solver": self.certificate.residuals,

@@ -9,6 +9,7 @@ from metricprop._estimator._factories import (
     fresh_copy,
     held_out_by,
     load,
+    planned_parts,
     recipe,
 )
 from metricprop._estimator._metrics import MetricEstimator, explained_by_halves

@@ -76,6 +76,11 @@ def for_rows(model: Same, rows: Ints, count: int) -> Same:
     )
 
 
+def planned_parts(model: Model) -> dict[str, Any]:
+    """Return the part that a fit would take for each slot."""
+    return dict(model._assembly().parts)  # noqa: SLF001
+
+
 def held_out_by(data: Data, model: Model) -> Split:
     """Say which labels a model would hide together."""
     return held_out(data, model._assembly())  # noqa: SLF001

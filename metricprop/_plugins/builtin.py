@@ -14,6 +14,7 @@ _PARTS = {
         "triplet": "_methods.convex.losses:TripletLoss",
         "least-squares": "_methods.convex.losses:LeastSquaresLoss",
         "softmax": "_methods.convex.softmax:SoftmaxLoss",
+        "scatter": "_methods.scatter:ScatterLoss",
         "ismets": "_methods.mixture.ismets:IsmetsLoss",
         "none": "_methods.convex.losses:NoLoss",
         "given": "_default.parts:GivenLoss",
@@ -44,6 +45,7 @@ _PARTS = {
         "primal-dual": "_methods.convex.solvers.primal_dual:PrimalDualSolver",
         "gradient": "_methods.convex.solvers.gradient:GradientSolver",
         "variational": "_methods.mixture.ismets:VariationalSolver",
+        "conjugate-gradient": "_methods.scatter:ConjugateGradientSolver",
         "cvxpy": "_methods.convex.solvers.cvxpy:CvxpySolver",
         "osqp": "_methods.convex.solvers.osqp:OsqpSolver",
         "alternating": "_methods.convex.solvers.alternating:AlternatingSolver",
@@ -78,6 +80,7 @@ _PARTS = {
     "field": {
         "diagonal": "fields:DiagonalField",
         "matrix": "fields:MatrixField",
+        "low-rank": "fields:LowRankField",
         "mixture": "fields:MixtureField",
     },
     "record": {
@@ -159,6 +162,27 @@ _RECIPES: dict[str, tuple[str, dict[str, object]]] = {
             "loss": "triplet",
             "loss__selection": "nearest",
             "loss__n_neighbors": 3,
+        },
+    ),
+    "scatter": (
+        "Whole matrices from the classes' local scatter, propagated over the graph.",
+        {
+            **_PAPER,
+            "basis": "discriminant",
+            "loss": "scatter",
+            "graph": "knn",
+            "graph__n_neighbors": 10,
+            "graph__ridge": 0.15,
+        },
+    ),
+    "search": (
+        "The default, with scatters from its guess: the best neighbours that we know.",
+        {
+            "loss": "scatter",
+            "loss__self_training": True,
+            "loss__lam": 2.0,
+            "loss__between": 0.3,
+            "loss__tangent": 0.7,
         },
     ),
     "euclidean": (

@@ -11,20 +11,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 
 from metricprop import _encode
-from metricprop._estimator import MetricEstimator, MetricPropagation
+from metricprop._estimator import (
+    MetricEstimator,
+    MetricPropagation,
+    Model,
+    fresh_copy,
+    planned_parts,
+)
 from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.checks import require_choice, require_count
 from metricprop._runtime.errors import InputError, warn
+from metricprop.interfaces import Capabilities, Coupling, Data, Graph, MetricField
 from metricprop.model_selection._folds import LabeledKFold, Split
 from metricprop.model_selection._runs import Answer, Cell, Dataset, Runner, failures
 from metricprop.model_selection._search import MetricSearchCV
-from metricprop.model_selection._statistics import win_tie_loss
+from metricprop.model_selection._statistics import holm, win_tie_loss
 from metricprop.model_selection._task import (
     ERROR,
     NAMED,
@@ -35,6 +42,7 @@ from metricprop.model_selection._task import (
     innermost,
     of_scorer,
 )
+from metricprop.problems import QuadraticRegularizer
 
 _SEMI_SUPERVISED = (
     MetricEstimator, MetricSearchCV, LabelPropagation, LabelSpreading, SelfTrainingClassifier,
@@ -75,7 +83,30 @@ class Comparison:
     @property
     def ranks(self) -> "pd.Series[float]":
         """Each method's mean rank over the sets; 1 is best, and one that always failed is last."""
-        return (self._sign * self._table("mean")).round(12).rank(axis=1, na_option="bottom").mean()
+        return self._losses.rank(axis=1, na_option="bottom").mean()
+
+    @property
+    def friedman(self) -> float:
+        """The p-value of Friedman's test that all methods rank alike over the sets (Demšar, 2006).
+
+        It is NaN with fewer than three methods or two sets.
+        """
+        ranks = self._losses.rank(axis=1, na_option="bottom").to_numpy()
+        if ranks.shape[1] < 3 or len(ranks) < 2:
+            return np.nan
+        return float(stats.friedmanchisquare(*ranks.T).pvalue) if np.ptp(ranks) else 1.0
+
+    @property
+    def wilcoxon(self) -> pd.DataFrame:
+        """For each two methods, the p-value of Wilcoxon's signed-rank test over the sets.
+
+        They are two-sided, with Holm's correction for the number of tests.
+        """
+        return holm(self._losses)
+
+    @property
+    def _losses(self) -> pd.DataFrame:
+        return (self._sign * self._table("mean")).round(12)
 
     def __repr__(self) -> str:
         means, spreads = self._table("mean"), self._table("std")
@@ -97,6 +128,10 @@ class Comparison:
             "Wins/ties/losses of each row against each column (corrected paired t-test, 95%)",
             self.wins.to_string(),
         ]
+        if min(means.shape) > 1:
+            friedman = f" (Friedman's for all: {self.friedman:.3g})" * (means.shape[1] > 2)
+            sections.append(f"P-values of Wilcoxon's test over the sets, after Holm{friedman}")
+            sections.append(self.wilcoxon.to_string(float_format="{:.3g}".format, na_rep=""))
         remarks = *self.failures, *uncertified(self.scores)
         return "\n\n".join([*sections[: 2 if means.shape[1] == 1 else None], *remarks])
 
@@ -134,6 +169,9 @@ def compare(
     inductive: bool = False,
     preprocess: str | None = None,
     semi_supervised: Collection[str] = (),
+    pairs: Any = None,
+    triplets: Any = None,
+    controls: Collection[str] | bool = (),
     store: PathLike | None = None,
     n_jobs: int | None = None,
     scheduler: str | None = None,
@@ -149,19 +187,28 @@ def compare(
     Parameters:
         estimators: scikit-learn classifiers, or else regressors, by name. They are cloned, and a
             `random_state` of None becomes the split's seed.
-        datasets: (X, y) by name. Rows that have no label in y are never tested.
+        datasets: (X, y) by name. Rows that have no label in y are never tested. With pairs or
+            triplets, y may be None.
         labeled: The share of the labels that is shown or, as a whole number, the count per class;
             for regressors, the count in all.
         n_repeats: The number of splits of each set.
         scoring: `"error"`; `"log-loss"`; `"neighbors"`, the share of a test row's 10 nearest
             fitted rows that have its class; or a function `(estimator, X, y)` of the test rows that
             is higher for a better fit, as scikit-learn's scorers are. Classes are numbered from 0.
+            `"pairs"` shows only the share `labeled` of the pairs and triplets too, and gives how
+            often a hidden alike pair is no nearer than an unlike one. Without labels, `"error"` is
+            that.
         inductive: Whether to test on rows that no fit has seen: half of those whose labels are
             hidden. Otherwise all of those are tested, and semi-supervised estimators see them.
         preprocess: If not None, all estimators get X as numbers, filled and scaled as
             `MetricPropagation` does it. Use `"auto"` for a frame with categories or gaps.
         semi_supervised: The names of further estimators that read -1, or NaN, as no label. Ours
             and scikit-learn's are known, also at the end of a pipeline.
+        pairs: Those of `fit` for each set, by name, or one table if there is one set. They go to
+            our models, but for baselines that learn nothing. A transformer can be scored on them.
+        triplets: Likewise.
+        controls: The names of our models, or True for all, that also run as "NAME, shuffled graph"
+            and "NAME, no edges". The first pools as much as the real graph, but knows no place.
         store: A folder that keeps every finished run. The same call then resumes, and runs again
             only those whose data, settings, own code or library versions have changed.
         n_jobs: How many joblib workers share the runs. Each run gets one thread.
@@ -188,19 +235,36 @@ def compare(
     }
     if others:
         raise InputError("estimators mixes classifiers and regressors. Compare them apart.")
-    measure = _scoring(scoring, estimators, regression=regression)
-    for set_name, given in datasets.items():
-        dataset, classes = _dataset(set_name, given, preprocess, regression=regression)
+    estimators, constraints = _with_controls(estimators, controls), {}
+    for kind, tables in (("pairs", pairs), ("triplets", triplets)):
+        if not isinstance(tables, Mapping | None) and len(datasets) > 1:
+            raise InputError(f"With several sets, {kind} must be a dict by their names.")
+        named = tables if isinstance(tables, Mapping) else dict.fromkeys(datasets, tables)
+        for name in named:
+            require_choice(kind, name, *datasets)
+        constraints[kind] = named
+    loaded = [_dataset(*item, preprocess, constraints, regression) for item in datasets.items()]
+    unlabeled = all(dataset.constraints and dataset.y.max() < 0 for dataset, _ in loaded)
+    by_pairs = scoring == "pairs" or (scoring == "error" and unlabeled)
+    if by_pairs and (inductive or asked.per_class):
+        raise InputError("To score pairs, labeled must be a share, and inductive False.")
+    measure = _scoring("pairs" if by_pairs else scoring, estimators, regression=regression)
+    for set_name, (dataset, classes) in zip(datasets, loaded, strict=True):
         split = asked
         if regression and asked.per_class:
             split = replace(asked, train=min(labeled / (dataset.y >= 0).sum(), 1), per_class=False)
         task = split.task(dataset.X, dataset.y, 0)
-        if not len(task.test) or len(task.labeled) < 2:
+        shown, tested = len(task.labeled), len(task.test)
+        if by_pairs:
+            count = sum(len(table) for table, _ in dataset.constraints.values())
+            shown, tested = round(count * labeled), count - round(count * labeled)
+        if not tested or shown < 2:
+            what = ("pairs or triplets", "to test") if by_pairs else ("labels", "test rows")
             raise InputError(
-                f"labeled={labeled} leaves {len(task.labeled)} labels and {len(task.test)} test "
-                f"rows in {set_name!r}."
+                f"labeled={labeled} leaves {shown} {what[0]} and {tested} {what[1]} in "
+                f"{set_name!r}."
             )
-        sizes[set_name] = len(task.labeled), len(task.test)
+        sizes[set_name] = shown, tested
         for name, estimator in estimators.items():
             semi = name in semi_supervised or _is_semi_supervised(estimator)
             method = partial(_answer, _numbered(estimator, classes), measure.ask, semi, inductive)
@@ -223,7 +287,9 @@ def compare(
 def _answer(
     estimator: Any, ask: Callable[[Any, Task], Any], semi: bool, inductive: bool, task: Task
 ) -> Answer:
-    if not semi:
+    if not takes_constraints(estimator):
+        task = replace(task, arguments={})
+    if not semi and len(task.labeled):
         task = replace(task, train=task.labeled)
     elif inductive:
         task = task.inductive()
@@ -231,6 +297,50 @@ def _answer(
     found = ask(model := task.fit(estimator), task)
     seconds = time.perf_counter() - start
     return Answer(found=found, seconds=seconds, notes={"certified": certified(model)})
+
+
+def takes_constraints(estimator: Any) -> bool:
+    """Say whether it is one of our models, and no baseline that learns nothing."""
+    model = estimator.estimator if isinstance(estimator, MetricSearchCV) else estimator
+    learning = {"labels", "targets", "pairs", "triplets"}
+    return isinstance(model, Model) and bool(
+        learning & {*planned_parts(model)["loss"].capabilities.uses}
+    )
+
+
+def _with_controls(estimators: Mapping[str, Any], controls: Any) -> dict[str, Any]:
+    found, ours = dict(estimators), [n for n, e in estimators.items() if isinstance(e, Model)]
+    for name in ours if controls is True else controls or ():
+        require_choice("controls", name, *ours)
+        for control in ("shuffled graph", "no edges"):
+            parts = planned_parts(estimators[name])
+            parts["graph"] = Control(graph=parts["graph"], shuffled=control != "no edges")
+            found[f"{name}, {control}"] = fresh_copy(estimators[name], parts)
+    return found
+
+
+class Control(Graph):
+    """A graph that is built on the rows in a random order, or else loses its edges."""
+
+    graph: Graph
+    shuffled: bool = True
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(self.graph.capabilities, gives=None)
+
+    def build(self, data: Data, field: MetricField | None = None) -> Coupling:
+        real, count = self.graph.build(data, field), len(data.X)
+        if self.shuffled:
+            order = np.random.default_rng(data.seed).permutation(count)
+            given = None if data.affinity is None else data.affinity[order][:, order]
+            moved = replace(data, X=data.X[order], affinity=given)
+            coupling = self.graph.build(moved, field and field.take(order))
+            return replace(coupling, extension=real.extension)
+        cost, empty = real.regularizer, sparse.csr_array((count, count))
+        cost = QuadraticRegularizer(matrix=empty, ridge=cost.ridge, prior=cost.prior)
+        alone = np.setdiff1d(np.arange(count), np.flatnonzero(data.supervised))
+        return replace(real, affinity=empty, regularizer=cost, stranded=alone)
 
 
 def _numbered(estimator: Any, classes: list[Any]) -> Any:
@@ -252,7 +362,7 @@ def _scoring(scoring: Any, estimators: Mapping[str, Any], *, regression: bool) -
     require_choice("scoring", scoring, "error", *NAMED)
     if scoring == "error":
         return RMSE if regression else ERROR
-    if regression:
+    if regression and scoring != "pairs":
         raise InputError(f"scoring={scoring!r} needs classes. For regressors, pass a function.")
     needs = NAMED[scoring].needs
     for name, estimator in estimators.items():
@@ -288,7 +398,7 @@ def _split(labeled: Any, inductive: bool, seed: int) -> Split:
 
 
 def _dataset(
-    name: str, given: Any, preprocess: str | None, *, regression: bool
+    name: str, given: Any, preprocess: str | None, constraints: Mapping[str, Any], regression: bool
 ) -> tuple[Dataset, list[Any]]:
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise InputError(f"The set {name!r} must be a pair (X, y).")
@@ -296,7 +406,12 @@ def _dataset(
     if not isinstance(X, pd.DataFrame | pd.Series):
         X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
     try:
-        if regression:
+        checks = {"pairs": _encode.check_pairs, "triplets": _encode.check_triplets}
+        tables = {kind: checks[kind](by.get(name), X.shape[0]) for kind, by in constraints.items()}
+        tables = {kind: checked for kind, checked in tables.items() if checked[0] is not None}
+        if y is None and tables:
+            classes, dataset = np.empty(0), Dataset(name=name, X=X, y=np.full(X.shape[0], -1))
+        elif regression:
             classes, targets = np.empty(0), _encode.read_targets(y, X.shape[0])
             if not np.nanstd(targets) > 0:
                 raise InputError("all targets are equal.")
@@ -304,6 +419,7 @@ def _dataset(
         else:
             classes, codes = _encode.encode_labels(y, X.shape[0], "auto")
             dataset = Dataset(name=name, X=X, y=codes)
+        dataset = replace(dataset, constraints=tables)
         return dataset.preprocessed(preprocess) if preprocess else dataset, classes.tolist()
     except InputError as error:
         raise InputError(f"In the set {name!r}: {error}") from None

@@ -27,7 +27,7 @@ from metricprop._runtime.errors import DataWarning, InputError
 from metricprop._runtime.workers import completed
 from metricprop.model_selection._fingerprint import fingerprint
 from metricprop.model_selection._folds import Split
-from metricprop.model_selection._task import ERROR, Scoring, Task
+from metricprop.model_selection._task import ERROR, Scoring, Task, misordered
 
 Record = dict[str, Any]
 
@@ -39,18 +39,20 @@ _COLUMNS = ["study", "dataset", "method", "x", "repeat", "error", "seconds", "no
 class Dataset:
     """Features, and classes that are numbered from 0. A row of class -1 is never tested.
 
-    For a regression it has `targets` too, whose slices are the classes.
+    For a regression it has `targets` too, whose slices are the classes. `constraints` has any
+    checked pairs and triplets, as a task's arguments.
     """
 
     name: str
     X: Any
     y: Ints
     targets: Floats | None = None
+    constraints: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def digest(self) -> str:
         """A hash of the contents."""
-        return fingerprint((self.X, self.y, self.targets))[0]
+        return fingerprint((self.X, self.y, self.targets, *self.constraints.items()))[0]
 
     def preprocessed(self, preprocess: str, *, plain: bool = False) -> Self:
         """Return the set as numbers, scaled over all its rows; no label has a say in that."""
@@ -93,6 +95,9 @@ class Cell:
         threadpool_limits(1)  # Never undone here: a worker's other threads may be mid-run.
         data = self.dataset
         task = self.split.task(data.X, data.y, repeat)
+        task = replace(task, arguments=data.constraints)
+        if self.scoring.ask is misordered:
+            task = task.hiding_constraints(self.split.train, 1, task.seed)
         truth = data.y if data.targets is None else data.targets
         if data.targets is not None:
             task = replace(task, targets=np.where(task.y >= 0, truth, np.nan))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from metricprop._runtime.arrays import Floats, Mask, Sparse
 from metricprop._runtime.checks import check_affinity, check_weights
 from metricprop._runtime.errors import InputError, warn, without_warnings
 from metricprop.model_selection._folds import LabeledKFold
-from metricprop.model_selection._task import Task, cross_validate
+from metricprop.model_selection._task import Task, cross_validate, misordered
 
 _LAM = "loss__lam"
 _FOLDS = 5  # what None means in scikit-learn
@@ -38,6 +39,8 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         estimator: A `MetricPropagation` or a `MetricPropagationRegressor`.
         param_grid: Lists of values by parameter name, or several such grids.
         scoring: The name of a scikit-learn scorer, or a scorer; None is accuracy, or R².
+            `"pairs"` holds out the pairs and triplets in `cv` folds, and gives how often an alike
+            pair is nearer than an unlike one. Without labels, None is that.
         cv: A number of folds for `LabeledKFold` (None is 5), a splitter, or a list of (train, test)
             positions. Unlabelled test rows are not scored.
         refit: Whether to fit the best candidate on all rows.
@@ -80,7 +83,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
         groups: Any = None,
         sample_weight: Any = None,
@@ -110,9 +113,8 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         fixed = {"unlabeled": marker, "warm_start": True}
         paths = _paths(candidates)
         models = [[fresh_copy(self.estimator, candidates[i] | fixed) for i in p] for p in paths]
-        scorer = check_scoring(
-            self.estimator, self.scoring or ("r2" if is_regressor(self) else "accuracy")
-        )
+        usual = "r2" if is_regressor(self) else "accuracy"
+        scorer = None if tasks[0].hidden else check_scoring(self.estimator, self.scoring or usual)
         found = cross_validate(models, tasks, partial(_score, scorer, truth), self.n_jobs)
         order = np.argsort(np.concatenate(paths))
         scores, ok = np.reshape(np.transpose(found), (2, len(tasks), -1))[..., order]
@@ -153,7 +155,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
         """Return the best model's score, by `scoring`, on the labelled rows of X."""
         model = self._best()
-        if self.scoring is None:
+        if self.scoring in (None, "pairs"):
             return float(model.score(X, y, sample_weight, affinity=affinity))
         table = _encode.as_table(X)
         labels = _encode.as_labels(y, table.shape[0])
@@ -181,7 +183,7 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             _encode.check_order(X, values, name)
         table, X = X, _encode.as_table(X)
         count, unlabeled = X.shape[0], self.estimator.unlabeled
-        y = _encode.as_labels(y, count)
+        y = _encode.as_labels(np.full(count, np.nan) if y is None else y, count)
         if is_regressor(self):
             truth = _encode.read_targets(y, count, unlabeled)
             codes = _encode.slices(truth)
@@ -202,6 +204,12 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         task = partial(_Fold, X=X, y=codes, targets=y, arguments=arguments)
 
         cv = _FOLDS if self.cv is None else self.cv
+        constrained = arguments.keys() & {"pairs", "triplets"}
+        if self.scoring == "pairs" or (constrained and self.scoring is None and codes.max() < 0):
+            if not (constrained and isinstance(cv, int | np.integer) and cv > 1):
+                raise InputError("Scoring pairs needs pairs or triplets, and a number as cv.")
+            whole, ends = task(train=np.arange(count), test=np.arange(0)), np.arange(cv + 1) / cv
+            return [whole.hiding_constraints(*fold, 0) for fold in pairwise(ends)], truth, marker
         if isinstance(cv, int | np.integer):
             cv = LabeledKFold(int(cv), unlabeled=marker)
         # Other splitters cannot sort gaps among labels, so they see the classes' numbers.
@@ -252,6 +260,8 @@ def _paths(candidates: list[dict[str, Any]]) -> list[list[int]]:
 
 
 def _score(scorer: Any, truth: NDArray[Any], model: Model, task: Task) -> tuple[float, bool]:
+    if task.hidden:
+        return 1 - misordered(model, task), model.certificate_.ok
     edges, weights = task.arguments.get("affinity"), task.arguments.get("sample_weight")
     view = model if edges is None else _TestView(model, edges[task.test][:, task.train])
     weighted = {} if weights is None else {"sample_weight": weights[task.test]}

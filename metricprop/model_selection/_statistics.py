@@ -1,4 +1,4 @@
-"""Paired t-tests and time ratios over a table of results."""
+"""Tests of significance, and time ratios, over a table of results."""
 
 import math
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
+from scipy.stats import t as student, wilcoxon
 
 _LEVEL = 0.05
 
@@ -65,6 +65,18 @@ def win_tie_loss(
         for name, errors in errors_by_set(results).items()
     ]
     return "/".join(str(verdicts.count(verdict)) for verdict in (1, 0, -1))
+
+
+def holm(losses: pd.DataFrame) -> pd.DataFrame:
+    """Return Wilcoxon's p-value for each two columns, after Holm's (1979) step-down correction."""
+    first, second = np.triu_indices(losses.shape[1], 1)
+    gains = losses.to_numpy()[:, first] - losses.to_numpy()[:, second]
+    gains = [each[np.nan_to_num(each) != 0] for each in gains.T.round(12)]
+    plain = np.array([wilcoxon(each).pvalue if len(each) else 1.0 for each in gains])
+    order, table = np.argsort(plain), np.full((losses.shape[1],) * 2, np.nan)
+    adjusted = np.maximum.accumulate(plain[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    table[first[order], second[order]] = table[second[order], first[order]] = adjusted
+    return pd.DataFrame(table, [*losses], [*losses])
 
 
 def among_best(errors: pd.DataFrame) -> set[str]:

@@ -10,11 +10,12 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 from sklearn.neighbors import NearestNeighbors
 
 from metricprop._estimator import Model, for_rows
-from metricprop._runtime.arrays import Ints
+from metricprop._runtime.arrays import Floats, Ints, spans
+from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import within
 from metricprop._runtime.workers import completed
 
@@ -33,6 +34,7 @@ class Task:
         test: The rows to answer for.
         targets: What the fit is given in place of `y`, such as the numbers of a regression.
         arguments: The other arguments of `fit`, checked, for every row.
+        hidden: The pairs and triplets that the fit is not shown, and on which it is scored.
         seed: The seed for whatever has none.
     """
 
@@ -42,6 +44,7 @@ class Task:
     test: Ints
     targets: Any = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    hidden: Mapping[str, Ints] = field(default_factory=dict)
     seed: int | None = None
 
     @property
@@ -62,6 +65,24 @@ class Task:
             targets[test] = None  # NaN among numbers
         return replace(self, y=y, targets=targets, test=test)
 
+    def hiding_constraints(self, low: float, high: float, seed: int | None) -> Self:
+        """Return the task that hides a stretch, within 0 to 1, of its shuffled pairs and triplets.
+
+        Each sign of pair is shuffled apart. Copies, and a pair in both orders, stay together.
+        """
+        arguments, hidden, rng = dict(self.arguments), {}, np.random.default_rng(seed)
+        for name in sorted(arguments.keys() & {"pairs", "triplets"}):
+            table, weights = arguments[name]
+            ends = np.sort(table[:, :2]) if name == "pairs" else table
+            _, firsts, copies = np.unique(ends, True, True, axis=0)
+            signs = pd.Series(table[firsts, 2] * (name == "pairs"))
+            shuffled = signs.sample(frac=1, random_state=rng).groupby(signs)
+            places = ((shuffled.cumcount() + 0.5) / shuffled.transform("size")).sort_index()
+            out = places.between(low, high, "left").to_numpy()[copies]
+            arguments[name] = table[~out], None if weights is None else weights[~out]
+            hidden[name] = table[out]
+        return replace(self, arguments=arguments, hidden=hidden)
+
     def inductive(self) -> Self:
         """Return the task with the test rows kept out of the fit."""
         return replace(self, train=np.setdiff1d(self.train, self.test))
@@ -81,7 +102,7 @@ class Task:
             model = copy(start).set_params(**model.get_params(deep=False))
         y = self.y if self.targets is None else self.targets
         arguments = {name: self._cut(name, value) for name, value in self.arguments.items()}
-        return model.fit(self.features(rows), y[rows], **arguments)
+        return model.fit(self.features(rows), y[rows] if len(self.labeled) else None, **arguments)
 
     def _cut(self, name: str, value: Any) -> Any:
         if name in ("sample_weight", "groups"):
@@ -215,6 +236,34 @@ def _precision(found: Ints, task: Task, truth: Ints) -> float:
     return float(np.mean(truth[found] == truth[task.test, None], where=truth[found] >= 0))
 
 
+def misordered(model: Any, task: Task) -> float:
+    """Return how often a hidden alike pair is no nearer than an unlike one, with ties as half.
+
+    For pairs that is one less the area under the ROC curve. A triplet is one such comparison.
+    """
+    last, X = innermost(model, task.X)
+    points = None if hasattr(last, "field_") else last.transform(X)
+
+    def squares(ends: Ints) -> Floats:
+        if points is not None:
+            return np.asarray(np.square(points[ends[:, 0]] - points[ends[:, 1]]).sum(axis=1))
+        found = [
+            np.diag(last.field_.take(i).distances(last.field_.points[j]))
+            for i, j in (ends[part].T for part in spans(len(ends), 1, 100))
+        ]
+        return np.concatenate([np.empty(0), *found])
+
+    errors, none = [], np.empty((0, 3), np.intp)
+    pairs, triplets = (task.hidden.get(name, none) for name in ("pairs", "triplets"))
+    if len(set(pairs[:, 2])) == 2:
+        both = squares(pairs[:, :2]) + squares(pairs[:, 1::-1])
+        errors = [roc_auc_score(pairs[:, 2] > 0, both)] * len(pairs)
+    errors += list(np.heaviside(squares(triplets[:, :2]) - squares(triplets[:, ::2]), 0.5))
+    if not errors:
+        raise InputError("Scoring needs a held-out triplet, or held-out pairs of both signs.")
+    return float(np.mean(errors))
+
+
 def _by_scorer(scorer: Callable[..., float], model: Any, task: Task, truth: Any) -> float:
     return float(scorer(model, task.features(task.test), truth[task.test]))
 
@@ -227,6 +276,12 @@ def of_scorer(scorer: Callable[..., float]) -> Scoring:
 ERROR = Scoring("Error", predictions, _error)
 RMSE = Scoring("RMSE over the targets' spread,", predictions, _error)
 NAMED = {
+    "pairs": Scoring(
+        "Misordered held-out pairs",
+        misordered,
+        lambda found, task, truth: found,
+        ("embed", "transform"),
+    ),
     "log-loss": Scoring("Log-loss", _probabilities, _log_loss, ("predict_proba",)),
     "neighbors": Scoring(
         "Precision of the nearest rows", _neighbors, _precision, ("kneighbors", "transform"), True

@@ -1,4 +1,4 @@
-"""The fields of diagonal and of whole matrices."""
+"""The fields of diagonal matrices, of whole ones, and of their sums."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -160,11 +160,77 @@ class MatrixField(MetricField):
         return np.column_stack([np.ones(len(others)), others, last])
 
 
+@final
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LowRankField(MetricField):
+    """Point i has the matrix `diag(weights[i]) + V (sum_k mixing[i, k] * bases[k]) V'`.
+
+    Attributes:
+        directions: V, coordinates by a few directions that all points share.
+        extension: The rule for new points.
+    """
+
+    weights: Floats
+    directions: Floats
+    bases: Floats
+    mixing: Sparse
+    extension: Extension = Extension()  # noqa: RUF009 (it is frozen)
+
+    @cached_property
+    def summands(self) -> tuple[DiagonalField, MatrixField]:
+        """The field of the weights, and that of the bases on the directions."""
+        along = MatrixField(points=self._along(self.points), bases=self.bases, mixing=self.mixing)
+        return DiagonalField(points=self.points, weights=self.weights), along
+
+    def matrices(self) -> Floats:
+        diagonal, along = (field.matrices() for field in self.summands)
+        return np.asarray(diagonal + self.directions @ along @ self.directions.T)
+
+    def diagonals(self, projection: Projection) -> Floats:
+        along = replace(projection, matrix=projection.matrix @ self.directions)
+        return self.summands[0].diagonals(projection) + self.summands[1].diagonals(along)
+
+    def embed(self, centre: Floats) -> Floats:
+        diagonal, along = self.summands
+        return np.hstack([diagonal.embed(centre), along.embed(self._along(centre))])
+
+    def distances(self, others: Floats) -> Floats:
+        return self.summands[0].distances(others) + self.summands[1].distances(self._along(others))
+
+    def pairwise(self, queries: Queries, direction: Direction) -> Floats:
+        theirs = queries.field() if direction == "query" else None
+        if not (isinstance(theirs, LowRankField) and theirs.bases is self.bases):
+            return super().pairwise(queries, direction)
+        both = zip(self.summands, theirs.summands, strict=True)
+        return np.add(*(a.pairwise(b.as_queries(queries.backend), direction) for a, b in both))
+
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self, points=self.points[rows], weights=self.weights[rows], mixing=self.mixing[rows],
+            extension=of_rows(self.extension, rows),
+        )  # fmt: skip
+
+    def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
+        batches = borrowed(self.extension, self.points, points, backend, affinity)
+        shares = sparse.vstack([*batches], format="csr")
+        return replace(
+            self, points=points, weights=shares @ self.weights, mixing=shares @ self.mixing,
+            extension=Extension(),
+        )  # fmt: skip
+
+    def _along(self, points: Floats) -> Floats:
+        return np.asarray(points @ self.directions)
+
+
 def joined(first: MetricField, second: MetricField) -> MetricField:
     """Return a field of both, which is not meant to be extended."""
     points = np.vstack([first.points, second.points])
     if isinstance(first, DiagonalField) and isinstance(second, DiagonalField):
         return DiagonalField(points=points, weights=np.vstack([first.weights, second.weights]))
+    if isinstance(first, LowRankField) and isinstance(second, LowRankField):
+        weights = np.vstack([first.weights, second.weights])
+        mixing = sparse.vstack([first.mixing, second.mixing], format="csr")  # of the same bases
+        return replace(first, points=points, weights=weights, mixing=mixing, extension=Extension())
     one, other = _as_matrices(first), _as_matrices(second)
     if np.array_equal(one.bases, other.bases):
         mixing, bases = sparse.vstack([one.mixing, other.mixing], format="csr"), one.bases

@@ -24,7 +24,7 @@ from metricprop.interfaces import (
 )
 
 # These come first in the registry, so a fit that one of them takes imports no plugin's solver.
-_PREFERRED = "native", "primal-dual", "gradient", "variational"
+_PREFERRED = "native", "primal-dual", "gradient", "variational", "conjugate-gradient"
 _FEW_WEIGHTS, _FEW_CONSTRAINTS = 1_000, 20_000  # which Clarabel solves in about a second
 _PATIENCE = 3_000  # iterations, which then take about as long
 _MANY_TERMS = 50_000  # constraints and edges, by coordinates: Clarabel then needs seconds

@@ -1,0 +1,326 @@
+"""Local scatter matrices, propagated over the graph and inverted.
+
+A direction in which nearby classmates differ should count for little, and one in which nearby
+classes differ for much. That is discriminant adaptive nearest neighbours (Hastie and Tibshirani,
+1996), with the graph in place of a kernel. With S the rows' own scatters and Q the scheme's matrix,
+
+    T minimises  tr(T' Q T) + ridge * |T - S|^2,   so that  (Q + ridge I) T = ridge S.
+
+That is linear in each pair of rows, so a label can be left out exactly to choose the strength.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, final
+
+import numpy as np
+from scipy import sparse
+
+from metricprop._methods.convex.losses import nearest_alike, nearest_unlike
+from metricprop._methods.geometry.fields import LowRankField
+from metricprop._methods.geometry.shapes import Full
+from metricprop._methods.geometry.ties import even_sample, neighbors
+from metricprop._methods.propagation.quadratic import QuadraticRegularizer, modulus
+from metricprop._runtime.arrays import spans
+from metricprop._runtime.errors import SolverError
+from metricprop._runtime.limits import check_memory
+from metricprop.interfaces import (
+    Capabilities,
+    Certificate,
+    Coupling,
+    Data,
+    Floats,
+    Ints,
+    IterativeSolver,
+    Loss,
+    Problem,
+    Solution,
+    SolveOptions,
+    Sparse,
+    check_choice,
+    check_count,
+    check_number,
+)
+
+_POOLED = 0.2  # of the mean scatter is added to each row's, which may be far from any label
+_CHOICES = (6.0, 0.4), (6.0, 0.0), (2.0, 0.4), (2.0, 0.0), (0.0, 0.0)  # strength and tangent share
+_TANGENT, _VOTERS, _CANDIDATES = 3, 5, 50  # neighbours
+_SAMPLE, _LEFT_OUT = 2_000, 250  # rows
+
+
+class _Pairs(NamedTuple):
+    """Pairs of rows. Each adds the outer product of its gap, times a weight, to its owner's."""
+
+    owners: Ints
+    others: Ints
+    weights: Floats
+
+    @classmethod
+    def of(cls, lists: Ints, weights: Any, *given: Ints) -> Self:
+        """Join each row's list, which is padded with -1, and any pairs that both ends own."""
+        owners, ranks = np.nonzero(lists >= 0)
+        ends = np.vstack([np.c_[owners, lists[owners, ranks]], *given, *map(np.fliplr, given)])
+        weights = np.broadcast_to(weights, lists.shape)[owners, ranks]
+        return cls(ends[:, 0], ends[:, 1], np.r_[weights, np.ones(len(ends) - len(owners))])
+
+    def sums(self, points: Floats, coefficients: Sparse | None = None) -> Floats:
+        """Return upper triangles of sums over the pairs: by default, each owner's own."""
+        if coefficients is None:
+            coefficients = sparse.eye_array(len(points), format="csc")[:, self.owners]
+        gaps = points[self.others] - points[self.owners]
+        gaps *= np.sqrt(self.weights / (self.weights @ (gaps**2).sum(axis=1) or 1.0))[:, None]
+        parts = [coefficients @ (gaps[:, f:] * gaps[:, [f]]) for f in range(points.shape[1])]
+        return np.asarray(np.hstack(parts) * len(points))  # so that the owners' mean trace is 1
+
+
+@final
+class ScatterLoss(Loss):
+    """Learns a whole matrix for each row, from how the classes scatter around it.
+
+    Each labelled row has the scatter W of its nearest classmates, and the scatter B of its nearest
+    rows of other classes. Your pairs and triplets add to those. For numbers, the classes are the
+    targets' quartiles. Both scatters are propagated over the graph, and scaled to a trace of d.
+
+    Formula:
+        C_i = I + strength * W_i
+        A_i = C_i^-1 (C_i + between * B_i) C_i^-1,  scaled so that tr(A_i C_i) = tr(C_i)
+        M_i = the graph's prior + lam * V A_i V',   where V has the d leading principal axes
+
+    Attributes:
+        strength: How far the scatter counts. None lets left-out labels choose 0, 2 or 6.
+        tangent: The share of W that is from every row's 3 nearest rows, labelled or not, which
+            trace the data's manifold. None lets left-out labels choose 0 or 0.4.
+        between: The weight of B.
+        lam: The weight of the learned matrix against the prior.
+        n_neighbors: How many rows make each scatter.
+        n_components: The most principal axes, d.
+        self_training: Whether all rows have scatters, by the pilot's guess of their classes.
+    """
+
+    strength: float | None = None
+    tangent: float | None = None
+    between: float = 3.0
+    lam: float = 30.0
+    n_neighbors: int = 5
+    n_components: int = 30
+    self_training: bool = False
+
+    @property
+    def capabilities(self) -> Capabilities:
+        uses = {"labels", "targets", "pairs", "triplets", "regularizer"}
+        return Capabilities(
+            uses={*uses, *["guess"] * bool(self.self_training)},
+            needs={QuadraticRegularizer}, gives={ScatterProblem},
+        )  # fmt: skip
+
+    def validate(self) -> None:
+        for name in ("strength", "tangent", "between", "lam"):
+            if getattr(self, name) is not None or name in ("between", "lam"):
+                check_number(self, name, positive=name == "lam")
+        check_count(self, "n_neighbors")
+        check_count(self, "n_components")
+        check_choice(self, "self_training", False, True)
+
+    def unsupported(self, coupling: Coupling) -> str | None:
+        able = isinstance(cost := coupling.regularizer, QuadraticRegularizer) and cost.ridge
+        return None if able else "it needs a graph__ridge above 0, and a quadratic scheme"
+
+    def problem(self, data: Data, coupling: Coupling) -> "ScatterProblem":
+        scales = np.sqrt(np.broadcast_to(coupling.regularizer.prior, data.X.shape).mean(axis=0))
+        scales, sample = (
+            scales if scales.any() else 1 + scales,
+            data.X[even_sample(data.X, _SAMPLE)],
+        )
+        _, spreads, axes = np.linalg.svd((sample - sample.mean(axis=0)) * scales, False)
+        rank = np.clip(np.sum(spreads > 1e-6 * spreads[0]), 1, self.n_components)
+        directions, guess = (axes[:rank] * scales).T, data.guess if self.self_training else None
+        check_memory("The scatters", 6 * len(data.X) * rank**2, "Lower loss__n_components.")
+        data = replace(data, X=data.X @ directions, features=data.X, guess=guess)
+        trust = np.ones(len(data.X)) if not guess or guess.neglect is None else 1 - guess.neglect
+        within, between = self._pairs(data, trust)
+        tangent = _Pairs.of(neighbors(data.X, _TANGENT, data.backend)[0], 1.0)
+        given = self.tangent
+        choices = [
+            (c if self.strength is None else self.strength, u if given is None else given)
+            for c, u in (_CHOICES[:1] if guess else _CHOICES)
+        ]
+        kinds = within, tangent, between
+        scatters = [kind.sums(data.X) for kind in kinds]
+        strength, share = self._best(choices, data, coupling.regularizer, kinds, scatters)
+        return ScatterProblem(
+            points=data.features, directions=directions, coupling=coupling, strength=strength,
+            scatters=_mixed(share, *scatters), between=self.between, factors=self.lam * trust,
+        )  # fmt: skip
+
+    def _pairs(self, data: Data, trust: Floats) -> list[_Pairs]:
+        """Return the pairs within classes, and those between them."""
+        none, k = np.empty((0, 3), np.intp), self.n_neighbors
+        pairs, triplets = (none if each is None else each for each in (data.pairs, data.triplets))
+        if data.guess:
+            data = replace(data, y=data.guess.labels(data.y))
+        found = []
+        for sign, lists in ((1, nearest_alike(data, k)), (-1, nearest_unlike(data, k))):
+            given = pairs[pairs[:, 2] == sign, :2], triplets[:, [0, 1 if sign > 0 else 2]]
+            weights: Any = trust[:, None]
+            if data.guess:  # each pair counts by its chance of being of this kind
+                alike = np.einsum("ic,ikc->ik", chances := data.guess.probabilities, chances[lists])
+                weights = weights * (alike if sign > 0 else 1 - alike).clip(1e-6)
+            found.append(_Pairs.of(lists, weights, *given))
+        return found
+
+    def _best(
+        self, choices: list[tuple[float, float]], data: Data, cost: Any, kinds: tuple[_Pairs, ...],
+        scatters: list[Floats],
+    ) -> tuple[float, float]:  # fmt: skip
+        """Return the first choice, unless another gives left-out rows clearly better neighbours."""
+        X, y, labeled = data.X, data.y, data.labeled
+        if len(set(choices)) == 1 or len(labeled) <= _VOTERS:
+            return choices[0]
+        places = even_sample(X[labeled], _LEFT_OUT)
+        rows, k = labeled[places], min(_CANDIDATES, len(labeled) - 1)
+        near = labeled[data.backend.index(X[labeled]).nearest(X[rows], k, exclude=places)[0]]
+        green = propagate(cost, 1.0 * (np.arange(len(X))[:, None] == rows), 1e-2).T
+        green, left_out = green + _POOLED / len(X), []
+        for kind, scatter in zip(kinds, scatters, strict=True):
+            left_out.append(green @ scatter)
+            if kind is not kinds[1]:  # the tangents know no label
+                picks = sparse.eye_array(len(X), format="csr")[rows]
+                row, pair = (picks[:, kind.owners] + picks[:, kind.others]).nonzero()
+                entries = green[row, kind.owners[pair]], (row, pair)
+                left_out[-1] -= kind.sums(X, sparse.csr_array(entries, (len(rows), len(kind[0]))))
+        gaps, votes, scores = X[near] - X[rows, None], 1 / np.arange(2, 2 + _VOTERS), []
+        for strength, share in choices:
+            matrices = _inverted(_mixed(share, *left_out), strength, self.between)
+            order = np.vecdot(gaps @ matrices, gaps).argsort(axis=1, kind="stable")[:, :_VOTERS]
+            scores.append((y[np.take_along_axis(near, order, 1)] == y[rows, None]) @ votes)
+        gains = np.array(scores) - scores[0]
+        return choices[np.argmax(gains.mean(axis=1) - 2 * gains.std(axis=1) / np.sqrt(len(rows)))]
+
+
+def _mixed(share: float, within: Floats, tangent: Floats, between: Floats) -> Floats:
+    return np.hstack([within + min(share, 1) * (tangent - within), between])
+
+
+def _inverted(triangles: Floats, strength: float, between: float) -> Floats:
+    """Return the matrices A, from each row's upper triangles of W and B."""
+    width = int(np.sqrt(triangles.shape[1]))
+    places = np.zeros((width, width), np.intp)
+    places[np.triu_indices(width)] = places.T[np.triu_indices(width)] = np.arange(
+        triangles.shape[1] // 2
+    )
+    # A scheme of a higher order may overshoot, out of the semidefinite cone.
+    both = Full().project(triangles.reshape(2 * len(triangles), -1)[:, places.ravel()])
+    both *= width / (both[:, :: width + 1].sum(axis=1, keepdims=True) + 1e-200)
+    W, B = both.reshape(-1, 2, width, width).swapaxes(0, 1)
+    inverse = np.linalg.inv(C := np.eye(width) + strength * W)
+    A = inverse + between * (strength > 0) * inverse @ B @ inverse
+    return np.asarray(A * (C.trace(0, 1, 2) / np.einsum("ifg,ifg->i", A, C))[:, None, None])
+
+
+def propagate(cost: QuadraticRegularizer, sources: Floats, tol: float) -> Floats:
+    """Return the T of `(Q + ridge I) T = ridge * sources`, by conjugate gradients."""
+    system, found = (
+        cost.matrix / cost.ridge + sparse.eye_array(len(sources)),
+        np.empty(sources.shape),
+    )
+    for columns in spans(sources.shape[1], len(sources)):
+        given = sources[:, columns]
+        operator = sparse.linalg.LinearOperator(
+            (given.size,) * 2,
+            lambda flat: (system @ flat.reshape(len(sources), -1)).ravel(),
+            dtype=float,
+        )
+        found[:, columns] = sparse.linalg.cg(operator, given.ravel(), rtol=tol)[0].reshape(
+            given.shape
+        )
+    return found
+
+
+@final
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ScatterSolution(Solution):
+    """An answer to a scatter problem, whose `weights` are the propagated scatters T."""
+
+    weights: Floats
+
+
+@final
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ScatterProblem(Problem):
+    """Minimise `tr(T' Q T) + ridge * |T - scatters|^2`, which the loss `scatter` poses.
+
+    Attributes:
+        scatters: For each row, the upper triangles of its scatters within and between classes.
+        directions: The axes V on which they are measured, as columns.
+        strength: The one that was given or chosen.
+        factors: Each row's weight on its learned matrix.
+
+    Examples:
+        >>> mp.recipe("scatter").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_.strength
+        6.0
+    """
+
+    points: Floats
+    coupling: Coupling
+    scatters: Floats
+    directions: Floats
+    strength: float
+    between: float
+    factors: Floats
+
+    def objective(self, solution: Solution) -> float:
+        return self._measure(solution)[0]
+
+    def certify(self, solution: Solution) -> Certificate:
+        value, gap = self._measure(solution)
+        return Certificate(residuals={"gap": gap / max(1, value) if np.isfinite(gap) else np.inf})
+
+    def field(self, solution: Any) -> LowRankField:
+        count, width = len(self.points), self.directions.shape[1]
+        pooled, bases = _POOLED * solution.weights.mean(axis=0), np.empty((count, width, width))
+        for rows in spans(count, width**2):
+            bases[rows] = _inverted(solution.weights[rows] + pooled, self.strength, self.between)
+        return LowRankField(
+            points=self.points, bases=bases, extension=self.coupling.extension,
+            weights=np.full(self.points.shape, self.coupling.regularizer.prior, float),
+            directions=self.directions,
+            mixing=sparse.diags_array(self.factors, format="csr"),
+        )  # fmt: skip
+
+    def _measure(self, solution: Solution) -> tuple[float, float]:
+        """Return the objective, and its gap: |half the gradient|^2 over the least curvature."""
+        if (
+            not isinstance(solution, ScatterSolution)
+            or solution.weights.shape != self.scatters.shape
+        ):
+            raise SolverError("The solver's answer must be a ScatterSolution, like the scatters.")
+        cost: Any = self.coupling.regularizer
+        rough, offsets = cost.matrix @ solution.weights, solution.weights - self.scatters
+        value = np.einsum("if,if", rough, solution.weights) + cost.ridge * np.einsum(
+            "if,if", offsets, offsets
+        )
+        rough += cost.ridge * offsets
+        return float(value), float(np.einsum("if,if", rough, rough) / (modulus(cost) or np.nan))
+
+
+@final
+class ConjugateGradientSolver(IterativeSolver):
+    """Conjugate gradients (Hestenes and Stiefel, 1952), for the linear system of `scatter`.
+
+    Formula:
+        (Q + ridge I) T = ridge S
+
+    Attributes:
+        tol: The largest gap at which it stops.
+        max_iter: The most solves, each ten times as close as the last.
+    """
+
+    max_iter: int = 10
+    capabilities = Capabilities(needs={ScatterProblem})
+
+    def steps(self, problem: Any, options: SolveOptions) -> Iterator[Solution]:
+        for attempt in range(self.max_iter):
+            tol = np.sqrt(self.tol or 1) / 3 / 10**attempt
+            weights = propagate(problem.coupling.regularizer, problem.scatters, tol)
+            solution = ScatterSolution(weights=weights, objective=np.nan)
+            yield replace(solution, objective=problem.objective(solution))
