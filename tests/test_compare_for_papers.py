@@ -16,7 +16,7 @@ from metricprop.model_selection._task import misordered
 RNG = np.random.default_rng(0)
 X = RNG.uniform(size=(120, 5))
 SIDE = X[:, 0] > 0.5
-ENDS = np.array([RNG.permutation(120)[:3] for _ in range(600)])
+ENDS = np.array([RNG.permutation(120)[:3] for _ in range(1_500)])
 PAIRS = np.c_[ENDS[:, :2], np.where(SIDE[ENDS[:, 0]] == SIDE[ENDS[:, 1]], 1, -1)]
 TRIPLETS = ENDS[(PAIRS[:, 2] > 0) & (SIDE[ENDS[:, 0]] != SIDE[ENDS[:, 2]])]
 

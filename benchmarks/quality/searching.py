@@ -38,6 +38,8 @@ def _one(dataset, seed):
             direction: model.kneighbors(X[asked], NEIGHBORS, direction=direction)[1]
             for direction in ("symmetric", "metric")
         }
+        search = mp.recipe("search", n_jobs=1).fit(X[kept], np.where(known, truth[kept], np.nan))
+        nearest["search"] = search.kneighbors(X[asked], NEIGHBORS)[1]
         distances = {"Euclid": cdist(*(model.features(X[own]) for own in (asked, kept)))}
         if step == 1:
             forest = RandomForestClassifier(random_state=seed).fit(

@@ -46,6 +46,7 @@ _POOLED = 0.2  # of the mean scatter is added to each row's, which may be far fr
 _CHOICES = (6.0, 0.4), (6.0, 0.0), (2.0, 0.4), (2.0, 0.0), (0.0, 0.0)  # strength and tangent share
 _TANGENT, _VOTERS, _CANDIDATES = 3, 5, 50  # neighbours
 _SAMPLE, _LEFT_OUT = 2_000, 250  # rows
+_AT_ONCE = 32  # columns, which then stay in the cache
 
 
 class _Pairs(NamedTuple):
@@ -94,6 +95,8 @@ class ScatterLoss(Loss):
         lam: The weight of the learned matrix against the prior.
         n_neighbors: How many rows make each scatter.
         n_components: The most principal axes, d.
+        n_candidates: In a table of over 50 times as many rows, a search measures only so many
+            by the metrics: the nearest by the plain distance. None measures all.
         self_training: Whether all rows have scatters, by the pilot's guess of their classes.
     """
 
@@ -103,6 +106,7 @@ class ScatterLoss(Loss):
     lam: float = 30.0
     n_neighbors: int = 5
     n_components: int = 30
+    n_candidates: int | None = 50
     self_training: bool = False
 
     @property
@@ -119,6 +123,8 @@ class ScatterLoss(Loss):
                 check_number(self, name, positive=name == "lam")
         check_count(self, "n_neighbors")
         check_count(self, "n_components")
+        if self.n_candidates is not None:
+            check_count(self, "n_candidates")
         check_choice(self, "self_training", False, True)
 
     def unsupported(self, coupling: Coupling) -> str | None:
@@ -150,6 +156,7 @@ class ScatterLoss(Loss):
         return ScatterProblem(
             points=data.features, directions=directions, coupling=coupling, strength=strength,
             scatters=_mixed(share, *scatters), between=self.between, factors=self.lam * trust,
+            n_candidates=self.n_candidates,
         )  # fmt: skip
 
     def _pairs(self, data: Data, trust: Floats) -> list[_Pairs]:
@@ -219,20 +226,17 @@ def _inverted(triangles: Floats, strength: float, between: float) -> Floats:
 
 def propagate(cost: QuadraticRegularizer, sources: Floats, tol: float) -> Floats:
     """Return the T of `(Q + ridge I) T = ridge * sources`, by conjugate gradients."""
-    system, found = (
-        cost.matrix / cost.ridge + sparse.eye_array(len(sources)),
-        np.empty(sources.shape),
-    )
-    for columns in spans(sources.shape[1], len(sources)):
-        given = sources[:, columns]
-        operator = sparse.linalg.LinearOperator(
-            (given.size,) * 2,
-            lambda flat: (system @ flat.reshape(len(sources), -1)).ravel(),
-            dtype=float,
-        )
-        found[:, columns] = sparse.linalg.cg(operator, given.ravel(), rtol=tol)[0].reshape(
-            given.shape
-        )
+    count, precision = len(sources), np.float32 if tol > 1e-3 else np.float64
+    system = (cost.matrix / cost.ridge + sparse.eye_array(count)).astype(precision)
+
+    def product(flat: Floats) -> Floats:
+        return np.ravel(system @ flat.reshape(count, -1))
+
+    found = np.empty(sources.shape)
+    for columns in spans(sources.shape[1], 1, _AT_ONCE):
+        given = sources[:, columns].astype(precision).ravel()
+        operator = sparse.linalg.LinearOperator((len(given),) * 2, product, dtype=precision)
+        found[:, columns] = sparse.linalg.cg(operator, given, rtol=tol)[0].reshape(count, -1)
     return found
 
 
@@ -267,6 +271,7 @@ class ScatterProblem(Problem):
     strength: float
     between: float
     factors: Floats
+    n_candidates: int | None
 
     def objective(self, solution: Solution) -> float:
         return self._measure(solution)[0]
@@ -283,7 +288,7 @@ class ScatterProblem(Problem):
         return LowRankField(
             points=self.points, bases=bases, extension=self.coupling.extension,
             weights=np.full(self.points.shape, self.coupling.regularizer.prior, float),
-            directions=self.directions,
+            directions=self.directions, n_candidates=self.n_candidates,
             mixing=sparse.diags_array(self.factors, format="csr"),
         )  # fmt: skip
 

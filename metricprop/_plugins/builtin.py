@@ -173,6 +173,7 @@ _RECIPES: dict[str, tuple[str, dict[str, object]]] = {
             "graph": "knn",
             "graph__n_neighbors": 10,
             "graph__ridge": 0.15,
+            "subsample": 5_000,
         },
     ),
     "search": (
@@ -183,6 +184,7 @@ _RECIPES: dict[str, tuple[str, dict[str, object]]] = {
             "loss__lam": 2.0,
             "loss__between": 0.3,
             "loss__tangent": 0.7,
+            "loss__n_candidates": 200,
         },
     ),
     "euclidean": (

@@ -145,3 +145,14 @@ def test_its_solver_keeps_the_laws():
 def test_what_it_cannot_take_is_refused(changes, words):
     with pytest.raises(mp.IncompatibleError, match=words):
         mp.recipe("scatter", **changes).fit(X, Y)
+
+
+@pytest.mark.parametrize("direction", ["query", "reference", "symmetric"])
+def test_a_long_table_s_search_ranks_its_candidates_by_the_metrics(direction):
+    rows = np.random.default_rng(0).random((900, 3))
+    model = mp.MetricPropagation(loss="scatter", preprocess=None).set_params(loss__n_candidates=9)
+    lengths, found = model.fit(rows, rows[:, 0] > 0.5).kneighbors(None, 3, direction=direction)
+    candidates = cdist(rows, rows).argsort()[:, 1:13]
+    theirs = np.take_along_axis(model.pairwise_distances(direction=direction), candidates, 1)
+    np.testing.assert_allclose(lengths, np.sort(theirs)[:, :3], rtol=1e-6)
+    np.testing.assert_array_equal(found, np.take_along_axis(candidates, theirs.argsort(), 1)[:, :3])

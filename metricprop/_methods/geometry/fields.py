@@ -167,6 +167,8 @@ class LowRankField(MetricField):
 
     Attributes:
         directions: V, coordinates by a few directions that all points share.
+        n_candidates: If not None, a search among over 50 times as many points measures only so
+            many more than it wants: those that are nearest by the plain distance.
         extension: The rule for new points.
     """
 
@@ -174,6 +176,7 @@ class LowRankField(MetricField):
     directions: Floats
     bases: Floats
     mixing: Sparse
+    n_candidates: int | None = None
     extension: Extension = Extension()  # noqa: RUF009 (it is frozen)
 
     @cached_property
@@ -217,6 +220,34 @@ class LowRankField(MetricField):
             self, points=points, weights=shares @ self.weights, mixing=shares @ self.mixing,
             extension=Extension(),
         )  # fmt: skip
+
+    def nearest(
+        self, queries: Queries, k: int, direction: Direction, *, exclude: Ints | None = None
+    ) -> tuple[Ints, Floats]:
+        count = k + (self.n_candidates or len(self.points))
+        if 50 * count >= len(self.points) or not isinstance(
+            theirs := queries.field(), LowRankField
+        ):
+            return super().nearest(queries, k, direction, exclude=exclude)
+        index = queries.backend.index(self.points)
+        found = np.sort(index.nearest(queries.points, count, exclude=exclude)[0], axis=1)
+        squares, width = np.zeros(found.shape), self.points.shape[1] + self.bases[0].size
+        for rows in blocks(len(found), count * width // (1 if direction != "query" else 8)):
+            gaps = self.points[found[rows]] - queries.points[rows, None]
+            if direction != "reference":
+                squares[rows] += theirs.take(rows)._forms(gaps)  # noqa: SLF001
+            if direction != "query":
+                ours = self.take(found[rows].ravel())._forms(gaps.reshape(-1, 1, gaps.shape[2]))  # noqa: SLF001
+                squares[rows] += ours.reshape(-1, count)
+        order = np.argsort(squares, axis=1, kind="stable")[:, :k]
+        squares /= 2 if direction == "symmetric" else 1
+        return np.take_along_axis(found, order, 1), np.take_along_axis(squares, order, 1)
+
+    def _forms(self, gaps: Floats) -> Floats:
+        """Return the squared lengths of some gaps for each point, under its matrix."""
+        along = self._along(gaps)
+        squares = np.vecdot(along @ self.summands[1].matrices(), along).clip(0)
+        return np.asarray(squares + np.vecdot(gaps * self.weights[:, None], gaps))
 
     def _along(self, points: Floats) -> Floats:
         return np.asarray(points @ self.directions)
