@@ -253,7 +253,7 @@ def test_the_search_finds_no_false_certificate_but_would_find_one(monkeypatch):
         return replace(certify(self, solution), residuals={"gap": 0.0})
 
     monkeypatch.setattr(ConvexProblem, "certify", flattering)
-    assert convex_certificates.trial(0)["false"]
+    assert convex_certificates.search(range(3), 1).false.any()
 
 
 @pytest.mark.parametrize("seed", [637, 1459, 1675])

@@ -11,6 +11,7 @@ own, *free* variables follow the distances, and the objective is minimised over 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -65,10 +66,9 @@ class Quadratic:
         moduli = curvature * space.overlap * space.sizes
         return cls(sparse.csr_array(H), cost.ridge * sums, constant, moduli, sums / space.sizes)
 
-    def at(self, weights: Floats) -> tuple[float, Floats]:
-        """Return the value and the gradient."""
-        half = self.H @ weights - self.pull
-        return dot(half - self.pull, weights) + self.constant, 2 * half
+    def value(self, weights: Floats, image: Floats) -> float:
+        """Return the value, given the `image` H V."""
+        return dot(image, weights) - 2 * dot(self.pull, weights) + self.constant
 
 
 class Tangent(NamedTuple):
@@ -185,7 +185,8 @@ class Split(NamedTuple):
 
 def dot(left: Floats, right: Floats) -> float:
     """Return the sum of the products, in an order that no number of threads changes."""
-    return float((left * right).sum())
+    by_row = left.ndim == 2 and left.shape == np.shape(right) and left.shape[1] > 1
+    return float((np.vecdot(left, right) if by_row else left * right).sum())
 
 
 class Point(NamedTuple):
@@ -198,7 +199,8 @@ class Point(NamedTuple):
         envelope: The augmented Lagrangian, whose gradient is that of the tangents.
         slack: How far the tangents are below their terms.
         duals: Their slopes.
-        slopes: The gradient in the inputs; `force` is the rest, in the weights.
+        slopes: The gradient in the inputs. `force` is that of the terms in the weights.
+        image: H V, of the quadratic.
     """
 
     weights: Floats
@@ -211,7 +213,8 @@ class Point(NamedTuple):
     slack: float
     duals: tuple[Floats, ...]
     slopes: Floats
-    force: Floats
+    force: Floats | float
+    image: Floats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -236,7 +239,8 @@ class Objective:
         inputs = np.r_[self.space.distances(weights), self._fitted(free)]
         terms = filter(None, (*self.terms, self.penalty))
         values = (term.value(term.argument(weights, inputs)) for term in terms)
-        return self._loss(inputs)[0] + self.quadratic.at(weights)[0] + sum(values)
+        quadratic = self.quadratic.value(weights, self.quadratic.H @ weights)
+        return self._loss(inputs)[0] + quadratic + sum(values)
 
     def start(self) -> Floats:
         """Return the prior, shrunk if that is cheaper: steps are slow to cross a linear loss."""
@@ -245,22 +249,23 @@ class Objective:
 
     def at(
         self, weights: Floats, free: Floats | None, duals: Sequence[Floats],
-        step: float | None = None,
+        step: float | None = None, mapped: tuple[Floats, Floats] | None = None,
     ) -> Point:  # fmt: skip
         """Take tangents near the duals that fit, by proxes of each term's own length.
 
         With a `step`, the proxes have that length, and the free variables move to their best.
+        `mapped` is the weights' distances and image, if those are known.
         """
-        distances, free = self.space.distances(weights), self._fitted(free)
-        value, force = self.quadratic.at(weights)
+        distances, image = mapped or (self.space.distances(weights), self._image(weights))
+        free, value, force = self._fitted(free), self.quadratic.value(weights, image), 0.0
         if term := self.penalty:
             value += term.value(metrics := term.argument(weights, distances))
             if np.isfinite(value):
-                force += term.force(term.function.gradient(metrics))  # type: ignore[attr-defined]
+                force = term.force(term.function.gradient(metrics))  # type: ignore
 
         def point(free: Floats) -> Point:
             inputs = np.r_[distances, free] if len(free) else distances
-            return self._with_terms(weights, free, inputs, value, force, duals, step)
+            return self._with_terms(weights, free, inputs, value, force, duals, step, image)
 
         def envelope(free: Floats) -> tuple[float, Floats]:
             return (at := point(free)).envelope, at.slopes[len(distances) :]
@@ -272,11 +277,23 @@ class Objective:
 
     def gradient(self, point: Point) -> Floats:
         """Return the gradient in the weights."""
-        return point.force + self.space.force(point.slopes[: len(point.inputs) - len(point.free)])
+        gradient = point.image - self.quadratic.pull
+        gradient *= 2
+        gradient += self.space.force(point.slopes[: len(point.inputs) - len(point.free)])
+        return gradient + point.force if np.ndim(point.force) else gradient
+
+    def _image(self, weights: Floats) -> Floats:
+        image = np.empty(weights.shape)
+        self.space.by_blocks(lambda i, rows: np.copyto(image[rows], self._blocks[i] @ weights))
+        return image
+
+    @cached_property
+    def _blocks(self) -> list[Sparse]:
+        return [self.quadratic.H[rows] for rows in self.space.blocks]
 
     def _with_terms(
-        self, weights: Floats, free: Floats, inputs: Floats, value: float, force: Floats,
-        duals: Sequence[Floats], step: float | None,
+        self, weights: Floats, free: Floats, inputs: Floats, value: float, force: Floats | float,
+        duals: Sequence[Floats], step: float | None, image: Floats,
     ) -> Point:  # fmt: skip
         losses = self._loss(inputs)
         value = envelope = value + losses[0]
@@ -294,7 +311,7 @@ class Objective:
             else:
                 force = force + term.force(tangent.slopes)
         return Point(
-            weights, free, inputs, *losses, value, envelope, slack, (*found,), slopes, force
+            weights, free, inputs, *losses, value, envelope, slack, (*found,), slopes, force, image
         )
 
     def _fitted(self, free: Floats | None) -> Floats:
@@ -311,8 +328,15 @@ class Objective:
             # As if a move as long as the weights, in the columns' units, cost the whole objective.
             sizes, units = self.space.sizes, self.space.per_weight(self.space.units)
             moduli = sizes * scale / dot(sizes, 1 + (weights / units) ** 2) / units**2
-        step = self.space.project(weights - gradient / (2 * moduli), moduli) - weights
-        gain = abs(dot(gradient + moduli * step, step)) / scale
+
+        def gains(_: int, rows: slice) -> float:
+            step = self.space.project(
+                weights[rows] - gradient[rows] / (2 * moduli[rows]), moduli[rows]
+            )
+            step -= weights[rows]
+            return dot(gradient[rows] + moduli[rows] * step, step)
+
+        gain = abs(sum(self.space.by_blocks(gains))) / scale
         # Likewise for the free variables, in which nothing need curve.
         free, slopes = point.free, point.slopes[len(point.inputs) - len(point.free) :]
         reach = np.where(slopes > 0, np.minimum(free - self.floors, 1 + abs(free)), 1 + abs(free))

@@ -1,5 +1,6 @@
 """A shape on some points: the linear map from the variables to the distances, and its adjoint."""
 
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 from typing import Any, Self
@@ -10,8 +11,12 @@ from scipy import sparse
 from metricprop._methods.geometry.extension import repaired
 from metricprop._methods.geometry.fields import DiagonalField, MatrixField
 from metricprop._methods.geometry.shapes import Diagonal, Full
+from metricprop._runtime.arrays import spans
 from metricprop._runtime.errors import InputError
+from metricprop._runtime.threads import parallel_map
 from metricprop.interfaces import Coupling, Data, Floats, Ints, MetricField, Pairs, Shape
+
+_IN_CACHE = 1 << 15  # weights
 
 
 class Space:
@@ -42,12 +47,20 @@ class Space:
         mixing = shape.mixing(data, coupling)
         self.mixing = sparse.csr_array(sparse.eye_array(count) if mixing is None else mixing)
         self.sizes, self.overlap = self.mixing.sum(axis=0)[:, None], 1.0
+        self.blocks = spans(len(self.sizes), operator.shape[0], _IN_CACHE)
         if mixing is not None:
             sound = self.mixing.shape[0] == count and self.mixing.min() >= 0 and self.sizes.all()
             if not sound:
                 raise InputError("A mixing needs shares from 0 for each row, and no empty column.")
             cosines = (self.mixing.T @ self.mixing).toarray() / np.sqrt(self.sizes * self.sizes.T)
             self.overlap = max(0.0, float(np.linalg.eigvalsh(cosines)[0]) - 1e-12)
+
+    def by_blocks(self, task: Callable[[int, slice], Any]) -> list[Any]:
+        """Work on each block of sets, by its number and its rows, on the back end's threads."""
+        if len(self.blocks) == 1:
+            return [task(0, self.blocks[0])]
+        numbers, n_jobs = range(len(self.blocks)), self._data.backend.n_jobs
+        return parallel_map(lambda i: task(i, self.blocks[i]), numbers, n_jobs)
 
     def nearest(self, matrices: Floats) -> Floats:
         """Return the weights whose matrices are nearest to some flattened ones."""

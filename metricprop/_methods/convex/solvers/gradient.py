@@ -130,11 +130,11 @@ def multiplier_steps(
         point = objective.at(problem.space.inside(point.weights), None, duals, prox)
     if not np.isfinite(point.value):
         raise SolverError("The loss is not finite at the prior, where the solver starts.")
-    gradient, last_slack, record, deadline = objective.gradient(point), 0.0, np.inf, _PATIENCE
+    last_slack, record, deadline = 0.0, np.inf, _PATIENCE
     steps.begin(point, duals, prox)
     for n_iter in range(max_iter + 1):
         if n_iter % _STEPS_PER_LOOK == 0 or n_iter == max_iter:
-            residuals = objective.residuals(point, gradient)
+            residuals = objective.residuals(point, objective.gradient(point))
             worst, slack = max(residuals.values()), residuals["complementarity"]
             if worst < record / 2:
                 record, deadline = worst, 2 * n_iter + _PATIENCE
@@ -148,12 +148,10 @@ def multiplier_steps(
                 if last_slack and slack > last_slack / 2:
                     prox = max(prox / 2, _SHORTEST_PROX)
                 duals, last_slack = point.duals, slack
-                point = objective.at(point.weights, point.free, duals, prox)
-                gradient = objective.gradient(point)
                 steps.begin(point, duals, prox)
-        if not (moved := steps.step(point, gradient)):
+        if not (moved := steps.step()):
             break
-        point, gradient = moved
+        point = moved
     yield _solution(problem, point, prox, n_iter)
 
 

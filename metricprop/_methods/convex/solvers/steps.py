@@ -9,6 +9,7 @@ import numpy as np
 
 from metricprop._methods.convex.general.objective import Point, dot
 from metricprop._methods.convex.general.problem import ConvexProblem
+from metricprop._methods.convex.margin.shaped import ListedProblem
 from metricprop._runtime.errors import SolverError
 from metricprop.interfaces import Floats
 
@@ -23,12 +24,15 @@ class ProjectedSteps:
     """Accelerated projected gradients (Beck and Teboulle, 2009), diagonally preconditioned.
 
     Backtracking finds the loss's curvature. Momentum restarts when it points uphill (O'Donoghue
-    and Candès, 2015). The extrapolated point is projected too, so the loss is only ever asked about
-    true distances.
+    and Candès, 2015).
     """
+
+    _ahead: Point
+    _run = 0
 
     def __init__(self, problem: ConvexProblem) -> None:
         self._objective, self._space, self._convex = problem.terms, problem.space, problem.convex
+        self._by_author = not isinstance(problem, ListedProblem)  # a margin may have any value
         self._curvature, self._loads = 1e-2, self._space.loads()
         if problem.metric_penalty:  # which also bends the rows that have no pairs
             self._loads = self._loads + problem.metric_penalty.strength * self._space.sizes
@@ -36,7 +40,8 @@ class ProjectedSteps:
     def begin(self, point: Point, duals: Sequence[Floats], prox: float) -> None:
         """Turn to the augmented Lagrangian of these duals, and bound its known curvatures."""
         self._at = partial(self._objective.at, duals=duals, step=prox)
-        self._last, self._run = point, 0
+        # The momentum is kept, which halves the steps that a hinge needs.
+        self._ahead, self._last = self._anew(self._ahead if self._run else point), self._anew(point)
         bounds = 2 * abs(self._objective.quadratic.H).sum(axis=1)
         for term in self._objective.terms:
             if not term.on_distances and term.operator is not None:
@@ -46,28 +51,54 @@ class ProjectedSteps:
         least = 1e-9 * self._space.sizes / self._space.units**2
         self._known = np.maximum(bounds[:, None], least)
 
-    def step(self, ahead: Point, gradient: Floats) -> tuple[Point, Floats] | None:
-        """Return the next point and its gradient, unless no step descends."""
-        space, last = self._space, self._last
+    def step(self) -> Point | None:
+        """Return the next point, unless no step descends."""
+        space, ahead, last = self._space, self._ahead, self._last
+        gradient, target = self._objective.gradient(ahead), np.empty(ahead.weights.shape)
+
+        def descend(_: int, rows: slice) -> tuple[float, float]:
+            """Step, and return the model's change, and how far the momentum agrees with it."""
+            metric = space.per_weight(self._known[rows] + self._curvature * self._loads[rows])
+            target[rows] = space.project(ahead.weights[rows] - gradient[rows] / metric, metric)
+            pushed = metric * (step := target[rows] - ahead.weights[rows])
+            change = dot(gradient[rows], step) + dot(pushed, step) / 2
+            return change, dot(pushed, target[rows] - last.weights[rows])
+
         self._curvature *= _RELAXATION
         for _ in range(_MOST_TRIALS):
-            metric = space.per_weight(self._known + self._curvature * self._loads)
-            moved = self._try(space.project(ahead.weights - gradient / metric, metric), ahead)
-            step = moved.weights - ahead.weights
-            model = ahead.envelope + dot(gradient + metric * step / 2, step)
+            change, agreement = np.sum(space.by_blocks(descend), axis=0)
+            moved, model = self._try(target, ahead), ahead.envelope + change
             if moved.envelope <= model + _ROUNDING * abs(model) and _is_finite(moved):
                 break
             self._curvature *= 2
         else:
             return None
-        momentum, ahead, self._last = moved.weights - last.weights, moved, moved
+        self._ahead = self._last = moved
         rises = not self._convex and moved.envelope > last.envelope
-        self._run = run = 0 if rises or dot(metric * step, momentum) < 0 else self._run + 1
+        self._run = run = 0 if rises or agreement < 0 else self._run + 1
         if run > 1:
-            further = space.project(moved.weights + (run - 1) / (run + 2) * momentum, metric)
-            if not _is_finite(ahead := self._at(further, moved.free)):
-                ahead, self._run = moved, 0
-        return ahead, self._objective.gradient(ahead)
+            further = self._beyond(last, moved, (run - 1) / (run + 2))
+            self._ahead, self._run = (further, run) if _is_finite(further) else (moved, 0)
+        return moved
+
+    def _beyond(self, last: Point, now: Point, factor: float) -> Point:
+        """Extrapolate, and project only if the loss would otherwise meet a negative distance."""
+        count, (weights, image) = len(now.inputs) - len(now.free), np.empty((2, *now.image.shape))
+
+        def extrapolate(_: int, rows: slice) -> None:
+            weights[rows] = now.weights[rows] + factor * (now.weights[rows] - last.weights[rows])
+            image[rows] = now.image[rows] + factor * (now.image[rows] - last.image[rows])
+
+        self._space.by_blocks(extrapolate)
+        distances = (now.inputs + factor * (now.inputs - last.inputs))[:count]
+        if self._objective.penalty or (self._by_author and distances.min(initial=0) < 0):
+            metric = self._space.per_weight(self._known + self._curvature * self._loads)
+            return self._at(self._space.project(weights, metric), now.free)
+        return self._at(weights, now.free, mapped=(distances, image))
+
+    def _anew(self, point: Point) -> Point:
+        distances = point.inputs[: len(point.inputs) - len(point.free)]
+        return self._at(point.weights, point.free, mapped=(distances, point.image))
 
     def _try(self, weights: Floats, before: Point) -> Point:
         moved = self._at(weights, before.free)
@@ -88,12 +119,13 @@ class FactoredSteps(ProjectedSteps):
     def begin(self, point: Point, duals: Sequence[Floats], prox: float) -> None:
         super().begin(point, duals, prox)
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
-
-    def step(self, ahead: Point, gradient: Floats) -> tuple[Point, Floats] | None:
         if not self._factors.size:  # one that began at 0 would stay there
-            self._factors = self._root(self._space.inside(ahead.weights, 1e-6))
-            ahead = self._at(self._square(self._factors), ahead.free)
-            gradient = self._objective.gradient(ahead)
+            self._factors = self._root(self._space.inside(point.weights, 1e-6))
+            self._ahead = self._at(self._square(self._factors), point.free)
+        self._gradient = self._objective.gradient(self._ahead)
+
+    def step(self) -> Point | None:
+        ahead, gradient = self._ahead, self._gradient
         factors, slopes = self._factors, self._chain(gradient, self._factors)
         direction = self._direction(slopes, self._scales(ahead.weights, gradient))
         sizes = [dot(each**2, 1 / self._space.units[..., None]) for each in (factors, direction)]
@@ -103,8 +135,9 @@ class FactoredSteps(ProjectedSteps):
             moved = self._try(self._square(trial := factors + length * direction), ahead)
             bound = ahead.envelope + _ARMIJO * length * descent
             if moved.envelope <= bound + _ROUNDING * abs(bound) and _is_finite(moved):
-                found, short = (moved, self._objective.gradient(moved)), length
-                self._factors, change = trial, self._chain(found[1], trial) - slopes
+                self._ahead, self._gradient = (found := moved), self._objective.gradient(moved)
+                self._factors, short = trial, length
+                change = self._chain(self._gradient, trial) - slopes
                 if length == reach or dot(change, direction) >= (_WOLFE - 1) * descent:
                     break
             else:
@@ -155,7 +188,9 @@ class FactoredSteps(ProjectedSteps):
 def steps_for(problem: ConvexProblem) -> ProjectedSteps:
     """Return L-BFGS where the curvature is not bounded on both sides, if the shape has factors."""
     objective = problem.terms
-    bounded = problem.convex and objective.quadratic.moduli.all() and not objective.penalty
+    term, zero = objective.penalty, np.zeros(objective.quadratic.pull.shape)
+    barrier = term and not np.isfinite(term.value(term.argument(zero, zero)))
+    bounded = problem.convex and objective.quadratic.moduli.all() and not barrier
     return (FactoredSteps if problem.space.is_cone and not bounded else ProjectedSteps)(problem)
 
 
