@@ -62,7 +62,7 @@ def report(methods, sets, share, against, options, **arguments):
 def controls(sets, options):
     propagated = {
         "ISD": recipe("isd-l1"),
-        "triplets": recipe("plml"),
+        "triplets": recipe("plml", shape="diagonal"),
         "pairs alone": recipe("scatter", loss=PairsAlone(), basis="pca"),
         "scatter": recipe("scatter"),
     }

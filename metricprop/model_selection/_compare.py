@@ -338,7 +338,8 @@ class Control(Graph):
             coupling = self.graph.build(moved, field and field.take(order))
             return replace(coupling, extension=real.extension)
         cost, empty = real.regularizer, sparse.csr_array((count, count))
-        cost = QuadraticRegularizer(matrix=empty, ridge=cost.ridge, prior=cost.prior)
+        # With neither edges nor a ridge, nothing would choose among the many optima.
+        cost = QuadraticRegularizer(matrix=empty, ridge=cost.ridge or 1e-3, prior=cost.prior)
         alone = np.setdiff1d(np.arange(count), np.flatnonzero(data.supervised))
         return replace(real, affinity=empty, regularizer=cost, stranded=alone)
 
