@@ -51,6 +51,7 @@ nav:
       - large.md
   - Methods:
       - methods/default.md
+      - methods/scatter.md
       - methods/convex.md
       - methods/margin.md
       - methods/published.md

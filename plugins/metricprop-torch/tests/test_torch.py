@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -46,3 +47,12 @@ def test_a_convex_loss_reaches_the_same_optimum():
 def test_a_missing_device_is_named():
     with pytest.raises(mp.InputError, match="device 'abacus'"):
         mp.MetricPropagation(backend="torch").set_params(backend__device="abacus").fit(X, TRUTH > 0)
+
+
+def test_the_manual_s_loss_in_torch_finds_the_two_columns_that_decide():
+    if not (page := Path(__file__).parents[3] / "docs" / "plugins" / "loss.md").exists():
+        pytest.skip("the manual is not distributed")
+    names = {}
+    exec(page.read_text("utf-8").split("```{ .python }")[1].split("```")[0], names)
+    assert names["model"].certificate_.ok
+    assert names["model"].explain().mean().iloc[:2].sum() > 0.8
