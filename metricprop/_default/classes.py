@@ -46,7 +46,7 @@ from metricprop._methods.geometry.discriminant import (
     directions_and_scales,
     feature_scales,
 )
-from metricprop._methods.geometry.ties import nearest
+from metricprop._methods.geometry.ties import kept_index, nearest
 from metricprop._methods.geometry.walks import mean_metric, mean_step, plain_steps, steps_to, stops
 from metricprop._methods.holdout import hold_out
 from metricprop._methods.predictors import settle_by_nearest
@@ -435,7 +435,9 @@ class EnsemblePredictor(ProcessPredictor):
         if isinstance(measure, str):
             return steps_to(*nearest(field, order, queries, k, measure), count)
         points = remembered(measure, "stops", lambda: measure(field.points[order]), field)
-        neighbors, squares = queries.backend.index(points).nearest(measure(queries.points), k)
+        neighbors, squares = kept_index(measure, points, queries.backend).nearest(
+            measure(queries.points), k
+        )
         return steps_to(order[neighbors], squares, count)
 
     def _degree(self, field: MetricField) -> int:

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from metricprop._plugins import registry
 from metricprop._runtime.arrays import Floats, Ints, Sparse, blocks
 from metricprop.interfaces._part import Part
 
@@ -86,7 +87,7 @@ class Pairs:
 class Backend(Part):
     """Where the heavy work of graphs, solvers, certificates and predictors runs.
 
-    Only `index` must be written. The other methods use NumPy and SciPy. Several threads may call
+    Only `index` must be written. The other methods run on the CPU. Several threads may call
     them at once.
 
     A certificate needs a scan that misses nothing, so the back end `cpu` makes it unless this one's
@@ -96,6 +97,7 @@ class Backend(Part):
     Attributes:
         n_jobs: The most threads that it may use. A model lowers it to its own `n_jobs`.
         single_precision: Whether its city-block distances and gaps also take and give float32.
+        at_once: How many weights of a convex problem it is given to project at once.
 
     Examples:
         >>> backend = mp.create("backend", "cpu")
@@ -106,6 +108,7 @@ class Backend(Part):
 
     kind: ClassVar[str] = "backend"
     single_precision: ClassVar[bool] = False
+    at_once: ClassVar[int] = 1 << 15  # they fit in a cache
     n_jobs: int | None = None
 
     @abstractmethod
@@ -153,6 +156,14 @@ class Backend(Part):
     def pairs(self, points: Floats, pairs: Ints) -> Pairs:
         """Prepare the pairs of a convex problem, for all steps of its solver."""
         return Pairs(points, pairs)
+
+    def matrix_pairs(self, points: Floats, pairs: Ints, mixing: Sparse) -> Pairs:
+        """Do the same for flattened matrices as weights. Point i has `mixing[i] @ weights`."""
+        return cast(Pairs, registry.create("backend", "cpu").matrix_pairs(points, pairs, mixing))
+
+    def semidefinite(self, matrices: Floats) -> Floats:
+        """Return the nearest positive semidefinite matrix to each, both flattened."""
+        return np.asarray(registry.create("shape", "full").project(matrices))
 
 
 def weighted_distances(points: Floats, weights: Floats, others: Floats) -> Floats:

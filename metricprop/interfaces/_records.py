@@ -2,16 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from metricprop._plugins import registry
 from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse, product
 from metricprop.interfaces._backend import Backend
-
-if TYPE_CHECKING:
-    from metricprop.interfaces._field import MetricField
 
 _RANKS = slice(11, 31)  # just beyond the ten that a loss holds near; rank 0 is the row itself
 _SAMPLE = 128  # enough for a median to within about a tenth
@@ -151,7 +148,7 @@ class Data:
         triplet_weight: The same for the triplets.
         groups: A number for each row, if the user has said which belong together.
         ranks: Each class's place in the order of an ordered categorical. A loss's `y` has these.
-        metrics: For a loss in a refinement, the field that was learned so far.
+        metrics: For a loss in a refinement, the `MetricField` that was learned so far.
         constrained: False if the loss has said that it asks nothing of these rows.
         seed: The seed for any randomness.
         backend: Where to search and to measure distances.
@@ -171,7 +168,7 @@ class Data:
     triplet_weight: Floats | None = None
     groups: Ints | None = None
     ranks: Ints | None = None
-    metrics: "MetricField | None" = None
+    metrics: Any = None
     constrained: bool = True
     seed: int = 0
     backend: Backend = field(default_factory=lambda: registry.create("backend", "cpu"))

@@ -48,6 +48,11 @@ class CpuBackend(Backend):
     def pairs(self, points: Floats, pairs: Ints) -> Pairs:
         return _CompiledPairs(points, pairs)
 
+    def matrix_pairs(self, points: Floats, pairs: Ints, mixing: Sparse) -> Pairs:
+        from metricprop._methods.cpu._matrices import MatrixPairs
+
+        return MatrixPairs(points, pairs, mixing)
+
 
 class _CompiledPairs(Pairs):
     def __init__(self, points: Floats, pairs: Ints) -> None:

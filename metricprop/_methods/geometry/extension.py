@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from metricprop._methods.geometry.ties import FEW_QUERIES, line_up
+from metricprop._methods.geometry.ties import FEW_QUERIES, kept_index, line_up
 from metricprop._runtime.arrays import Floats, Ints, Sparse, batches
 from metricprop._runtime.errors import InputError, warn
 from metricprop.interfaces import Backend, Coupling, Data, Extension
@@ -18,14 +19,14 @@ _NEIGHBORS = 5  # as many as vote in the papers
 
 
 def borrowed(
-    rule: Extension, fitted: Floats, points: Floats, backend: Backend, affinity: Sparse | None
+    field: Any, points: Floats, backend: Backend, affinity: Sparse | None
 ) -> Iterator[Sparse]:
-    """Yield the new points' shares in the fitted ones, a batch of rows at a time."""
-    if rule.precomputed:
+    """Yield new points' shares in a field's, by its `extension`, a batch of rows at a time."""
+    if (rule := field.extension).precomputed:
         yield _given_shares(affinity)
         return
     for batch in batches(len(points), points.shape[1] + rule.n_neighbors):
-        yield _gaussian_shares(rule, fitted, points[batch], backend)
+        yield _gaussian_shares(field, points[batch], backend)
 
 
 def of_rows(rule: Extension, rows: Ints) -> Extension:
@@ -48,12 +49,13 @@ def _given_shares(affinity: Sparse | None) -> Sparse:
     return shares
 
 
-def _nearest(
-    rule: Extension, fitted: Floats, points: Floats, k: int, backend: Backend
-) -> tuple[Ints, Floats]:
+def _nearest(field: Any, points: Floats, k: int, backend: Backend) -> tuple[Ints, Floats]:
+    rule, fitted = field.extension, field.points
     if len(points) <= FEW_QUERIES and k < len(fitted):  # without a tie, no row need be copied
         weights = np.broadcast_to(np.square(rule.stretch), points.shape)
-        found, distances = backend.index(fitted).nearest(points, k + 1, weights=weights)
+        found, distances = kept_index(field, fitted, backend).nearest(
+            points, k + 1, weights=weights
+        )
         if (np.diff(distances) > _ROUNDING**0.5 * distances[:, 1:]).all():
             return found[:, :k], distances[:, :k]
     fitted, points = fitted * rule.stretch, points * rule.stretch
@@ -62,9 +64,9 @@ def _nearest(
     return rows[found], distances
 
 
-def _gaussian_shares(rule: Extension, fitted: Floats, points: Floats, backend: Backend) -> Sparse:
-    k, scales = min(rule.n_neighbors, len(fitted)), rule.scales
-    found, distances = _nearest(rule, fitted, points, k, backend)
+def _gaussian_shares(field: Any, points: Floats, backend: Backend) -> Sparse:
+    k, scales = min(field.extension.n_neighbors, len(field.points)), field.extension.scales
+    found, distances = _nearest(field, points, k, backend)
     if scales is None:
         widths = np.maximum(distances.mean(axis=1, keepdims=True), np.finfo(float).tiny)
     else:
@@ -75,7 +77,7 @@ def _gaussian_shares(rule: Extension, fitted: Floats, points: Floats, backend: B
     logits[same[:, :1] & ~same] = -np.inf
     return sparse.csr_array(
         (softmax(logits, axis=1).ravel(), found.ravel(), k * np.arange(len(points) + 1)),
-        (len(points), len(fitted)),
+        (len(points), len(field.points)),
     )
 
 

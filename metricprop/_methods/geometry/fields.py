@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._methods.geometry.extension import borrowed, of_rows
+from metricprop._methods.geometry.ties import kept_index
 from metricprop._runtime.arrays import Floats, Ints, Sparse, blocks, spans
 from metricprop._runtime.limits import check_memory
 from metricprop.interfaces import (
@@ -80,13 +81,13 @@ class DiagonalField(MetricField):
                 return super().nearest(queries, k, direction, exclude=exclude)
             theirs = field.weights
         ours = None if direction == "query" else self.weights
-        index = queries.backend.index(self.points, weights=ours)
+        index = kept_index(self, self.points, queries.backend, ours)
         found, distances = index.nearest(queries.points, k, weights=theirs, exclude=exclude)
         return found, distances / 2 if direction == "symmetric" else distances
 
     def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
         weights, start = np.empty(points.shape), 0
-        for shares in borrowed(self.extension, self.points, points, backend, affinity):
+        for shares in borrowed(self, points, backend, affinity):
             weights[start : start + shares.shape[0]] = shares @ self.weights
             start += shares.shape[0]
         return replace(self, points=points, weights=weights, extension=Extension())
@@ -127,7 +128,7 @@ class MatrixField(MetricField):
         )
 
     def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
-        shares = borrowed(self.extension, self.points, points, backend, affinity)
+        shares = borrowed(self, points, backend, affinity)
         mixing = sparse.vstack([block @ self.mixing for block in shares], format="csr")
         return replace(self, points=points, mixing=mixing, extension=Extension())
 
@@ -214,7 +215,7 @@ class LowRankField(MetricField):
         )  # fmt: skip
 
     def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
-        batches = borrowed(self.extension, self.points, points, backend, affinity)
+        batches = borrowed(self, points, backend, affinity)
         shares = sparse.vstack([*batches], format="csr")
         return replace(
             self, points=points, weights=shares @ self.weights, mixing=shares @ self.mixing,
@@ -229,7 +230,7 @@ class LowRankField(MetricField):
             theirs := queries.field(), LowRankField
         ):
             return super().nearest(queries, k, direction, exclude=exclude)
-        index = queries.backend.index(self.points)
+        index = kept_index(self, self.points, queries.backend)
         found = np.sort(index.nearest(queries.points, count, exclude=exclude)[0], axis=1)
         squares, width = np.zeros(found.shape), self.points.shape[1] + self.bases[0].size
         for rows in blocks(len(found), count * width // (1 if direction != "query" else 8)):

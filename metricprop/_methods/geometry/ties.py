@@ -6,7 +6,8 @@ then be of the first class. So the built-in parts search the rows in the order o
 
 import numpy as np
 
-from metricprop.interfaces import Backend, Direction, Floats, Ints, MetricField, Queries
+from metricprop._runtime.memo import remembered
+from metricprop.interfaces import Backend, Direction, Floats, Index, Ints, MetricField, Queries
 
 FEW_QUERIES = 16
 """Their search costs less than putting the points in order."""
@@ -46,6 +47,14 @@ def neighbors(points: Floats, k: int, backend: Backend) -> tuple[Ints, Floats]:
     places = places[numbers]
     places[rows] = np.arange(len(rows))
     return rows[found[places]], distances[places]
+
+
+def kept_index(
+    owner: object, points: Floats, backend: Backend, weights: Floats | None = None
+) -> Index:
+    """Return an index of a record's points, which is kept for as long as that record lives."""
+    name = f"index, {weights is None}, {type(backend)}, {vars(backend)}"
+    return remembered(owner, name, lambda: backend.index(points, weights=weights), points)
 
 
 def nearest(

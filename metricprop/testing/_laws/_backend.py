@@ -84,7 +84,23 @@ def pairs(backend: Backend, trial: Trial) -> None:
     require_close(own.gradient(slopes), expected, "a gradient and its formula", tol=1e-5)
 
 
-LAWS = true_distances, exact_search, within, distances, spreading, pairs
+def matrices(backend: Backend, trial: Trial) -> None:
+    """`matrix_pairs` does the same for mixtures of matrices, and `semidefinite` projects."""
+    points, rng = inputs(trial, optional=False)[1]["queries"], np.random.default_rng(0)
+    width, n_bases = points.shape[1], trial.draw("n_bases", st.sampled_from([1, 3]))
+    rows, slopes = rng.integers(len(points), size=(20, 2)), rng.normal(size=20)
+    mixing, roots = rng.dirichlet([1] * n_bases, len(points)), rng.normal(size=(3, width, width))
+    gaps, bases = points[rows[:, 0]] - points[rows[:, 1]], (roots + roots.mT)[:n_bases]
+    operator = np.einsum("pk,pf,pg->pkfg", mixing[rows[:, 0]], gaps, gaps).reshape(20, -1)
+    found, flat = backend.matrix_pairs(points, rows, csr_array(mixing)), bases.reshape(n_bases, -1)
+    require_close(found.distances(flat), operator @ bases.ravel(), "a distance", tol=1e-5)
+    require_close(found.gradient(slopes).ravel(), slopes @ operator, "a gradient", tol=1e-5)
+    values, vectors = np.linalg.eigh(bases)
+    nearest = vectors * values.clip(0)[:, None] @ vectors.mT
+    require_close(backend.semidefinite(flat), nearest.reshape(flat.shape), "a projection")
+
+
+LAWS = true_distances, exact_search, within, distances, spreading, pairs, matrices
 
 
 def inputs(trial: Trial, *, optional: bool = True) -> tuple[dict[str, Any], dict[str, Any]]:

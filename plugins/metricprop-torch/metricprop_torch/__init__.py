@@ -2,7 +2,7 @@
 
 from metricprop.hookspecs import Entry, hookimpl
 
-METRICPROP_API = 3
+METRICPROP_API = 4
 
 
 @hookimpl

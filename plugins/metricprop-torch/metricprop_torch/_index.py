@@ -22,7 +22,9 @@ class TorchIndex(Index):
         terms = [x**2, x]
         if (v := self._weights) is not None:
             terms += [v, v * x, (v * x**2).sum(1, keepdim=True)]
-        self._terms = torch.cat(terms, 1)
+        # As on the CPU, float32 rules points out. Each term is scaled so that none overflows.
+        self._largest = (whole := torch.cat(terms, 1)).abs().amax(0).clamp(min=1e-300)
+        self._terms = (whole / self._largest).float()
 
     def nearest(
         self, queries: Floats, k: int, *, weights: Floats | None = None,
@@ -35,9 +37,8 @@ class TorchIndex(Index):
         given = float(self._weights is None) if weights is None else weights
         u, q = up(np.broadcast_to(given, queries.shape), device), up(queries, device)
         skipped = up(np.full(count, np.iinfo(np.intp).min if exclude is None else exclude), device)
-        largest = self._terms.abs().amax(0)
         for rows in pieces(count, len(self._points), device):
-            near = self._candidates(q[rows], u[rows], skipped[rows], most, largest)
+            near = self._candidates(q[rows], u[rows], skipped[rows], most)
             exact = self._measured(q[rows], u[rows], near)
             exact[self._groups[near] == skipped[rows, None]] = torch.inf
             exact, order = exact.sort(stable=True)
@@ -47,17 +48,18 @@ class TorchIndex(Index):
         return np.where(outside, -1, found), np.where(outside, np.inf, squares)
 
     def _candidates(
-        self, q: torch.Tensor, u: torch.Tensor, skipped: torch.Tensor, k: int, largest: torch.Tensor
+        self, q: torch.Tensor, u: torch.Tensor, skipped: torch.Tensor, k: int
     ) -> torch.Tensor:
         """Return, in order of position, all points that rounding may have kept from the first k."""
         q = q - self._centre
         terms = [u, -2 * u * q]
         if self._weights is not None:
             terms += [q**2, -2 * q, torch.ones_like(q[:, :1])]
-        own = torch.cat(terms, 1)
-        rough = (own @ self._terms.T).masked_fill_(self._groups == skipped[:, None], torch.inf)
-        size = own.abs() @ largest + (u * q**2).sum(1)
-        limit = rough.topk(k, largest=False)[0][:, -1] + 4e-16 * (own.shape[1] + 8) * size
+        own = torch.cat(terms, 1) * self._largest
+        own /= (own.abs().sum(1) + (u * q**2).sum(1)).clamp(min=1e-300)[:, None]
+        rough = own.float() @ self._terms.T
+        rough.masked_fill_(self._groups == skipped[:, None], torch.inf)
+        limit = rough.topk(k, largest=False)[0][:, -1] + 2.4e-7 * (own.shape[1] + 8)
         most = int((rough <= limit.nan_to_num()[:, None]).sum(1).max())
         return rough.topk(max(most, k), largest=False)[1].sort()[0]
 

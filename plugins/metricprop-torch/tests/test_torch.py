@@ -4,10 +4,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import metricprop as mp
 from metricprop._default import regression as cells
 from metricprop.testing import check
+from metricprop_torch._index import TorchIndex
+from metricprop_torch._tensors import pieces
 
 BACKEND = mp.create("backend", "torch", device=os.environ.get("METRICPROP_TORCH_DEVICE", "cpu"))
 RNG = np.random.default_rng(0)
@@ -26,7 +29,8 @@ def test_a_fit_answers_as_on_the_built_in_back_end(kind, groups, monkeypatch):
     monkeypatch.setattr(cells, "_MOST_IN_ONE", 100)
     monkeypatch.setattr(cells, "_CELL", 120)
     # In single precision, rounding can choose between two cuts of a region that are equally good.
-    monkeypatch.setattr(type(mp.create("backend", "cpu")), "single_precision", False)
+    for backend in (mp.create("backend", "cpu"), BACKEND):
+        monkeypatch.setattr(type(backend), "single_precision", False)
     numeric = kind is mp.MetricPropagationRegressor
     y = np.where(np.arange(450) < 300, (TRUTH if numeric else TRUTH > 0)[:450], np.nan)
     ours, usual = (kind(backend=own).fit(X[:450], y, groups=groups) for own in (BACKEND, "cpu"))
@@ -35,9 +39,31 @@ def test_a_fit_answers_as_on_the_built_in_back_end(kind, groups, monkeypatch):
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
-def test_a_convex_loss_reaches_the_same_optimum():
+def test_in_single_precision_it_labels_as_the_built_in_back_end_does():
+    y = np.where(np.arange(500) < 300, TRUTH > 0, np.nan)
+    ours, usual = (mp.MetricPropagation(backend=own).fit(X, y) for own in (BACKEND, "cpu"))
+    assert np.mean(ours.transduction_ == usual.transduction_) > 0.99
+
+
+def test_pieces_follow_a_gpu_s_free_memory(monkeypatch):
+    for name in ("memory_reserved", "memory_allocated"):
+        monkeypatch.setattr(torch.cuda, name, lambda device: 0)
+    for free in (10**8, 10**10):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device, free=free: (free, 10**11))
+        assert free / 100 < 8 * 1_000 * pieces(10**7, 1_000, "cuda:0")[0].stop < free / 10
+
+
+def test_a_second_query_sends_no_fitted_row_to_the_device(monkeypatch):
+    model = mp.MetricPropagation(backend=BACKEND).fit(X, TRUTH > 0)
+    model.kneighbors(X[:1].assign(a=0.1))
+    monkeypatch.setattr(TorchIndex, "__init__", None)
+    assert model.kneighbors(X[:1].assign(a=0.2))[1].size
+
+
+@pytest.mark.parametrize("shape", ["diagonal", "full", "anchored", "global-full"])
+def test_a_convex_loss_reaches_the_same_optimum(shape):
     ours, usual = (
-        mp.MetricPropagation(loss="softmax", backend=own).fit(X[:100], TRUTH[:100] > 0)
+        mp.MetricPropagation(loss="softmax", shape=shape, backend=own).fit(X[:100], TRUTH[:100] > 0)
         for own in (BACKEND, "cpu")
     )
     assert ours.certificate_.is_proof

@@ -16,8 +16,6 @@ from metricprop._runtime.errors import InputError
 from metricprop._runtime.threads import parallel_map
 from metricprop.interfaces import Coupling, Data, Floats, Ints, MetricField, Pairs, Shape
 
-_IN_CACHE = 1 << 15  # weights
-
 
 class Space:
     """The variables V are sets of weights. The rows' weights are `mixing @ V`.
@@ -47,7 +45,7 @@ class Space:
         mixing = shape.mixing(data, coupling)
         self.mixing = sparse.csr_array(sparse.eye_array(count) if mixing is None else mixing)
         self.sizes, self.overlap = self.mixing.sum(axis=0)[:, None], 1.0
-        self.blocks = spans(len(self.sizes), operator.shape[0], _IN_CACHE)
+        self.blocks = spans(len(self.sizes), operator.shape[0], data.backend.at_once)
         if mixing is not None:
             sound = self.mixing.shape[0] == count and self.mixing.min() >= 0 and self.sizes.all()
             if not sound:
@@ -70,7 +68,7 @@ class Space:
         """Return the space for other pairs, without finding the shape's shares again."""
         other = copy(self)
         other._pairs = pairs  # noqa: SLF001
-        for cached in ("_measured", "_layout"):
+        for cached in ("_measured", "_matrices"):
             vars(other).pop(cached, None)
         return other
 
@@ -78,14 +76,7 @@ class Space:
         """Return the squared distance of each pair."""
         if self.is_diagonal:
             return self._measured.distances(self.mixing @ (weights @ self.on_diagonal))
-        from metricprop._methods.convex.general import kernels
-
-        distances, X = np.empty(len(self._pairs)), self._layout.X
-        bases = np.ascontiguousarray(weights if self.is_cone else weights @ self.operator)
-        if len(bases) == 1:
-            kernels.shared_distances(self._layout, X @ bases.reshape(X.shape[1], -1), distances)
-        else:
-            kernels.matrix_distances(self._layout, bases, distances)
+        distances = self._matrices.distances(weights if self.is_cone else weights @ self.operator)
         return np.maximum(distances, 0.0)  # rounding must not leave a loss's domain
 
     def force(self, slopes: Floats) -> Floats:
@@ -93,16 +84,7 @@ class Space:
         if self.is_diagonal:
             by_row = self._measured.gradient(slopes)
             return np.asarray(self.mixing.T @ by_row @ self.on_diagonal.T)
-        from metricprop._methods.convex.general import kernels
-
-        slopes, X = np.ascontiguousarray(slopes), self._layout.X
-        if len(self.sizes) == 1:
-            kernels.add_shared_forces(self._layout, slopes, forces := np.zeros(X.shape))
-            half = X.T @ forces / 2
-            gradient = (half + half.T).reshape(1, -1)
-        else:
-            gradient = np.zeros((len(self.sizes), self.operator.shape[1]))
-            kernels.add_matrix_gradient(self._layout, slopes, gradient)
+        gradient = self._matrices.gradient(slopes)
         return np.asarray(gradient if self.is_cone else gradient @ self.operator.T)
 
     def expression(self, weights: Any) -> Any:
@@ -148,7 +130,9 @@ class Space:
     def project(self, weights: Floats, metric: Floats) -> Floats:
         """Return the allowed weights V with the least `sum(metric * (V - weights)^2)`."""
         roots = np.sqrt(metric) if self.is_cone else 1.0
-        return np.asarray(self._shape.project(weights * roots) / roots)
+        whole = self.is_cone and not self.is_diagonal
+        project = self._data.backend.semidefinite if whole else self._shape.project
+        return np.asarray(project(weights * roots) / roots)
 
     def field(self, weights: Floats) -> MetricField:
         """Return the rows' metrics."""
@@ -170,12 +154,5 @@ class Space:
         return self._data.backend.pairs(self._data.X, self._pairs)
 
     @cached_property
-    def _layout(self) -> Any:
-        from metricprop._methods.convex.general.kernels import Layout
-
-        (owners, others), z = self._pairs.T, self.mixing
-        X = np.ascontiguousarray(self._data.X - np.median(self._data.X, axis=0))
-        places = np.argsort(owners, kind="stable")
-        starts = np.searchsorted(owners[places], np.arange(len(X) + 1))
-        shares = z.indptr.astype(np.intp), z.indices.astype(np.intp), z.data.astype(np.float64)
-        return Layout(X, starts, others[places], places, *shares)
+    def _matrices(self) -> Pairs:
+        return self._data.backend.matrix_pairs(self._data.X, self._pairs, self.mixing)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metricprop._runtime.arrays import Floats, Ints
+from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop._runtime.jit import kernel
+from metricprop.interfaces import Pairs
 
 
 class Layout(NamedTuple):
@@ -22,6 +23,35 @@ class Layout(NamedTuple):
     z_starts: Ints
     z_bases: Ints
     z_shares: Floats
+
+
+class MatrixPairs(Pairs):
+    """Pairs whose weights are a few flattened matrices, of which each point has a mixture."""
+
+    def __init__(self, points: Floats, pairs: Ints, z: Sparse) -> None:
+        super().__init__(np.ascontiguousarray(points - np.median(points, axis=0)), pairs)
+        places, self._n_bases = np.argsort(pairs[:, 0], kind="stable"), z.shape[1]
+        starts = np.searchsorted(pairs[places, 0], np.arange(len(points) + 1))
+        shares = z.indptr.astype(np.intp), z.indices.astype(np.intp), z.data.astype(np.float64)
+        self._layout = Layout(self.points, starts, pairs[places, 1], places, *shares)
+
+    def distances(self, weights: Floats) -> Floats:
+        found, X = np.empty(len(self.pairs)), self.points
+        if self._n_bases == 1:
+            shared_distances(self._layout, X @ weights.reshape(X.shape[1], -1), found)
+        else:
+            matrix_distances(self._layout, np.ascontiguousarray(weights), found)
+        return found
+
+    def gradient(self, slopes: Floats) -> Floats:
+        slopes, X = np.ascontiguousarray(slopes), self.points
+        if self._n_bases == 1:
+            add_shared_forces(self._layout, slopes, forces := np.zeros(X.shape))
+            return np.asarray(((half := X.T @ forces / 2) + half.T).reshape(1, -1))
+        add_matrix_gradient(
+            self._layout, slopes, found := np.zeros((self._n_bases, X[0].size ** 2))
+        )
+        return found
 
 
 @kernel
