@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from metricprop_baselines.experiments import datasets, reports
 from metricprop_baselines.experiments.methods import Recipe, vote
-from metricprop_baselines.experiments.reproduce import capped
+from metricprop_baselines.experiments.reproduce import capped, choose
 from scipy.sparse import csr_array
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
@@ -27,7 +27,6 @@ from sklearn.semi_supervised import LabelSpreading
 
 import metricprop as mp
 from metricprop._runtime.arrays import Floats, Ints
-from metricprop._runtime.checks import choose
 from metricprop.interfaces import Data, SolveOptions
 from metricprop.model_selection import (
     Answer,

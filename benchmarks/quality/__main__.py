@@ -27,10 +27,10 @@ import tables
 import trust
 from measures import figures, region_auc
 from metricprop_baselines.experiments import reports
+from metricprop_baselines.experiments.reproduce import choose
 from scipy.spatial.distance import cdist
 
 import metricprop as mp
-from metricprop._runtime.checks import choose
 from metricprop.model_selection import Answer, Cell, Runner, Split, failures
 
 OURS = {"default": {}}

@@ -25,8 +25,7 @@ import startup
 import variants
 from common import Bench
 from metricprop_baselines.experiments import datasets, reports
-
-from metricprop._runtime.checks import choose
+from metricprop_baselines.experiments.reproduce import choose
 
 PARTS = {
     "generic": generic.against_generic_solvers,
