@@ -39,6 +39,7 @@ nav:
       - plugins/solver.md
       - plugins/predictor.md
       - plugins/pilot.md
+      - plugins/column.md
       - plugins/backend.md
       - plugins/testing.md
   - Working with a table:

@@ -86,7 +86,7 @@ def published(sets, options):
         return methods
 
     report(versions("itml", "mmc", "lsml", "mcml", "ldml", "nca"), sets, 0.3, "Euclid", options)
-    plain = recipe("mlkr", loss="none", n_refinements=0)
+    plain = recipe("mlkr", n_refinements=0).set_params(loss="none")
     numeric = prepared(tables.numeric(options.folder), options.sets)
     report(versions("mlkr") | {"Euclid": plain}, numeric, 0.3, "Euclid", options)
 

@@ -151,7 +151,9 @@ class GuidedGraph(Graph):
             raise InputError("The graph 'guided' takes no matrix as its prior. Use graph='knn'.")
         prior = factors * data.guess.sensitivities
         if not (data.constrained or self.scheme):
-            rule = Extension(n_neighbors=self.n_neighbors, draws_ties=True, stretch=stretch)
+            rule = Extension(
+                n_neighbors=self.n_neighbors, draws_ties=True, stretch=stretch, continuous=True
+            )
             return replace(IdentityGraph(ridge=self.ridge, prior=prior).build(data), extension=rule)
         graph = self._knn().set_params(prior=prior)
         if field:

@@ -82,6 +82,11 @@ class Distinct:
         """Return for each row what was found for its value."""
         return np.concatenate([found, np.full((1, *np.shape(found)[1:]), missing)])[self.codes]
 
+    def cells(self) -> Values:
+        """Return the values, each under the index of its first row."""
+        codes, firsts = np.unique(self.codes, return_index=True)
+        return pd.Series(self.values, self.rows[firsts[codes >= 0]], name=self.name)
+
     def locate(self, place: int) -> str:
         """Say where a value first occurs."""
         row = self.rows[int(np.argmax(self.codes == place))]

@@ -16,13 +16,12 @@ from metricprop._encode._cells import (
     fold,
     is_missing,
     may_be_missing,
-    text_of,
     tidy,
 )
 from metricprop._encode._dates import STORED, Dates, Times
-from metricprop._encode._text import Text
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import InputError
+from metricprop.interfaces import ColumnKind
 
 Kind = Literal["number", "date", "category", "ordered", "text", "embedding", "ignored"]
 
@@ -56,10 +55,11 @@ class Column:
         clock: The parts of a date that are features too.
         zone: That of a time without one. If it `converts`, the clock of all times is read there.
         size: The length of an embedding, or how many numbers a cell has.
+        part: What reads a column of a registered kind, with the `state` of its fit.
     """
 
     name: str
-    kind: Kind = "number"
+    kind: str = "number"
     reason: str = ""
     categories: tuple[str, ...] = ()
     empty: bool = False
@@ -74,7 +74,8 @@ class Column:
     zone: str = "UTC"
     converts: bool = True
     size: int = 0
-    text: Text | None = None
+    part: ColumnKind | None = None
+    state: Any = None
 
     @property
     def groups(self) -> list[Group]:
@@ -84,8 +85,8 @@ class Column:
             return [f"{self.name}: {word} {number}" for number in range(count)]
 
         own = []
-        if self.text:
-            sizes = {"score": self.text.slopes.shape[1], "topic": self.text.axes.shape[1]}
+        if self.part:
+            sizes = self.part.sections(self.state, self.size)
             own = [Group("vector", numbered(*each)) for each in sizes.items()]
         elif self.kind == "embedding":
             own = [Group("vector", numbered("number", self.size))]
@@ -169,10 +170,11 @@ class Column:
             if (found := vectors(self.name, cells)) is None or found.shape[1] != self.size:
                 raise self._refusal(f"each has {self.size} numbers")
             return found
-        if self.text:
+        if self.part:
             own = Distinct.of(self.name, cells).without(lambda t: self.folds and is_missing(t))
-            texts = own.texts if self.folds else [text_of(value).strip() for value in own.values]
-            return np.asarray(own.spread(self.text(texts)))
+            none = np.empty((0, self.width - self.marks_gaps))
+            found = self.part.transform(own.cells(), self.state) if own.values else none
+            return np.asarray(own.spread(np.asarray(found, np.float64)))
         stored = stored_as(cells)
         if stored not in (self.kind, None) and not (self.kind == "date" and cells.dtype == object):
             raise self._refusal(f"it has {stored}s")

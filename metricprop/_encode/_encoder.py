@@ -82,6 +82,12 @@ class Encoder:
         return [name for group in self.groups for name in group.names]
 
     @property
+    def rare_words(self) -> Ints:
+        """The features that are a text's share of words which the other texts lack."""
+        texts = {f"{column.name}: rare words 0" for column in self.columns if column.kind == "text"}
+        return np.flatnonzero(np.isin(self.names, [*texts]) & (self.variances > 0))
+
+    @property
     def scaling(self) -> str | None:
         """The `preprocess` that was applied, as "auto" decided it."""
         if len(self.knots) or not (self.scaled and len(self.fill)):
@@ -91,7 +97,7 @@ class Encoder:
     @property
     def read_labels(self) -> bool:
         """Whether other labels could have given other features."""
-        return any(column.kind in ("text", "ignored") for column in self.columns)
+        return any(column.part or column.kind == "ignored" for column in self.columns)
 
     @cached_property
     def layout(self) -> Layout | None:
@@ -185,7 +191,7 @@ class Encoder:
 
 
 def fit_encoder(
-    X: object, scaling: str | None, kinds: Mapping[str, str] | None = None,
+    X: object, scaling: str | None, kinds: Mapping[str, Any] | None = None,
     target: Target | None = None, plain: bool = False,
 ) -> tuple[Encoder, Floats]:  # fmt: skip
     """Learn the encoding of a model's `preprocess`, `columns` and `encode`, and apply it."""

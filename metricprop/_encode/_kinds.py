@@ -9,6 +9,11 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.decomposition import TruncatedSVD
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 
 from metricprop._encode._amounts import MINUTES, PLAIN, SECONDS, Amounts
 from metricprop._encode._cells import (
@@ -29,10 +34,11 @@ from metricprop._encode._misleading import (
     tells_apart,
 )
 from metricprop._encode._table import plain_numbers
-from metricprop._encode._text import fit_text
+from metricprop._plugins import registry
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.checks import require_choice
-from metricprop._runtime.errors import InputError, all_of, suggest, warn
+from metricprop._runtime.errors import InputError, all_of, suggest, warn, without_warnings
+from metricprop.interfaces import ColumnKind
 
 KINDS = (*get_args(Kind), "code")
 """What a user can ask for. A code is a category whose letter case matters."""
@@ -40,6 +46,7 @@ KINDS = (*get_args(Kind), "code")
 _FEW = 20  # values: so few are categories, whatever they look like
 _MOST_HOT, _MOST_HOT_IF_PLAIN = 16, 1_000  # categories with a feature each
 _MOST_NUMBERS = 3  # in a cell
+_COMPONENTS = 100  # of a transformer's sparse output
 _CHANCE = 3  # standard errors
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no space between their words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -59,7 +66,7 @@ class Judge:
     """
 
     notation: Notation
-    kinds: Mapping[str, str]
+    kinds: Mapping[str, Any]
     targets: Floats
     groups: Ints | None = None
     plain: bool = False
@@ -70,7 +77,8 @@ class Judge:
         for name, kind in self.kinds.items():
             if name not in names:
                 raise InputError(f"`columns` names {name!r}, which X lacks. {suggest(name, names)}")
-            require_choice(f"columns[{name!r}]", kind, *KINDS)
+            if not hasattr(kind, "transform") and kind not in KINDS:
+                require_choice(f"columns[{name!r}]", kind, *KINDS, *registry.available("column"))
         frame = pd.DataFrame(table, copy=False)
         plain, first = plain_numbers(frame.head(FEW_ROWS))
         if self.screens:
@@ -110,12 +118,12 @@ class Judge:
             return pd.to_timedelta(numbers * (60 if column.unit == MINUTES else 1), "s")
         return numbers if column.size < 2 else None
 
-    def _asked(self, name: str, cells: Values, kind: str) -> Column:
+    def _asked(self, name: str, cells: Values, kind: Any) -> Column:
         column: Column | None = Column(name=name, kind="ignored")
         if kind in ("number", "date", "embedding"):
             column = self._spelled(name, cells, kind)
-        elif kind == "text":
-            column = self._text(Distinct.of(name, cells).without(is_missing))[0]
+        elif kind == "text" or kind not in KINDS:
+            column = self._by_part(Distinct.of(name, cells).without(is_missing), kind)
         elif kind == "ordered":
             levels = Distinct.of(name, cells.astype("category").cat.categories.to_series()).texts
             ranked = {fold(level): level for level in levels}
@@ -236,22 +244,55 @@ class Judge:
         uses = Counter(word for each in words for word in each)
         phrases, repeats = uses.total() >= 2 * len(words), 2 * kinds <= count
         if phrases and (not repeats or 2 * len(uses) < uses.total()):
-            return self._text(own)[0]
+            return self._by_part(own, "text")
         if repeats:
             return self._category(own)
         counted = len({re.sub(r"\d+", "0", text) for text in own.texts}) == 1
         if not (unique and (counted or is_named_as_identifier(own.name))):
-            column, evidence = self._text(own)
-            if evidence > _CHANCE or uses.total() > len(words):
+            column = self._by_part(own, "text")
+            if column.state.evidence > _CHANCE or uses.total() > len(words):
                 return column
         return self._category(own) if kinds < count else _ignored(own.name, "is an identifier")
 
-    def _text(self, own: Distinct) -> tuple[Column, float]:
+    def _by_part(self, own: Distinct, kind: Any) -> Column:
         if not own.values:
-            return Column(name=own.name), 0.0
-        same, kept = pd.factorize(np.array(own.texts, object))  # padding may have told them apart
-        text, evidence = fit_text(kept.tolist(), own.spread(same, -1), self.targets, self.groups)
-        return Column(name=own.name, kind="text", text=text, folds=True), evidence
+            return Column(name=own.name)
+        part = registry.create("column", kind) if isinstance(kind, str) else clone(kind)
+        part = part if isinstance(part, ColumnKind) else TransformerKind(transformer=part)
+        part.validate()
+        given, cells = own.codes >= 0, own.cells()
+        if kind != "text" and not given.all():
+            count, first = np.sum(~given), own.rows[~given][0]
+            warn(f"The column {own.name!r} has no value in {count:,} rows, such as row {first}.")
+        groups = None if self.groups is None else self.groups[given]
+        by_row = cells.iloc[own.codes[given]].set_axis(own.rows[given])
+        state = part.fit(by_row, self.targets[given], groups)
+        with without_warnings():  # reading all cells will give them
+            size = np.shape(part.transform(cells[:1], state))[1]
+        name = registry.name_of(part) or type(kind).__name__
+        return Column(name=own.name, kind=name, part=part, state=state, size=size, folds=True)
+
+
+class TransformerKind(ColumnKind):
+    """A scikit-learn transformer, fitted without labels. A wide, sparse output is cut by an SVD."""
+
+    transformer: Any = None
+
+    def fit(self, cells: Values, targets: Floats, groups: Ints | None) -> Any:
+        found = (fitted := clone(self.transformer)).fit_transform(self._input(cells))
+        if sparse.issparse(found) and found.shape[1] > _COMPONENTS:
+            return make_pipeline(fitted, TruncatedSVD(_COMPONENTS, random_state=0).fit(found))
+        return fitted
+
+    def transform(self, cells: Values, state: Any) -> Floats:
+        found = state.transform(self._input(cells))
+        return np.asarray(found.toarray() if sparse.issparse(found) else found, np.float64)
+
+    def _input(self, cells: Values) -> Any:
+        first = self.transformer
+        while hasattr(first, "steps"):
+            first = first[0]
+        return cells.to_frame() if get_tags(first).input_tags.two_d_array else cells
 
 
 def typed(frame: pd.DataFrame) -> pd.DataFrame:

@@ -145,6 +145,7 @@ class FitResult:
         state: What that predictor prepared.
         seen: The rows that the state speaks of, or None for all. They include the labelled ones.
         sample: If the problem was not posed for all rows, the metrics that the others come from.
+        n_added: How many of the last rows came after the fit.
         removed: The rows that searches leave out, in order.
         calibration: One from cross-validation, if it must outlive the means to that.
         scores: The predictor's scores for the unlabelled rows, or None if no row has a label.
@@ -162,6 +163,7 @@ class FitResult:
     state: Any
     seen: Ints | None = None
     sample: MetricField | None = None
+    n_added: int = 0
     removed: Ints = _NO_ROWS
     calibration: Calibration | None = None
     scores: Floats | None = None
@@ -227,4 +229,6 @@ class FitResult:
         else:
             own = remembered(self.field, "seen", lambda: self.field.take(seen))
         removed = np.flatnonzero(np.isin(seen, self.removed)) if len(self.removed) else self.removed
-        return replace(self, y=self.y[seen], metrics=own, seen=None, removed=removed, scores=None)
+        return replace(
+            self, y=self.y[seen], metrics=own, seen=None, removed=removed, scores=None, n_added=0
+        )

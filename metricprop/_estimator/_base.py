@@ -79,7 +79,7 @@ class Estimator(HasSlots):
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
         encode: str = "auto",
-        columns: Mapping[str, str] | None = None,
+        columns: Mapping[str, Any] | None = None,
         unlabeled: Any = "auto",
         n_refinements: int = 0,
         subsample: int | Literal["auto"] | None = "auto",
@@ -154,14 +154,16 @@ class Estimator(HasSlots):
         The file holds the fitted rows' values. It holds their index too only if `index` is true.
         """
         encoder, result = fitted(self)
-        if not _model_file.can_hold(result.assembly):  # a loaded model could not cross-validate
+        if not _model_file.can_hold(
+            result.assembly.parts
+        ):  # a loaded model could not cross-validate
             result = self._with_calibration(result)
         parameters = self.get_params(deep=False)
         for slot in self._deferred:
             if isinstance(value := parameters[slot], Auto):
                 parameters |= {f"{slot}__{name}": own for name, own in vars(value).items()}
         content = encoder, result, self._answers(), self._index if index else None
-        _model_file.write(path, SavedModel(parameters, *content))
+        _model_file.write(path, _without_removed(SavedModel(parameters, *content)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -314,6 +316,25 @@ def fitted(model: Estimator) -> tuple[Encoder, FitResult]:
     check_is_fitted(model)
     public = {name: getattr(model, f"{name}_") for name in ("solution", "certificate")}
     return model._encoder, replace(model._result, **public)  # noqa: SLF001 (the one way in)
+
+
+def _without_removed(model: SavedModel) -> SavedModel:
+    """Put copies of the first row in the places of the removed ones, so that positions hold."""
+    parameters, encoder, result, answers, index = model
+    if not len(removed := result.removed):
+        return model
+    if removed[0] < len(result.y) - result.n_added:
+        raise InputError(
+            f"Row {removed[0]} was removed, but the fit has learned from it, so a file would still "
+            "hold its values. Fit again without it."
+        )
+    rows = np.arange(len(result.y))
+    rows[removed] = 0
+    if (reduction := encoder.reduction) and reduction.rows is not None:
+        encoder = replace(encoder, reduction=replace(reduction, rows=reduction.rows[rows]))
+    answers = {k: v[rows] if np.ndim(v) == 2 else v for k, v in answers.items()}
+    result = replace(result, metrics=result.field.take(rows))
+    return SavedModel(parameters, encoder, result, answers, None if index is None else index[rows])
 
 
 def encoding_of(model: Estimator, table: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from metricprop import _encode
 from metricprop._engine import FitResult
 from metricprop._estimator._base import shares
 from metricprop._estimator._metrics import MetricEstimator
-from metricprop._estimator._resampling import class_chances
+from metricprop._estimator._resampling import class_chances, fitted_features
 from metricprop._estimator._review import nearest_of_class, novelty, suggestions
 from metricprop._estimator._streaming import streamed
 from metricprop._model_file import SavedModel, require
@@ -63,6 +63,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         columns: The kinds of some columns by name, in place of what would be decided: `"number"`,
             `"date"`, `"category"`, `"ordered"`, `"text"`, `"embedding"` or `"ignored"`. A `"code"`
             is a category whose letter case matters, and `{"y": "code"}` says so of the labels.
+            It also takes a plugin's kind, by name or as a part, and any scikit-learn transformer.
         unlabeled: The label that marks unlabelled rows, beside None, NaN and empty text. `"auto"`
             takes -1 unless it looks like a class; None takes nothing more.
         class_weight: How much each class's labels count, as a dict. `"balanced"` makes all classes
@@ -112,7 +113,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         backend: Backend | str = "auto",
         preprocess: str | None = "auto",
         encode: str = "auto",
-        columns: Mapping[str, str] | None = None,
+        columns: Mapping[str, Any] | None = None,
         unlabeled: Any = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
         n_refinements: int = 0,
@@ -211,7 +212,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         | `confidence` | the chance that it is right |
         | `runner_up` | the likeliest of the other classes |
         | `doubt` | for a given label, the chance that it is wrong, by the other rows; else NaN |
-        | `novelty` | higher where labels are scarce or far away, as around an unseen class |
+        | `novelty` | higher where labels are scarce or far, or a text's words are rare |
         | `like` | the index of the nearest other labelled row of that class, or None |
 
         If the predictor's scores are not calibrated, as a vote's are not, the first call fits the
@@ -226,12 +227,18 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
               label runner_up
             7   oak       ash
         """
-        self._need_two_classes()
+        self._need_labels()
+        if len(self.classes_) < 2:
+            raise InputError("All labels are of one class. Label a row of another, and fit again.")
         with self._asking(X, affinity) as (result, queries):
             new = None if X is None else queries
             scores = self.label_distributions_ if X is None else result.predict(queries)
             labels, chances = scores.argmax(axis=1), self._chances(result, scores, X is None)
             like, novel = nearest_of_class(result, new, labels), novelty(result, new)
+            if len(rare := self._encoder.rare_words):  # one feature of many, but it says the most
+                rows = fitted_features(self._encoder, result) if new is None else new.features
+                ratios = np.asarray(rows)[:, rare] / np.sqrt(4 * self._encoder.variances[rare])
+                novel = novel + np.log(np.hypot(1, ratios.max(axis=1)))
         own = labels[:, None] == np.arange(len(self.classes_))
         doubt = np.where(X is None and result.y >= 0, (chances * ~own).sum(axis=1), np.nan)
         columns = {
@@ -250,7 +257,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         They are uncertain or far from all labels, typical of many others, and unlike one another.
         Every tenth is drawn at random, so that confidence and `evaluate` can allow for how the
         others were chosen. The best come first. If fewer than `n` rows are unlabelled, all of them
-        are returned.
+        are returned. With no labels yet, or one class, they cover the table.
 
         Examples:
             >>> heights = np.r_[np.arange(20), np.arange(100, 120), np.arange(200, 220)][:, None]
@@ -258,9 +265,10 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
             >>> bool(mp.MetricPropagation().fit(heights, species).suggest(1)[0] >= 40)
             True
         """
-        self._need_two_classes()
         require_count("n", n, 0)
         with self._asking(None, None) as (result, _):
+            if len(self.classes_) < 2:  # no row is in doubt, so only the lack of labels counts
+                return suggestions(result, np.tile([0.0, 1.0], (len(result.y), 1)), n)
             return suggestions(result, self._chances(result, self.label_distributions_, True), n)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, affinity: Any = None) -> float:
@@ -302,11 +310,6 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         require(classes.shape == (y.max() + 1,), "classes")
         require(self.label_distributions_.shape == (len(y), len(classes)), "label distributions")
         return super()._restore(saved)
-
-    def _need_two_classes(self) -> None:
-        self._need_labels()
-        if len(self.classes_) < 2:
-            raise InputError("All labels are of one class. Label a row of another, and fit again.")
 
     def _need_labels(self) -> None:
         check_is_fitted(self)

@@ -95,8 +95,10 @@ class MetricEstimator(TransformerMixin, Neighbors):
 
     def _coordinates(self, X: Any, affinity: Any, *, are_fitted: bool) -> Floats:
         with self._asking(X, affinity) as (result, queries):
-            root, (known, new) = result.field.mean_root(), self._outputs(result, queries)
-            labeled, points = np.flatnonzero(result.y >= 0), result.field.points
+            fitted = np.arange(len(result.y) - result.n_added)  # so that `add` moves no row
+            field = result.field.take(fitted) if result.n_added else result.field
+            root, (known, new) = field.mean_root(), self._outputs(result, queries)
+            labeled, points, known = np.flatnonzero(result.y >= 0), field.points, known[fitted]
             if are_fitted and len(labeled):
                 new[labeled] = self._held_out(result)
             elif len(labeled):
@@ -202,9 +204,9 @@ def telling_words(encoder: Encoder, X: Any, count: int) -> dict[str, Any]:
         raise InputError("A model does not keep its texts, so `words` needs the rows as X.")
     table = pd.DataFrame(encoder.arranged(X))
     return {
-        f"{column.name}: words": column.text.words(
+        f"{column.name}: words": column.state.words(
             table.iloc[:, f].astype("string").fillna(""), count
         )
         for f, column in enumerate(encoder.columns)
-        if column.text
+        if column.kind == "text"
     }

@@ -146,7 +146,7 @@ class Neighbors(Estimator):
         positions, seen = np.arange(count, count + len(new.points)), result.of_seen_rows().field
         result = replace(
             self._result, metrics=joined(result.field, new), sample=result.source,
-            y=np.r_[result.y, np.full(len(positions), -1)],
+            y=np.r_[result.y, np.full(len(positions), -1)], n_added=result.n_added + len(positions),
             seen=np.arange(count) if result.seen is None else result.seen,
         )  # fmt: skip
         remembered(result.field, "seen", lambda: seen)
@@ -161,7 +161,8 @@ class Neighbors(Estimator):
     def remove(self, rows: Any) -> Self:
         """Leave some rows, by position, out of all later searches. The others keep their positions.
 
-        What the fit has learned from them stays, and so do their values. To forget them, fit again.
+        `save` leaves out a removed row that was added. It refuses a model whose fit has learned
+        from a removed row, so fit again without that.
 
         Examples:
             >>> model = mp.MetricPropagation().fit([[0], [1], [8], [9]], [0, 0, 1, 1])

@@ -61,6 +61,8 @@ def novelty(result: FitResult, new: Queries | None) -> Floats:
 
 def labels_around(points: Floats, known: Mask, backend: Backend) -> Floats:
     """Return the density of labels on the walks from each row."""
+    if not known.any():
+        return np.zeros(len(points))
     steps = steps_to(*neighbors(points, _NEIGHBORS, backend), len(points))
     return label_density(steps, known[:, None], _LABELS_PASSED, backend)[:, 0]
 

@@ -121,6 +121,8 @@ def decode(
         return matrix
     if upgrade and tag == "record" and node["package"] == "metricprop":
         return upgrade(node["name"], **values)
+    if upgrade and tag == "column" and (text := values.pop("text", None)):
+        values |= {"part": registry.create("column", "text"), "state": text}
     if tag == "part":
         return _registered(node, Part)().set_params(**values)
     return (_RECORDS.get(tag) or _registered(node, _REGISTERED[tag]))(**values)

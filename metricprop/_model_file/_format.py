@@ -25,7 +25,7 @@ from metricprop._version import __version__
 from metricprop.interfaces import Solution
 
 FORMAT, VERSION = "metricprop-model", 4
-_OPTIONAL = "seen", "sample", "removed", "calibration"
+_OPTIONAL = "seen", "sample", "removed", "n_added", "calibration"
 _BAD_VALUE = ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError
 
 Model = TypeVar("Model")
@@ -65,7 +65,7 @@ def write(path: PathLike, model: SavedModel) -> None:
         calibration=result.calibration,
     )  # fmt: skip
     if result.sample is not None:
-        fitted |= each(seen=result.seen, sample=result.sample)
+        fitted |= each(seen=result.seen, sample=result.sample, n_added=result.n_added)
     if len(result.removed):
         fitted |= each(removed=result.removed)
     fitted["backend"] = _encode_setting("backend", result.backend, store)
@@ -87,10 +87,10 @@ def write(path: PathLike, model: SavedModel) -> None:
         write_archive(stream, manifest, arrays)
 
 
-def can_hold(assembly: Assembly) -> bool:
-    """Say whether a file can hold all the parts of a method, so that it can be run again."""
+def can_hold(value: Any) -> bool:
+    """Say whether a file can hold a value, such as the parts of a method."""
     try:
-        encode([*assembly.parts.values()], lambda array: "")
+        encode(value, lambda array: "")
     except UnsavableError:
         return False
     return True
@@ -194,7 +194,14 @@ def _decode_backend(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
     if name not in registry.available("backend"):
         warn(f"The back end {name!r} is missing, so 'cpu' is used.")
         return registry.create("backend", "cpu")
-    return registry.create("backend", name) if node is name else decode(node, fetch)
+    try:
+        (
+            backend := registry.create("backend", name) if node is name else decode(node, fetch)
+        ).validate()
+    except InputError as error:  # such as a GPU that this machine lacks
+        warn(f"The back end {name!r} cannot start, so 'cpu' is used. {error}")
+        return registry.create("backend", "cpu")
+    return backend
 
 
 def _decode_index(levels: Any, count: int) -> "pd.Index[Any] | None":

@@ -104,17 +104,20 @@ def assembly(parameters: Arrays, state: Arrays) -> Assembly:
 
 def encoder(encoder: Encoder) -> Encoder:
     """Give a command's columns their notation, which up to format 3 was kept with the reader's."""
-    if not (reading := encoder.reading):
-        return encoder
+    reading = encoder.reading
 
     def column(old: Column) -> Column:
+        if old.part and (old.folds or reading):
+            old = replace(old, state=replace(old.state, spelling="tidy"))
+        if not reading:
+            return old
         day_first, last_year = reading["dates"].get(fold(old.name), (None, None))
         return replace(
             old, decimal=reading["proven_decimal"], day_first=day_first,
             last_year=last_year or old.last_year, folds=old.folds or old.kind == "text",
         )  # fmt: skip
 
-    kept = {name: reading[name] for name in ("decimal", "missing")}
+    kept = {name: reading[name] for name in ("decimal", "missing") if reading}
     return replace(encoder, columns=tuple(map(column, encoder.columns)), reading=kept)
 
 

@@ -75,6 +75,7 @@ _PARTS = {
         "trace": "_methods.convex.metric_penalties:Trace",
         "group-lasso": "_methods.convex.metric_penalties:GroupLasso",
     },
+    "column": {"text": "_encode._text:TextKind"},
     "pilot": {"kernel": "_default.parts:KernelPilot"},
     "backend": {"cpu": "_methods.cpu:CpuBackend"},
     "field": {

@@ -27,6 +27,7 @@ PART_KINDS = (
     "pilot",
     "shape",
     "metric_penalty",
+    "column",
 )
 SLOTS = (*PART_KINDS, "backend")
 KINDS = (*PART_KINDS, "recipe", "backend", "field", "record")

@@ -133,7 +133,8 @@ def load(entry: Entry, plugin: Plugin) -> Any:
         if not isinstance(target, Mapping):
             raise PluginError(f"{where} must be a mapping of parameters.")
     elif not isinstance(target, type) or kind_of(target) != entry.kind:
-        base = "MetricField" if entry.kind == "field" else entry.kind.title().replace("_", "")
+        base = {"field": "MetricField", "column": "ColumnKind"}.get(entry.kind)
+        base = base or entry.kind.title().replace("_", "")
         raise PluginError(f"{where} must be a subclass of metricprop.interfaces.{base}.")
     elif missing := sorted(getattr(target, "__abstractmethods__", ())):
         raise PluginError(f"{where} must implement {', '.join(missing)}.")

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ import joblib
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from metricprop._runtime import simd
@@ -28,6 +30,13 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     "no_rewrites": True,
 }
+_CACHE_ERRORS = OSError, EOFError, UnpicklingError
+
+if hasattr(os, "register_at_fork"):  # a child would wait for ever on a lock that a thread held
+    _lock = global_compiler_lock
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 class _Compilations(event.Listener):
@@ -74,8 +83,11 @@ def kernel(function: Function) -> Function:
         nonlocal compiled
         try:
             return compiled(*arguments)
-        except (OSError, EOFError, UnpicklingError):  # the cache is full or damaged
-            compiled = uncached
+        except _CACHE_ERRORS:
+            with suppress(*_CACHE_ERRORS):
+                compiled.recompile()  # which also empties a damaged cache
+                return compiled(*arguments)
+            compiled = uncached  # the disk is full
             return compiled(*arguments)
 
     return cast(Function, run)

@@ -18,6 +18,7 @@ from metricprop._runtime.checks import (
     check_number as check_number,
 )
 from metricprop.interfaces._backend import Backend, Index, Pairs as Pairs, weighted_distances
+from metricprop.interfaces._column import ColumnKind
 from metricprop.interfaces._field import Direction, MetricField, Queries
 from metricprop.interfaces._metric_penalty import MetricPenalty
 from metricprop.interfaces._part import Capabilities, Part, forms, spelled
@@ -57,6 +58,7 @@ __all__ = [
     "Calibration",
     "Capabilities",
     "Certificate",
+    "ColumnKind",
     "Coupling",
     "Data",
     "Graph",

@@ -273,6 +273,8 @@ class Extension:
         precomputed: Whether new rows must bring their own affinity instead.
         draws_ties: Whether a fixed draw chooses among equally near rows, and not their positions.
         stretch: Factors on the coordinates, for all those distances.
+        continuous: Whether a row's count falls to 0 as it leaves the nearest, and rises without
+            bound as the new row meets it (Franke and Nielson, 1980).
     """
 
     n_neighbors: int = 10
@@ -280,6 +282,7 @@ class Extension:
     precomputed: bool = False
     draws_ties: bool = False
     stretch: Floats | float = 1.0
+    continuous: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

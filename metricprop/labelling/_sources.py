@@ -69,8 +69,8 @@ class File:
             )
         return table
 
-    def training(self, columns: Columns, model: Model) -> Training:
-        self.table = (data := as_training(self.table, columns)).table
+    def training(self, columns: Columns, model: Model, *, starting: bool = False) -> Training:
+        self.table = (data := as_training(self.table, columns, starting=starting)).table
         return data
 
     def write(self, model: Model, answer: Answer, *, worked_in: bool) -> Answered:

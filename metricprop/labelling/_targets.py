@@ -22,7 +22,9 @@ _NO_CLASS = {"nan", "NaN", "<NA>", "NaT", "\\N"}
 _FEW_CLASSES, _FIRST_COLUMNS = 20, 100
 
 
-def checked_targets(table: Table, columns: Columns) -> tuple[Values, set[str]]:
+def checked_targets(
+    table: Table, columns: Columns, starting: bool = False
+) -> tuple[Values, set[str]]:
     """Return the `given_targets` as a model takes them, and the texts that stand for none."""
     target = table.find(columns.target)
     require_values(table, [target])
@@ -39,7 +41,8 @@ def checked_targets(table: Table, columns: Columns) -> tuple[Values, set[str]]:
         return _checked_amounts(y), markers
     if columns.unlabeled is None and not _declares_classes(table, target):
         _settle_markers(Counter("" if table.options.names_as_gap(t) else t for t in written), table)
-    _check_classes(counts := Counter(y.dropna()), target, len(y))
+    if len(counts := Counter(y.dropna())) > 1 or not starting:
+        _check_classes(counts, target, len(y))
     whole = all(map(_WHOLE.fullmatch, counts))
     labels = [None if pd.isna(text) else int(text) if whole else text for text in y]
     return pd.Series(labels, y.index, object), markers
@@ -125,7 +128,10 @@ def _looks_like_a_marker(text: str, counts: Counter[str]) -> bool:
 def _check_classes(counts: Counter[str], target: str, n_rows: int) -> None:
     if len(counts) < 2:
         found = f"only the label {next(iter(counts))!r}" if counts else "no labels"
-        raise InputError(f"Column {target!r} has {found}. Label rows of at least two classes.")
+        raise InputError(
+            f"Column {target!r} has {found}. Label rows of at least two classes: "
+            "`metricprop review` picks some."
+        )
     numeric = all(map(_DECIMAL.fullmatch, counts))
     found = f"Column {target!r} has {len(counts):,} different values in {counts.total():,} rows"
     remedy = "If they are amounts, pass `task='regression'`."

@@ -17,6 +17,7 @@ from metricprop._estimator import (
     load,
     remember,
 )
+from metricprop._plugins import registry
 from metricprop._runtime.atomic import PathLike
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import begin
@@ -37,6 +38,7 @@ from metricprop.labelling._training import Training, as_training
 from metricprop.labelling.files import changed, output_rows, values
 
 _NAMED = 5  # columns of a kind
+_EMBEDDED = "sentence-transformer"
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,7 @@ def label(
     least = least_confidence(min_confidence, model)
     place = destination(output, [Path(path)], force)
     source = open_source(path, options, [target], scheduler, place, escape_formulas)
-    data, summary = _fit(model, source, columns)
+    summary = _fit(model, source, data := source.training(columns, model))
     worked_in = bool(Earlier(data.table, data.target).names)
     done = source.write(model, Filler(model, data, columns, least), worked_in=worked_in)
     counts = _filling.summary(model, done.answered, done.unsure, least)
@@ -124,13 +126,15 @@ def review(
     place = destination(output, [Path(path)], force)
     source = File(Path(path), options, [target], place, escape_formulas)
     _worksheet.refuse_to_lose_labels(source, target)
-    data, summary = _fit(model, source, columns)
+    summary = _fit(model, source, data := source.training(columns, model, starting=True))
     numbers = output_rows(data.table, output).loc[data.y.index].to_numpy().astype(np.intp)
     sheet = _worksheet.worksheet(model, data, suggest, numbers)
     added, worked_in = _worksheet.columns(data, sheet), Earlier(data.table, data.target).names
     done = source.write(model, lambda *_: added, worked_in=bool(worked_in))
     summary += f"\n{_worksheet.summary(sheet)}\n{_worksheet.instructions(data)}"
-    if page:
+    if page and len(model.classes_) < 2:
+        summary += f"\n{html} was not written, since the page needs two classes."
+    elif page:
         begin("Drawing the page")
         write_page(page, model, data, sheet.set_axis(numbers))
         summary += f"\n{html} holds some of the table's values and labels. Share it as the table."
@@ -151,7 +155,7 @@ def fit(
     model, columns, options = split({"target": target, **arguments}, make_model, Columns)
     saved = None if output is None else Output(Path(output), [Path(path)], force)
     source = open_source(path, options, [target], scheduler)
-    _, summary = _fit(model, source, columns)
+    summary = _fit(model, source, source.training(columns, model))
     if saved:
         with saved.writing():
             model.save(saved.path)
@@ -191,12 +195,11 @@ def predict(
     return Outcome(own, f"{source.summary()}\nPredicted {counts}", source, done)
 
 
-def _fit(model: Model, source: File | Folder, columns: Columns) -> tuple[Training, str]:
+def _fit(model: Model, source: File | Folder, data: Training) -> str:
     """Fit, and say on what, by which parts, and how well any problem was solved."""
-    data = source.training(columns, model)
     begin(f"Fitting {data}")
     model.fit(data.X, data.y, **data.arguments)
-    if isinstance(model, MetricPropagation):
+    if isinstance(model, MetricPropagation) and len(model.classes_) > 1:
         calibrate(model)
     options = data.table.options
     remember(model, {"decimal": options.decimal, "missing": options.missing})
@@ -204,6 +207,13 @@ def _fit(model: Model, source: File | Folder, columns: Columns) -> tuple[Trainin
     for kind, own in model.columns_.query("kind != 'number'").groupby("kind"):
         more = f" and {len(own) - _NAMED:,} more" * (len(own) > _NAMED)
         summary += f" {str(kind).capitalize()}: {', '.join(map(repr, own.index[:_NAMED]))}{more}."
+    if "text" in model.columns_["kind"].to_numpy() and _EMBEDDED not in registry.available(
+        "column"
+    ):
+        summary += (
+            " Few labels go much further on free text with the plugin metricprop-pretrained, and "
+            f"--column NAME={_EMBEDDED}."
+        )
     if (model.preprocess, model.scaling_) == ("auto", "shared"):
         summary += (
             " They seem to share a unit, and were scaled together; if not, `set` preprocess=rank."
@@ -212,4 +222,4 @@ def _fit(model: Model, source: File | Folder, columns: Columns) -> tuple[Trainin
     if model.parts_["solver"]:
         solved = "" if sample is None else f", for a sample of {len(sample.points):,} rows"
         summary += f"\nSolution: {model.certificate_}{solved}."
-    return data, summary
+    return summary

@@ -51,8 +51,11 @@ class Training:
         )
 
 
-def as_training(table: Table, columns: Columns) -> Training:
-    """Set a table's labels apart, and leave out the columns that no model may learn from."""
+def as_training(table: Table, columns: Columns, *, starting: bool = False) -> Training:
+    """Set a table's labels apart, and leave out the columns that no model may learn from.
+
+    It needs two classes, unless the labelling may be just `starting`.
+    """
     target = table.find(columns.target)
     ours = Earlier(table, target).names.values()
     grouping = [table.find(columns.groups)] if columns.groups else []
@@ -73,14 +76,15 @@ def as_training(table: Table, columns: Columns) -> Training:
     if not features:
         raise InputError(f"There is no column to learn from beside {target!r}. Add or keep one.")
     kinds = (columns.columns or {}).items()
-    verbatim = [name for name, kind in kinds if kind in ("category", "code", "text")]
+    typed = "number", "date", "ordered", "embedding", "ignored"
+    verbatim = [name for name, kind in kinds if isinstance(kind, str) and kind not in typed]
     try:
-        y, markers = checked_targets(table, columns)
+        y, markers = checked_targets(table, columns, starting)
         X = refuse_infinity(as_frame(table, features, verbatim))
     except InputError:  # list the file's other problems too, which a fit would have found
         with without_warnings():
             each: list[Any] = [partial(values, table, [name]) for name in features[:_MOST_CHECKED]]
-            all_of([partial(checked_targets, table, columns), *each])
+            all_of([partial(checked_targets, table, columns, starting), *each])
         raise
     gaps = X.isna() | X.isin(MISSING | {"-"})
     if len(empty := X.columns[gaps.all()]):

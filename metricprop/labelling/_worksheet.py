@@ -29,6 +29,7 @@ from metricprop.labelling.files import ReadOptions, as_objects, open_table
 _DOUBTED = 0.2  # a look costs little, so one wrong label in five is worth it
 _NOVEL = 1.5  # labels there are about three times scarcer, or further off, than usual
 _MOST_NOVEL = 20
+_FIRST = "It stands for a part of the table that has no label yet."
 _COLUMNS, _LONGEST_VALUE = 3, 40
 _LEAST_SHARE = 0.2  # of the first column's share in the row's metric, and in a difference
 _DIGITS = 3  # that tell a column's values apart
@@ -38,11 +39,16 @@ def worksheet(
     model: MetricPropagation, data: Training, n_suggested: int, numbers: Ints
 ) -> pd.DataFrame:
     """Return the columns to add, for the rows of `data`, which have these numbers in the output."""
-    review = model.review().reset_index(drop=True)
-    given, novelty = review["doubt"].notna(), review["novelty"]
+    given = data.y.notna().reset_index(drop=True)
     asks = (Earlier(data.table, data.target).typed("review") == "").to_numpy()
     suggested = model.suggest(n_suggested + int((~asks & ~given).sum()))
     suggested = suggested[asks[suggested]][:n_suggested]
+    if len(model.classes_) < 2:
+        ranks = pd.Series(np.arange(1, len(suggested) + 1), suggested, "Int64")
+        marks, why = (pd.Series(text, suggested, object) for text in (LABEL, _FIRST))
+        start = dict(zip(REVIEW_COLUMNS, (marks, ranks, None, np.nan, why), strict=True))
+        return pd.DataFrame(start, given.index).set_axis(data.y.index)
+    novelty = (review := model.review().reset_index(drop=True))["novelty"]
     doubt = review["doubt"][asks].sort_values(ascending=False, kind="stable")
     doubted = doubt.index[doubt > _DOUBTED]
     unusual = novelty[asks & ~given & (novelty > max(_NOVEL, novelty[given].quantile(0.9)))]

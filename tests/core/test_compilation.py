@@ -101,3 +101,45 @@ print(model.predict([[9]]))
     assert run.returncode == 0, run.stderr
     assert run.stdout.startswith("probed")
     assert run.stdout.endswith("[1]\n")
+
+
+@pytest.mark.slow
+def test_an_emptied_cache_is_written_again(tmp_path):
+    code = (
+        "import numpy, metricprop as m; m.create('backend', 'cpu').cityblock(*[numpy.eye(3)] * 2)"
+    )
+
+    def compiles():
+        settings = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+        done = subprocess.run(
+            [sys.executable, "-c", code], env=settings, capture_output=True, check=True
+        )
+        return b"compiling its kernels" in done.stderr
+
+    assert compiles()
+    for index in tmp_path.rglob("*.nbi"):
+        index.write_bytes(b"")
+    assert [compiles(), compiles()] == [True, False]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+def test_a_child_can_load_a_kernel_while_its_parent_s_thread_did():
+    code = """if True:
+        import os, signal, threading, time, numpy as np, metricprop as mp
+        from numba.core.compiler_lock import global_compiler_lock
+        backend, held = mp.create("backend", "cpu"), threading.Event()
+        backend.index(np.eye(3))
+        def load():
+            with global_compiler_lock:
+                held.set()
+                time.sleep(0.5)
+        threading.Thread(target=load).start()
+        held.wait()
+        if not (child := os.fork()):
+            signal.alarm(40)
+            backend.cityblock(np.eye(3), np.eye(3))
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)

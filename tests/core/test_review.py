@@ -182,7 +182,7 @@ def test_suggest_names_what_is_wrong():
     with pytest.raises(mp.InputError, match="without labels"):
         mp.recipe("euclidean").fit(X).review()
     with pytest.raises(mp.InputError, match="of one class"):
-        mp.MetricPropagation().fit(X, [1, 1] + [None] * 34, pairs=[(2, 3, -1)]).suggest(1)
+        mp.MetricPropagation().fit(X, [1, 1] + [None] * 34, pairs=[(2, 3, -1)]).review()
 
 
 @pytest.mark.parametrize("recipe", ["default", "isd-l2"])
@@ -242,3 +242,21 @@ def test_class_weights_change_the_labels_but_not_what_the_chances_mean():
     called_rare = pd.concat(reviews).query("label == 1")
     assert called_rare["truth"].mean() < 0.4
     assert called_rare["confidence"].mean() == pytest.approx(called_rare["truth"].mean(), abs=0.07)
+
+
+@pytest.mark.parametrize("n_labels", [0, 8])
+def test_with_no_labels_or_one_class_the_suggestions_cover_the_table(n_labels, tmp_path):
+    cluster = np.arange(240) % 6
+    rows = 9 * np.eye(6)[cluster] + np.random.default_rng(0).normal(size=(240, 6))
+    y = np.where((cluster == 0) & (np.arange(240) < 6 * n_labels), "ash", None)
+    with pytest.warns(mp.DataWarning, match="nothing is learned"):
+        model = mp.MetricPropagation().fit(rows, y)
+    wanted = {*range(bool(n_labels), 6)}
+    assert {*cluster[model.suggest(len(wanted))]} == wanted
+    pd.DataFrame(rows).add_prefix("x").assign(kind=y).to_csv(
+        path := tmp_path / "t.csv", index=False
+    )
+    done = mp.labelling.review(path, target="kind", suggest=len(wanted), output=tmp_path / "o.xlsx")
+    assert {*cluster[done.table()["kind_review"].isin(["label next"])]} == wanted
+    with pytest.raises(mp.InputError, match="at least two classes"):
+        mp.labelling.label(path, target="kind")

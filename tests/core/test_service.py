@@ -1,7 +1,9 @@
 """A true metric, rows that come and go, and single queries under threads and forks."""
 
 import os
+import pickle
 import signal
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Thread
 
@@ -92,8 +94,9 @@ def test_removed_rows_are_never_found_and_the_others_stay_in_place(model, tmp_pa
     distances[:, gone] = np.inf
     model.kneighbors(direction="metric")
     model.remove(gone[:5]).kneighbors(direction="metric")
-    model.remove(gone[3:]).save(tmp_path / "m")
-    for own in (model, mp.load(tmp_path / "m")):
+    with pytest.raises(mp.InputError, match="Row 0 was removed, but the fit has learned from it"):
+        model.remove(gone[3:]).save(tmp_path / "m")
+    for own in (model, pickle.loads(pickle.dumps(model))):
         np.testing.assert_allclose(own.pairwise_distances(direction="metric"), distances, atol=1e-9)
         others = distances + np.diag(np.full(100, np.inf))
         np.testing.assert_array_equal(
@@ -102,6 +105,55 @@ def test_removed_rows_are_never_found_and_the_others_stay_in_place(model, tmp_pa
         assert not np.isin(own.kneighbors(X[:1], 60, feedback={1: True})[1], gone).any()
         with pytest.raises(mp.InputError, match="from 1 to 66"):
             own.kneighbors(NEW, 67)
+
+
+def test_a_removed_row_that_was_added_leaves_nothing_in_the_file(model):
+    before = model.transform(NEW)
+    kept, gone = model.add(NEW[:2])
+    secret = model.field_.points[gone]
+    model.remove([gone]).save("m")
+    with zipfile.ZipFile("m") as archive:
+        assert not any(secret.tobytes() in archive.read(name) for name in archive.namelist())
+    for own in (model, mp.load("m")):
+        assert own.kneighbors(NEW[:1], 1)[1] == kept
+        assert gone not in own.kneighbors(NEW[1:2], 50)[1]
+        np.testing.assert_array_equal(own.transform(NEW), before)
+
+
+@pytest.mark.parametrize("changes", [{}, {"loss": "pair"}, {"loss": "scatter"}])
+def test_embed_has_no_jump_on_a_path_through_fitted_rows(changes):
+    rows = np.random.default_rng(0).random((400, 3))
+    model = mp.MetricPropagation(**changes).fit(rows, np.choose(rows[:, 0] > 0.5, rows.T[1:]) > 0.5)
+
+    def longest_step(count):
+        path = np.linspace(rows[0], rows[1], count)
+        return np.linalg.norm(np.diff(model.embed(path), axis=0), axis=1).max()
+
+    assert longest_step(20_000) < longest_step(2_000) / 5
+    found = model.kneighbors(rows.astype(np.float32), 1, direction="metric")[1]
+    np.testing.assert_array_equal(found.ravel(), np.arange(400))
+
+
+def test_a_second_query_reuses_the_index(monkeypatch):
+    model = mp.MetricPropagation().fit(X, Y)
+    first = model.kneighbors(NEW[:1])[1]
+    monkeypatch.setattr(type(mp.create("backend", "cpu")), "index", None)
+    np.testing.assert_array_equal(model.kneighbors(NEW[:1])[1], first)
+
+
+def test_a_model_opens_where_its_device_is_absent(monkeypatch):
+    class Device(mp.interfaces.Backend):
+        index = staticmethod(mp.create("backend", "cpu").index)
+
+    def fail(self):
+        raise mp.InputError("There is no GPU.")
+
+    mp.register("backend", "device", Device)
+    (model := mp.MetricPropagation(backend="device").fit(X, Y)).save("m")
+    monkeypatch.setattr(Device, "validate", fail)
+    monkeypatch.setattr(Device, "index", None)
+    with pytest.warns(mp.DataWarning, match="'cpu' is used. There is no GPU"):
+        np.testing.assert_array_equal(mp.load("m").predict(NEW), model.predict(NEW))
 
 
 def test_review_and_suggest_pass_over_removed_rows():

@@ -19,6 +19,7 @@ FAULTS = {
     "basis": ("np.eye(data.X.shape[1])", "100 * np.eye(data.X.shape[1], 1)"),
     "shape": ("np.eye(width).reshape", "np.diag(np.eye(width)[0]).reshape"),
     "metric_penalty": ("strength: float = 0.01", "strength: float = 2.0"),
+    "column": ("str(cell).count(each)", "len(str(cell))"),
     "pilot": ("1 / np.sqrt(variances)", "np.eye(len(variances))[0] + 1e-3"),
 }
 
@@ -28,7 +29,8 @@ def answers(kind, part):
     X, truth = load_wine(return_X_y=True)
     slot = {"penalty": "loss__penalty", "scheme": "graph__scheme"}.get(kind, kind)
     model = mp.MetricPropagation(loss="auto" if kind == "pilot" else "pair")
-    return model.set_params(**{slot: part}).fit(X[::4, :4], truth[::4]).predict(X[:, :4])
+    setting = {"columns": {"x0": part, "x1": part}} if kind == "column" else {slot: part}
+    return model.set_params(**setting).fit(X[::4, :4], truth[::4]).predict(X[:, :4])
 
 
 @pytest.mark.parametrize("kind", PART_KINDS)

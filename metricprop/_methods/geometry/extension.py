@@ -15,6 +15,7 @@ from metricprop.interfaces import Backend, Coupling, Data, Extension
 
 _ROUNDING = 1e-18  # of a squared distance: a projection's last digits vary with the processor
 _DEGENERATE = 1e-3  # a squared distance across all the data, where the losses ask for about 1
+_CUSP = 0.05  # of the furthest neighbour's squared distance: only a nearer row begins to rule
 _NEIGHBORS = 5  # as many as vote in the papers
 
 
@@ -65,13 +66,21 @@ def _nearest(field: Any, points: Floats, k: int, backend: Backend) -> tuple[Ints
 
 
 def _gaussian_shares(field: Any, points: Floats, backend: Backend) -> Sparse:
-    k, scales = min(field.extension.n_neighbors, len(field.points)), field.extension.scales
+    rule, tiny = field.extension, np.finfo(float).tiny
+    k, scales = min(rule.n_neighbors + rule.continuous, len(field.points)), rule.scales
     found, distances = _nearest(field, points, k, backend)
+    factors, first = np.ones(found.shape), np.eye(1, k)
+    if rule.continuous:
+        ratios = (distances + tiny) / (distances[:, -1:] + tiny)
+        factors = np.maximum(1 - ratios**4 * (k > rule.n_neighbors), 1e-9) * (
+            1 + _CUSP / (ratios + 1e-100)
+        )
+        first = factors / factors.sum(axis=1, keepdims=True)
     if scales is None:
-        widths = np.maximum(distances.mean(axis=1, keepdims=True), np.finfo(float).tiny)
+        widths = np.maximum(distances.mean(axis=1, keepdims=True), tiny)
     else:
-        widths = scales[found[:, :1]] * scales[found]
-    logits = -distances / widths
+        widths = np.vecdot(scales[found], first)[:, None] * scales[found]
+    logits = np.log(factors) - distances / widths
     # A fitted point keeps its own metric when it is asked about again.
     same = distances <= _ROUNDING * distances[:, -1:]
     logits[same[:, :1] & ~same] = -np.inf

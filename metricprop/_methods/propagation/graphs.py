@@ -162,7 +162,7 @@ class GaussianGraph(AffinityGraph):
         scales = self._scales(distances)
         # A new row has no metric yet, so it always finds its neighbours by plain distance.
         size = max(1, min(k, _NEIGHBORS_OF_NEW_ROWS))
-        extension = Extension(n_neighbors=size, scales=scales, draws_ties=True)
+        extension = Extension(n_neighbors=size, scales=scales, draws_ties=True, continuous=True)
         if field is not None and k:
             rows, own = ties.line_up(data.X, k + 1), np.full(count, -1)
             own[rows] = np.arange(len(rows))

@@ -53,7 +53,9 @@ def _render(name: str, kind: str) -> dict[str, str]:
         "Class": f"{name.removesuffix('-' + kind.replace('_', '-'))}-{kind}".title().translate(
             _JOINED
         ),
-        "slot": _SLOTS.get(kind, kind),
+        "setting": f'{_SLOTS.get(kind, kind)}="{name}"'
+        if kind != "column"
+        else f'columns={{"x0": "{name}"}}',
         # A named loss brings plain parts, which leave the answers to this one.
         "base": "" if kind == "pilot" else 'loss="pair"',
         "api": API_VERSION,

@@ -3,6 +3,7 @@
 from metricprop.testing._laws import (
     _backend,
     _basis,
+    _column,
     _common,
     _field,
     _graph,
@@ -27,6 +28,7 @@ _OWN: dict[str, tuple[Law, ...]] = {
     "pilot": _pilot.LAWS,
     "shape": _shape.LAWS,
     "metric_penalty": _metric_penalty.LAWS,
+    "column": _column.LAWS,
     "basis": _basis.LAWS,
     "backend": _backend.LAWS,
 }

@@ -14,7 +14,15 @@ from metricprop._runtime.errors import InputError
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Data, Graph, Loss, Part, Scheme, SolveOptions, forms, spelled
 from metricprop.testing import _strategies
-from metricprop.testing._laws import _backend, _graph, _loss, _metric_penalty, _predictor, _shape
+from metricprop.testing._laws import (
+    _backend,
+    _column,
+    _graph,
+    _loss,
+    _metric_penalty,
+    _predictor,
+    _shape,
+)
 from metricprop.testing._snapshot import Snapshot, difference, snapshot
 from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
 
@@ -58,6 +66,13 @@ def inputs_unchanged(part: Part, trial: Trial) -> None:
 
 def fits(part: Part, trial: Trial) -> None:
     """A model that holds it fits, gives probabilities or values, and the same after pickling."""
+    if kind_of(part) == "column":
+        X = (cells := _column.inputs(part, trial)[0]).to_frame("x")
+        fitted = MetricPropagation(columns={"x": part}, n_jobs=1).fit(X, np.arange(len(cells)) % 2)
+        require(
+            np.isfinite(pickle.loads(pickle.dumps(fitted)).predict_proba(X)), "it is not finite"
+        )
+        return
     loss, graph = trial.assembly()
     slot = {"penalty": "loss__penalty", "scheme": "graph__scheme"}.get(kind_of(part), kind_of(part))
     regression = any("targets" in each.capabilities.needs for each in (part, loss, graph))
@@ -111,6 +126,9 @@ def _task(kind: str, trial: Trial) -> tuple[dict[str, object], Callable[[Any], o
     if kind == "metric_penalty":
         at = _metric_penalty.metrics(trial, "metrics")
         return {"metrics": at}, lambda it: _metric_penalty.work(it, at)
+    if kind == "column":
+        cells, targets = _column.inputs(part, trial)
+        return {"targets": targets}, lambda it: it.transform(cells, it.fit(cells, targets, None))
     if kind == "graph":
         data = trial.data(part)
         return {"data": data}, lambda it: it.build(data)

@@ -1,0 +1,48 @@
+"""Each kind of text, beside logistic regression on the same embedding.
+
+    python checks/texts.py TABLE.parquet...
+
+A table has a column `target`, and its text is its column of longest cells. 2,000 rows are drawn,
+and the errors are means over five draws of the labels. The regression's C is cross-validated.
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegressionCV
+
+import metricprop as mp
+
+warnings.simplefilter("ignore")
+for path in map(Path, sys.argv[1:]):
+    table, rng = pd.read_parquet(path).sample(2_000, random_state=0), np.random.default_rng(0)
+    truth = pd.factorize(table.pop("target"))[0]
+    text = table[table.astype(str).map(len).mean().idxmax()]
+    kind = mp.create("column", "sentence-transformer")
+    vectors = kind.transform(text, kind.fit(text, None, None))
+    alone = text.to_frame("text")
+    noise = {f"x{i}": rng.normal(size=2_000) for i in range(5)}
+    beside = alone.assign(**noise, code=rng.choice([*"abcdef"], 2_000))
+    ours = {
+        "text": (alone, "text"),
+        "sentence-transformer": (alone, "sentence-transformer"),
+        "with six useless columns": (beside, "sentence-transformer"),
+    }
+    for count in (50, 300):
+        errors = []
+        for _ in range(5):
+            known = rng.permutation(2_000) < count
+            y = np.where(known, truth, np.nan)
+            found = {
+                name: mp.MetricPropagation(columns={"text": own}).fit(X, y).transduction_
+                for name, (X, own) in ours.items()
+            }
+            peer = LogisticRegressionCV(Cs=np.logspace(0, 3, 7), cv=3, scoring="neg_log_loss")
+            found["logistic regression"] = peer.fit(vectors[known], truth[known]).predict(vectors)
+            errors.append(
+                {name: (labels != truth)[~known].mean() for name, labels in found.items()}
+            )
+        print(path.stem, count, pd.DataFrame(errors).mean().round(3).to_dict(), flush=True)
