@@ -84,8 +84,9 @@ class Encoder:
     @property
     def rare_words(self) -> Ints:
         """The features that are a text's share of words which the other texts lack."""
-        texts = {f"{column.name}: rare words 0" for column in self.columns if column.kind == "text"}
-        return np.flatnonzero(np.isin(self.names, [*texts]) & (self.variances > 0))
+        ends = zip(self.columns, np.cumsum([column.width for column in self.columns]), strict=True)
+        lasts = [e - 1 - c.marks_gaps for c, e in ends if c.kind == "text" and c.state.n_common]
+        return np.intersect1d(lasts, np.flatnonzero(self.variances)).astype(np.intp)
 
     @property
     def scaling(self) -> str | None:

@@ -16,16 +16,16 @@ Checked = tuple[Ints | None, Floats | None]
 
 
 def check_supervision(y: Any, classes: NDArray[Any], data: Data) -> None:
-    """Refuse a fit without y, and warn of labels that will teach little."""
+    """Refuse a fit with nothing to tell apart, and warn of labels that will teach little."""
     if len(classes) < 2 and data.pairs is None and data.triplets is None:
-        if y is None:
-            raise InputError(
-                "MetricPropagation requires y to be passed, but the target y is None. Label rows, "
-                "or pass pairs or triplets. For searches alone, fit the recipe 'euclidean'."
-            )
         found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no labels"
-        warn(f"y has {found}, so nothing is learned. `suggest` says which rows to label first.")
-    elif lonely := classes[np.bincount(data.y[data.labeled]) == 1].tolist():
+        found = "the target y is None" if y is None else f"y has {found}"
+        raise InputError(
+            f"MetricPropagation requires y to be passed, but {found}. Label rows of at least "
+            "two classes, or pass pairs or triplets. To search, or to `suggest` the first rows to "
+            "label, fit the recipe 'euclidean'."
+        )
+    if lonely := classes[np.bincount(data.y[data.labeled]) == 1].tolist():
         warn(
             f"{len(lonely)} of the classes have one labelled row, so little is learned about "
             f"them: {', '.join(map(repr, lonely[:10]))}."

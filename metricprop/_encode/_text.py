@@ -121,8 +121,9 @@ class TextKind(ColumnKind):
         return state([*map(text_of, cells)])
 
     def sections(self, state: Text, width: int) -> dict[str, int]:
-        sizes = state.slopes.shape[1], state.axes.shape[1], int(state.n_common is not None)
-        return dict(zip(("score", "topic", "rare words"), sizes, strict=True))
+        # The share of rare words goes with the topics, or it would count as much as all of them.
+        topics = state.axes.shape[1] + (state.n_common is not None)
+        return {"score": state.slopes.shape[1], "topic": topics}
 
 
 def _fit_text(texts: list[str], codes: Ints, targets: Floats, groups: Ints | None) -> Text:

@@ -168,7 +168,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         encoder, data = self._read(table, target, affinity, pairs, triplets)
         data = replace(data, y=codes, sample_weight=weights, ranks=_encode.ranks(y, classes))
         _encode.check_spellings(y, data, self._kinds())
-        if y is not None or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
+        if len(classes) > 1 or assembly.loss.capabilities.uses & {"labels", "pairs", "triplets"}:
             _encode.check_supervision(y, classes, data)
         scores = self._fit(X, encoder, data, assembly).scores
 
@@ -257,7 +257,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         They are uncertain or far from all labels, typical of many others, and unlike one another.
         Every tenth is drawn at random, so that confidence and `evaluate` can allow for how the
         others were chosen. The best come first. If fewer than `n` rows are unlabelled, all of them
-        are returned. With no labels yet, or one class, they cover the table.
+        are returned. With no labels yet, or one class, fit the recipe `euclidean`, whose
+        suggestions then cover the table.
 
         Examples:
             >>> heights = np.r_[np.arange(20), np.arange(100, 120), np.arange(200, 220)][:, None]

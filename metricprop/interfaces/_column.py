@@ -16,6 +16,7 @@ class ColumnKind(Part):
     a row which has it.
 
     Examples:
+        >>> import pandas as pd
         >>> class Length(mp.interfaces.ColumnKind):
         ...     def transform(self, cells, state):
         ...         return cells.str.len().to_numpy(float)[:, None]

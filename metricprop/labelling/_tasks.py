@@ -15,6 +15,7 @@ from metricprop._estimator import (
     fitted,
     in_words,
     load,
+    recipe,
     remember,
 )
 from metricprop._plugins import registry
@@ -126,7 +127,10 @@ def review(
     place = destination(output, [Path(path)], force)
     source = File(Path(path), options, [target], place, escape_formulas)
     _worksheet.refuse_to_lose_labels(source, target)
-    summary = _fit(model, source, data := source.training(columns, model, starting=True))
+    if (data := source.training(columns, model, starting=True)).y.nunique() < 2:
+        kept = "preprocess", "encode", "columns", "unlabeled", "n_jobs", "random_state"
+        model = recipe("euclidean", **{name: getattr(model, name) for name in kept})
+    summary = _fit(model, source, data)
     numbers = output_rows(data.table, output).loc[data.y.index].to_numpy().astype(np.intp)
     sheet = _worksheet.worksheet(model, data, suggest, numbers)
     added, worked_in = _worksheet.columns(data, sheet), Earlier(data.table, data.target).names

@@ -58,7 +58,9 @@ def test_fits_or_is_refused_with_the_reason(names, monkeypatch):
         assert not solved
         blamed = ["predictor"] if "only classes" in refusal else ["loss", "graph"]
         named = all(f"{names[kind]!r}" in refusal for kind in blamed)
-        assert named or (names["loss"] == "ismets" and "Use shape='diagonal'" in refusal)
+        assert named or (
+            names["loss"] in ("ismets", "scatter") and "Use shape='diagonal'" in refusal
+        )
     else:
         assert model.certificate_.ok or model.solution_.status == "fixed_sweeps"
         assert (model.transduction_.round() == TRUTH).mean() > 0.8

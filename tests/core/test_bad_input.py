@@ -19,6 +19,8 @@ RECIPES = ("default", "isd-l1", "isd-l2", "fsm", "fssm", "ismets", "euclidean")
         ({}, {"X": X[:0], "y": Y[:0]}, "no rows"),
         ({}, {"X": X[:, 0]}, "Reshape"),
         ({}, {"y": None}, "y is None.*pairs or triplets"),
+        ({}, {"y": [None] * 30}, "no labels.*Label rows"),
+        ({}, {"y": ["a", None] * 15}, "one class, 'a'.*two classes"),
         ({}, {"y": Y[1:]}, r"30 labels.*\(29,\)"),
         ({}, {"y": X[:, 0]}, "continuous"),
         ({"graph": "precomputed"}, {}, "affinity= to fit"),

@@ -72,7 +72,8 @@ def test_distances_neighbours_and_metrics_tell_one_story(recipe):
 def test_a_new_row_takes_the_weighted_mean_of_its_neighbours_weights():
     model = mp.recipe("isd-l1", preprocess=None, graph__bandwidth=0.2).fit(X, Y)
     lengths = cdist(NEW, X, "sqeuclidean")
-    shares = np.exp(-lengths / 0.04) * (lengths <= np.sort(lengths)[:, 9:10])
+    ratios = lengths / np.sort(lengths)[:, 10:11]
+    shares = np.exp(-lengths / 0.04) * np.maximum(1 - ratios**4, 0) * (1 + 0.05 / ratios)
     expected = shares @ model.field_.weights / shares.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(np.diagonal(model.metrics(NEW), axis1=1, axis2=2), expected)
     np.testing.assert_allclose(model.metrics(X), model.metrics())

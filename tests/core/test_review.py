@@ -249,8 +249,9 @@ def test_with_no_labels_or_one_class_the_suggestions_cover_the_table(n_labels, t
     cluster = np.arange(240) % 6
     rows = 9 * np.eye(6)[cluster] + np.random.default_rng(0).normal(size=(240, 6))
     y = np.where((cluster == 0) & (np.arange(240) < 6 * n_labels), "ash", None)
-    with pytest.warns(mp.DataWarning, match="nothing is learned"):
-        model = mp.MetricPropagation().fit(rows, y)
+    with pytest.raises(mp.InputError, match="`suggest` the first rows to label, fit the recipe"):
+        mp.MetricPropagation().fit(rows, y)
+    model = mp.recipe("euclidean").fit(rows, y)
     wanted = {*range(bool(n_labels), 6)}
     assert {*cluster[model.suggest(len(wanted))]} == wanted
     pd.DataFrame(rows).add_prefix("x").assign(kind=y).to_csv(

@@ -123,7 +123,9 @@ def test_a_removed_row_that_was_added_leaves_nothing_in_the_file(model):
 @pytest.mark.parametrize("changes", [{}, {"loss": "pair"}, {"loss": "scatter"}])
 def test_embed_has_no_jump_on_a_path_through_fitted_rows(changes):
     rows = np.random.default_rng(0).random((400, 3))
-    model = mp.MetricPropagation(**changes).fit(rows, np.choose(rows[:, 0] > 0.5, rows.T[1:]) > 0.5)
+    model = mp.MetricPropagation(preprocess="minmax", **changes).fit(
+        rows, np.choose(rows[:, 0] > 0.5, rows.T[1:]) > 0.5
+    )
 
     def longest_step(count):
         path = np.linspace(rows[0], rows[1], count)
@@ -151,9 +153,10 @@ def test_a_model_opens_where_its_device_is_absent(monkeypatch):
     mp.register("backend", "device", Device)
     (model := mp.MetricPropagation(backend="device").fit(X, Y)).save("m")
     monkeypatch.setattr(Device, "validate", fail)
+    expected = model.predict(NEW)
     monkeypatch.setattr(Device, "index", None)
     with pytest.warns(mp.DataWarning, match="'cpu' is used. There is no GPU"):
-        np.testing.assert_array_equal(mp.load("m").predict(NEW), model.predict(NEW))
+        np.testing.assert_array_equal(mp.load("m").predict(NEW), expected)
 
 
 def test_review_and_suggest_pass_over_removed_rows():

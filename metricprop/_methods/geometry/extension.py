@@ -72,9 +72,8 @@ def _gaussian_shares(field: Any, points: Floats, backend: Backend) -> Sparse:
     factors, first = np.ones(found.shape), np.eye(1, k)
     if rule.continuous:
         ratios = (distances + tiny) / (distances[:, -1:] + tiny)
-        factors = np.maximum(1 - ratios**4 * (k > rule.n_neighbors), 1e-9) * (
-            1 + _CUSP / (ratios + 1e-100)
-        )
+        tapers = np.maximum(1 - ratios**4 * (k > rule.n_neighbors), 1e-12)
+        factors = tapers * (1 + _CUSP / (ratios + 1e-100))
         first = factors / factors.sum(axis=1, keepdims=True)
     if scales is None:
         widths = np.maximum(distances.mean(axis=1, keepdims=True), tiny)
