@@ -3,8 +3,6 @@
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-import pandas as pd
-
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop.interfaces._part import Part
 
@@ -12,8 +10,8 @@ from metricprop.interfaces._part import Part
 class ColumnKind(Part):
     """Turns cells into vectors, whose numbers keep their proportions when they are scaled.
 
-    It is named in a model's `columns`. It is not given missing cells, and a cell's index is that of
-    a row which has it.
+    It is named in a model's `columns`. The cells come as a pandas series, without missing ones, and
+    a cell's index is that of a row which has it.
 
     Examples:
         >>> import pandas as pd
@@ -28,7 +26,7 @@ class ColumnKind(Part):
 
     kind: ClassVar[str] = "column"
 
-    def fit(self, cells: "pd.Series[Any]", targets: Floats, groups: Ints | None) -> Any:
+    def fit(self, cells: Any, targets: Floats, groups: Ints | None) -> Any:
         """Return what `transform` needs: arrays, numbers, strings or records, if it is to be saved.
 
         `targets` has a row for each cell, with NaN where there is no label. No label may shape the
@@ -37,7 +35,7 @@ class ColumnKind(Part):
         return None
 
     @abstractmethod
-    def transform(self, cells: "pd.Series[Any]", state: Any) -> Floats:
+    def transform(self, cells: Any, state: Any) -> Floats:
         """Return a row of numbers for each cell, or of NaN for one that cannot be read."""
 
     def sections(self, state: Any, width: int) -> dict[str, int]:
