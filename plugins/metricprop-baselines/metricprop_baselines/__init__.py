@@ -79,8 +79,8 @@ def metricprop_parts() -> Iterator[Entry]:
     for name, (summary, parameters) in _RECIPES.items():
         yield Entry(kind="recipe", name=name, target=_KNN | parameters, summary=summary)
     for name, (summary, parameters) in _CLASSICS.items():
-        target = _KNN | _GLOBAL | {"loss": name} | parameters
-        yield Entry(kind="recipe", name=name, target=target, summary=summary)
+        settings = _KNN | _GLOBAL | {"loss": name} | parameters
+        yield Entry(kind="recipe", name=name, target=settings, summary=summary)
 
 
 @hookimpl

@@ -64,5 +64,5 @@ def test_the_certificate_passes_the_optimum_and_nothing_near_it(ridge):
 
 
 def test_quadratic_solvers_refuse_it_and_name_one_that_will_do():
-    with pytest.raises(mp.IncompatibleError, match=r"quadratic scheme.*solver='primal-dual'"):
+    with pytest.raises(mp.IncompatibleError, match=r"QuadraticRegularizer.*solver='primal-dual'"):
         mp.recipe("default", loss="self-training", graph__scheme="tv", solver="native").fit(X, Y)
