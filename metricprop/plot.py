@@ -57,9 +57,7 @@ def ellipses(
     colours = _scatter(ax, model, view, legend=True)
     rows = _spread(view.points / view.spans, n_rows)
     steps = view.steps[rows]
-    values, vectors = np.linalg.eigh(
-        steps @ model.field_.take(rows).matrices() @ steps.transpose(0, 2, 1)
-    )
+    values, vectors = np.linalg.eigh(steps @ model.field_.take(rows).matrices() @ steps.mT)
     values = np.maximum(values, np.finfo(float).tiny)
     radii = np.maximum(np.sqrt(values[:, :1] / values), _THINNEST) * 0.32 / np.sqrt(max(n_rows, 16))
     angles = np.linspace(0, 2 * np.pi, 61)
@@ -190,9 +188,8 @@ def convergence(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     ax.locator_params(axis="x", integer=True)
     if not len(shown):
         ax.set_xticks([])
-        ax.text(
-            0.5, 0.75, "The solver recorded no earlier steps", ha="center", transform=ax.transAxes
-        )
+        note = "The solver recorded no earlier steps"
+        ax.text(0.5, 0.75, note, ha="center", transform=ax.transAxes)
     ax.set(xlabel="Check of the solver", ylabel="Relative distance from the final objective")
     verdict = "certified" if model.certificate_.ok else "not certified"
     title = f"Objective {solution.objective:.6g} at iteration {solution.n_iter}, {verdict}"
@@ -324,9 +321,8 @@ def _scatter(ax: "Axes", model: Model, view: _View, *, legend: bool, alpha: floa
     places = np.arange(len(names)) if few else np.linspace(0.03, 0.97, len(names))
     palette = np.asarray(colormaps["tab10" if few else "turbo"](places))
     sizes = np.where(fitted(model)[1].y >= 0, 20, 5)
-    ax.scatter(
-        view.points[:, 0], view.points[:, 1], c=palette[codes], s=sizes, alpha=alpha, linewidths=0
-    )
+    x, y = view.points.T[:2]
+    ax.scatter(x, y, c=palette[codes], s=sizes, alpha=alpha, linewidths=0)
     ax.set(xlabel=_literal(view.labels[0]), ylabel=_literal(view.labels[1]))
     if legend and 1 < len(names) <= _MOST_CLASSES_NAMED:
         keys = [(colour, 5.0) for colour in palette] + [("0.4", 5.0), ("0.4", 2.0)]

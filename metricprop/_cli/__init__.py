@@ -73,9 +73,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. A user's mistake is one message, with the status 1."""
     try:
         with _console.plain_warnings():
-            _with_plugins(sys.argv[1:] if arguments is None else arguments)(
-                arguments, prog_name="metricprop"
-            )
+            program = _with_plugins(sys.argv[1:] if arguments is None else arguments)
+            program(arguments, prog_name="metricprop")
     except (MetricPropError, OSError) as error:
         _console.fail(str(error))
     except MemoryError:

@@ -14,9 +14,7 @@ from metricprop._cli._flags import COLUMNS, METHOD, QUIET, READING, Task, flag, 
 _FORMATS = "A CSV, TSV, ARFF, xlsx or Parquet file, or - for standard input."
 _FILE = operand("path", "FILE", _FORMATS)
 _FILE_OR_FOLDER = operand("path", "FILE", f"{_FORMATS} Or a Parquet folder.")
-_SCHEDULER = flag(
-    "--scheduler ADDRESS", str, "A Dask scheduler whose workers are to read and label a folder."
-)
+_SCHEDULER = flag("--scheduler ADDRESS", str, "A Dask scheduler, whose workers label a folder.")
 _LEAST = "The least confidence at which a label is filled in."
 _MIN_CONFIDENCE = flag("--min-confidence CHANCE", float, _LEAST, min=0, max=1)
 _FORCE = flag("--force", bool, "Replace an output that may hold your work.", False)
@@ -93,9 +91,7 @@ def _run(call: Callable[..., Any], quiet: bool, **flags: Any) -> None:
         say(outcome.summary)
 
 
-_LABELED = flag(
-    "--labeled", float, "The share of rows that keep their label.", 0.2, min=0.02, max=0.9
-)
+_LABELED = flag("--labeled", float, "The share of labels to keep.", 0.2, min=0.02, max=0.9)
 
 
 @takes(*METHOD, _LABELED, QUIET)
@@ -109,9 +105,8 @@ def demo(labeled: float, quiet: bool, **method: Any) -> None:
 
     model = labelling.make_model(**method)
     X, y = load_digits(return_X_y=True)
-    kept, hidden = train_test_split(
-        np.arange(len(y)), train_size=labeled, stratify=y, random_state=method["seed"]
-    )
+    rows, seed = np.arange(len(y)), method["seed"]
+    kept, hidden = train_test_split(rows, train_size=labeled, stratify=y, random_state=seed)
     with progress("Fitting", quiet=quiet):
         found = replace(labelling.evaluate(model, X, y, folds=[hidden]), recipe=method["recipe"])
     show(

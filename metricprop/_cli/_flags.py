@@ -43,9 +43,7 @@ def takes(*flags: Parameter) -> Callable[[Command], Command]:
             if "set" in given:
                 given["set"] = dict(map(_setting, given["set"] or ()))
             if "columns" in given:
-                given["columns"] = dict(
-                    text.rpartition("=")[::2] for text in given["columns"] or ()
-                )
+                given["columns"] = dict(t.rpartition("=")[::2] for t in given["columns"] or ())
             command(**{name: str(v) if isinstance(v, StrEnum) else v for name, v in given.items()})
 
         run.__signature__ = Signature(flags)  # type: ignore[attr-defined]

@@ -89,9 +89,8 @@ def likelihood_gradient(
     if not by_row:
         return np.append(points.weighted_differences(slopes, backend), by_noise.sum())
     slopes = (slopes + slopes.T) / 2
-    return np.transpose(
-        [*(np.vecdot(points.differences(f), slopes) for f in range(width)), by_noise]
-    )
+    by_scale = [np.vecdot(points.differences(f), slopes) for f in range(width)]
+    return np.transpose([*by_scale, by_noise])
 
 
 def fit_length_scales(
@@ -122,16 +121,13 @@ def fit_length_scales(
             turns = turns[np.argsort(around, kind="stable")]
         batch = np.sort(turns[:size])
         noises = _FIRST_NOISE * np.exp(logs[-1]) / weights[batch]
-        slopes = likelihood_gradient(
-            points.take(batch, scales), targets[batch], noises, data.backend
-        )
+        scaled = points.take(batch, scales)
+        slopes = likelihood_gradient(scaled, targets[batch], noises, data.backend)
         by_variable = slopes[order.argsort()]
-        gradient = (
-            evidence * np.r_[by_variable, embeddings @ by_variable, by_variable.sum(), slopes[-1]]
-        )
-        gradient[:-2] += adam.prior_gradient(
-            np.r_[logs[:width] - logs[:width].mean(), logs[width:-2]]
-        )
+        gradient = np.r_[by_variable, embeddings @ by_variable, by_variable.sum(), slopes[-1]]
+        gradient *= evidence
+        centred = np.r_[logs[:width] - logs[:width].mean(), logs[width:-2]]
+        gradient[:-2] += adam.prior_gradient(centred)
         adam.step(gradient)
         logs[-1] = np.clip(logs[-1], *np.log(np.divide(_NOISES, _FIRST_NOISE)))
     kernel = Kernel(inverse_lengths=start * factors()[gower.variable_of], gower=gower)
@@ -207,9 +203,7 @@ def fit_regions(
     gower, backend, rng = kernel.gower, data.backend, np.random.default_rng(data.seed)
     assert gower is not None
     variances = np.bincount(gower.variable_of, relevance**2 * data.features.var(axis=0))
-    free = np.argsort(-variances, kind="stable")[
-        : min(_MOST_VARIABLES, np.count_nonzero(variances))
-    ]
+    free = np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)][:_MOST_VARIABLES]
     count, drawn = len(targets), rng.permutation(len(targets))[:_MOST_LABELS]
     if (leaf := min(_LEAF, count // 5)) < 2 or len(free) < 2:
         return None
@@ -238,9 +232,8 @@ def fit_regions(
         # steps start half way to even ones, at most as far off as they can come back from.
         even = np.full((len(rows),) * 2, len(rows) ** -2.0)
         sizes = np.log(points.weighted_differences(even, backend) + 1e-9)
-        adam.logs[:-1] = (
-            np.clip(sizes.mean() - sizes, -_REGIONAL_STEPS / 2, _REGIONAL_STEPS / 2) / 2
-        )
+        furthest = _REGIONAL_STEPS / 2
+        adam.logs[:-1] = np.clip(sizes.mean() - sizes, -furthest, furthest) / 2
         for _ in range(_REGIONAL_STEPS):
             factors = np.exp(adam.logs)
             batch = points.take(everyone, factors[:-1]), targets[rows], factors[-1] * noises[rows]

@@ -50,6 +50,8 @@ from metricprop._methods.geometry.ties import kept_index, nearest
 from metricprop._methods.geometry.walks import mean_metric, mean_step, plain_steps, steps_to, stops
 from metricprop._methods.holdout import hold_out
 from metricprop._methods.predictors import settle_by_nearest
+from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.checks import check_choice, check_count
 from metricprop._runtime.memo import remembered
 from metricprop._runtime.progress import update
 from metricprop.interfaces import (
@@ -58,17 +60,12 @@ from metricprop.interfaces import (
     Capabilities,
     Data,
     Direction,
-    Floats,
     Guess,
-    Ints,
     MetricField,
     PilotModel,
     Projection,
     Queries,
     Record,
-    Sparse,
-    check_choice,
-    check_count,
 )
 
 LEAST_SCORE = 1e-4  # a regression can undershoot 0, and no class is impossible
@@ -102,9 +99,8 @@ class ClassModel(PilotModel):
         gower, importance = self.regressions[0].kernel.gower, self.importance
         if gower is None or importance is None:
             return 0.0
-        return np.asarray(
-            gower.layout.gaps(features) @ importance[:, None] / (importance.sum() or 1)
-        )
+        missing = gower.layout.gaps(features) @ importance[:, None]
+        return np.asarray(missing / (importance.sum() or 1))
 
     def without_imputed(self, means: Floats, features: Floats) -> Floats:
         """Let the first process speak for the second as far as that would read imputed values."""
@@ -155,9 +151,8 @@ def guess_classes(
         trusted = label_weights(data)[labeled]
         processes = Processes.fit(data, tuning, targets, trusted, np.array([1.0, 0.0]))
         update("spreading the labels")
-        spreading = spread_held_out(
-            steps, first_steps, data, split.folds, n_steps or walk_length(y)
-        )
+        length = n_steps or walk_length(y)
+        spreading = spread_held_out(steps, first_steps, data, split.folds, length)
         scores = _scores(processes, spreading, labeled)
         stacking = stack(scores, frequencies, counts)
         return processes, spreading, stacking, stacking(scores)
@@ -169,9 +164,8 @@ def guess_classes(
         processes, spreading, stacking, left_out = fit(discounted(data, discounts))
     skill = measure_skill(left_out, targets, split)
     relevance = feature_relevance(data, tuning.final, skill)
-    processes = processes.completed(
-        relevance, skill * regional, before and before.processes.regions
-    )
+    regions = before and before.processes.regions
+    processes = processes.completed(relevance, skill * regional, regions)
     scores = _scores(processes, spreading, np.arange(len(y)))
     confidence, unreached = stacking(scores).max(axis=1), np.zeros(len(y))
     scores[:2] += processes.correction
@@ -232,9 +226,8 @@ def _graph(data: Data, tuning: Tuning, k: int) -> tuple[Sparse, Sparse]:
     update("the neighbours")
 
     def steps(settings: Hyperparameters, rows: Ints | None = None) -> Sparse:
-        return plain_steps(
-            data.X * feature_relevance(data, settings), k, data.y, data.backend, rows
-        )
+        points = data.X * feature_relevance(data, settings)
+        return plain_steps(points, k, data.y, data.backend, rows)
 
     whole = steps(tuning.final)
     held_out = sparse.csr_array(whole, copy=True)
@@ -265,9 +258,8 @@ def _tempered(stacking: Stacking, scores: Floats, confidence: float) -> Stacking
     """Return the map at the temperature that gives these scores at most some mean confidence."""
 
     def at(factor: float) -> Stacking:
-        return replace(
-            stacking, weights=factor * stacking.weights, intercepts=factor * stacking.intercepts
-        )
+        weights, intercepts = factor * stacking.weights, factor * stacking.intercepts
+        return replace(stacking, weights=weights, intercepts=intercepts)
 
     def excess(factor: float) -> float:
         return float(at(factor)(scores).max(axis=1).mean()) - confidence
@@ -367,9 +359,8 @@ class EnsemblePredictor(ProcessPredictor):
     def transduce(self, field: MetricField, data: Data) -> tuple[Ensemble, Floats]:
         direction = self.direction or (None if data.affinity is None else "reference")
         y, backend = data.y, data.backend
-        guess, processes, data, on_points = self._under(
-            field, data, locally=direction != "reference"
-        )
+        locally = direction != "reference"
+        guess, processes, data, on_points = self._under(field, data, locally=locally)
         left_out = vouched(guess.probabilities[data.labeled], data, on_points)
         calibration = Calibration(left_out=left_out, class_weights=class_weights(data))
         data, model = discounted(data, guess.state.discounts), _model(processes)
@@ -383,15 +374,10 @@ class EnsemblePredictor(ProcessPredictor):
         # confidence to the cross-fitted model's. No labelled row steps to itself here.
         some = np.arange(0, len(y), 1 + len(y) // _SAMPLE)
         others = steps[some] @ masses - (steps.diagonal() * (y >= 0))[some, None] * masses[some]
-        scores = np.array(
-            [
-                *means[:, some],
-                log_fractions(others.clip(0)) * (1 - model.missing(data.features[some])),
-            ]
-        )
-        stacking = _tempered(
-            guess.state.stacking, scores, guess.probabilities[some].max(axis=1).mean()
-        )
+        spreading = log_fractions(others.clip(0)) * (1 - model.missing(data.features[some]))
+        confidence = guess.probabilities[some].max(axis=1).mean()
+        scores = np.array([*means[:, some], spreading])
+        stacking = _tempered(guess.state.stacking, scores, confidence)
         state = Ensemble(
             models=[model], updates=processes.updates(data, targets, label_weights(data)),
             ignorance=np.full(n_classes, 1 / n_classes), on_points=on_points, stacking=stacking,
@@ -401,9 +387,8 @@ class EnsemblePredictor(ProcessPredictor):
         )  # fmt: skip
         if len(y) > _LONG:
             cells = [each.cells(data.features, backend) for each in processes.regressions]
-            cells += (
-                [state.local.cells(data.features, lambda: field, backend)] if state.local else []
-            )
+            if state.local:
+                cells.append(state.local.cells(data.features, lambda: field, backend))
             state = replace(state, cells=np.array(cells))
         rows = np.flatnonzero(y < 0)
         scores = state.scores(data.features[rows], means[:, rows], steps[rows], backend)
@@ -435,9 +420,8 @@ class EnsemblePredictor(ProcessPredictor):
         if isinstance(measure, str):
             return steps_to(*nearest(field, order, queries, k, measure), count)
         points = remembered(measure, "stops", lambda: measure(field.points[order]), field)
-        neighbors, squares = kept_index(measure, points, queries.backend).nearest(
-            measure(queries.points), k
-        )
+        index = kept_index(measure, points, queries.backend)
+        neighbors, squares = index.nearest(measure(queries.points), k)
         return steps_to(order[neighbors], squares, count)
 
     def _degree(self, field: MetricField) -> int:

@@ -220,11 +220,8 @@ class Kernel(Record):
         """
         gower, sides = self.gower, (features, anchors)
         if self.form != "laplacian" or not gower:
-            return (
-                self._euclidean(features, anchors[0]),
-                self._euclidean(anchors, anchors[0]),
-                factors,
-            )
+            rows, known = (self._euclidean(side, anchors[0]) for side in sides)
+            return rows, known, factors
         tables, scales = [*map(gower.variables, sides)], gower.by_variable(self.inverse_lengths)
         truncated = gower.is_truncated(*tables)
         rows, known = (gower.points(table, scales, truncated, tables[1][0]) for table in tables)

@@ -34,15 +34,14 @@ from metricprop._methods.extrapolation import Trend, normal_deviation
 from metricprop._methods.geometry.discriminant import feature_scales
 from metricprop._methods.geometry.ties import even_sample, line_up, neighbors
 from metricprop._methods.holdout import hold_out
+from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.progress import update
 from metricprop.interfaces import (
     Backend,
     Calibration,
     Capabilities,
     Data,
-    Floats,
     Guess,
-    Ints,
     MetricField,
     PilotModel,
     Queries,
@@ -141,13 +140,8 @@ class Warp(NamedTuple):
         """Standardise the targets. The centre is exact if all are equal."""
         centre = float(np.average(targets - targets[0], weights=weights) + targets[0])
         unit = float(np.abs(targets - centre).mean())
-        return cls(
-            (targets - centre)[:, None] / (unit or 1.0),
-            weights / weights.mean(),
-            centre,
-            unit,
-            logged,
-        )
+        standard = (targets - centre)[:, None] / (unit or 1.0)
+        return cls(standard, weights / weights.mean(), centre, unit, logged)
 
     def undone(self, means: Floats) -> Floats:
         """Return the values that both processes' means stand for."""
@@ -178,9 +172,8 @@ def guess_numbers(
     split, held_out = tuning.split, processes.means[:, labeled]
     skill = measure_skill(held_out.mean(axis=0), warp.targets, split)
     relevance = feature_relevance(data, tuning.final, skill)
-    processes = processes.completed(
-        relevance, skill * regional, before and before.processes.regions
-    )
+    regions = before and before.processes.regions
+    processes = processes.completed(relevance, skill * regional, regions)
     values, deviations = warp.undone(processes.means), np.empty(len(data.y))
     local, deviations[labeled] = _deviations(data, values[labeled], tuning, relevance, warp.logged)
     deviations[unlabeled] = local.at(data.features[unlabeled], values[unlabeled], data.backend)
@@ -192,9 +185,8 @@ def guess_numbers(
     )  # fmt: skip
     # A slice of the targets is the less likely, the more deviations its median is away.
     medians = [np.median(given[data.y[labeled] == number]) for number in range(data.y.max() + 1)]
-    chances = special.softmax(
-        -np.abs(values[:, None] - medians) / deviations_or_one[:, None], axis=1
-    )
+    distances = np.abs(values[:, None] - medians) / deviations_or_one[:, None]
+    chances = special.softmax(-distances, axis=1)
     return Guess(
         probabilities=chances, values=values, relevance=relevance, skill=skill, model=model,
         sensitivities=processes.factors, state=State(processes, warp, deviations),
@@ -219,9 +211,8 @@ def _tuning(data: Data) -> tuple[Warp, Tuning]:
 
 def _warps(data: Data, targets: Floats) -> Iterator[Warp]:
     """Yield the targets as they are, and in any other form that may suit a Gaussian process."""
-    weights = (
-        np.ones(len(targets)) if data.sample_weight is None else data.sample_weight[data.labeled]
-    )
+    given = data.sample_weight
+    weights = np.ones(len(targets)) if given is None else given[data.labeled]
     yield Warp.of(targets, weights, logged=False)
     # Box and Cox's test, at one nat a label: the targets then span some powers of ten.
     positive = targets.min() > 0 and np.ptp(targets)
@@ -286,10 +277,8 @@ def _deviations(
 
 def _noise_scales(anchors: Floats, residuals: Floats, inverse_lengths: Floats) -> Floats:
     """Add to the kernel's scales along the features with which the noise changes."""
-    centred, ranks = (
-        anchors - anchors.mean(axis=0),
-        stats.rankdata(residuals) - (len(anchors) + 1) / 2,
-    )
+    centred = anchors - anchors.mean(axis=0)
+    ranks = stats.rankdata(residuals) - (len(anchors) + 1) / 2
     correlations = [
         np.abs(ranks @ X) / (np.linalg.norm(ranks) * np.linalg.norm(X, axis=0) + 1e-300)
         for X in (centred, np.abs(centred) - np.abs(centred).mean(axis=0))
@@ -298,9 +287,8 @@ def _noise_scales(anchors: Floats, residuals: Floats, inverse_lengths: Floats) -
     excess = 4 * np.maximum(np.maximum(*correlations) - 2.5 / np.sqrt(len(anchors)), 0.0)
     deviations = centred.std(axis=0)
     added = excess * np.linalg.norm(inverse_lengths * deviations)
-    return np.asarray(
-        np.hypot(inverse_lengths, added / np.where(deviations > 1e-9, deviations, np.inf))
-    )
+    added /= np.where(deviations > 1e-9, deviations, np.inf)
+    return np.asarray(np.hypot(inverse_lengths, added))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -369,9 +357,8 @@ class GaussianProcess(ProcessPredictor):
         rows, backend = inputs(queries, state.on_points), queries.backend
         means, correction = state.model.means(rows, backend), np.zeros((len(rows), 1))
         if local := state.local:
-            correction = local.correction(
-                means, rows, local.cells(rows, queries.field, backend), backend
-            )
+            cells = local.cells(rows, queries.field, backend)
+            correction = local.correction(means, rows, cells, backend)
         deviations = state.model.deviations.at(rows, state.model.values(means), backend)
         return state.scores(rows, means, correction, deviations, backend)
 

@@ -14,14 +14,14 @@ from metricprop._methods.convex.rows import Rows
 from metricprop._methods.geometry.discriminant import FisherBasis, usual_shrinkage
 from metricprop._methods.geometry.ties import even_sample
 from metricprop._methods.propagation.graphs import IdentityGraph, KnnGraph, priors
-from metricprop._runtime.checks import check_numbers, check_weights
+from metricprop._runtime.arrays import Floats
+from metricprop._runtime.checks import check_count, check_number, check_numbers, check_weights
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import (
     Capabilities,
     Coupling,
     Data,
     Extension,
-    Floats,
     Graph,
     Guess,
     Loss,
@@ -30,8 +30,6 @@ from metricprop.interfaces import (
     Pilot,
     Projection,
     Scheme,
-    check_count,
-    check_number,
 )
 
 _VARIANCES = 1.0, 4.0  # of the directions, against the features: with no row labelled, and all
@@ -104,9 +102,8 @@ class RelevanceBasis(FisherBasis):
             variance = float(np.interp(len(data.labeled), [0, len(data.y)], _VARIANCES))
             shrinkage **= 2  # the features stand beside the directions, which can so be bolder
         variance *= max(data.guess.skill, _FAINT)
-        return self._beside_directions(
-            guessed, data.guess.relevance, variance, self.shrinkage or shrinkage
-        )
+        shrinkage = self.shrinkage or shrinkage
+        return self._beside_directions(guessed, data.guess.relevance, variance, shrinkage)
 
 
 @final
@@ -173,9 +170,8 @@ def _stretch(points: Floats, prior: Floats) -> Floats:
     tree = DecisionTreeRegressor(min_samples_leaf=0.05, random_state=0)
     changes = tree.fit(points[np.ix_(rows, main)], weights.round(4)).feature_importances_
     added = _SHARPNESS * changes * weights.var(axis=0).sum() * variances.sum()
-    stretch[main] = np.sqrt(
-        stretch[main] ** 2 + added / np.maximum(variances[main], np.finfo(float).tiny)
-    )
+    added /= np.maximum(variances[main], np.finfo(float).tiny)
+    stretch[main] = np.sqrt(stretch[main] ** 2 + added)
     # Rounded, or noise in the last digits would choose among equally near neighbours.
     return np.asarray(stretch.round(3))
 

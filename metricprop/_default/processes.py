@@ -23,6 +23,8 @@ from metricprop._default.regression import Regional, Regression, regress
 from metricprop._methods.geometry.discriminant import plain_scales
 from metricprop._methods.holdout import Split, relearned
 from metricprop._methods.predictors import Transductive
+from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
+from metricprop._runtime.checks import check_number
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import begin, update
 from metricprop._runtime.threads import parallel_map
@@ -30,16 +32,11 @@ from metricprop.interfaces import (
     Backend,
     Calibration,
     Data,
-    Floats,
     Guess,
-    Ints,
-    Mask,
     MetricField,
     Projection,
     Queries,
     Record,
-    Sparse,
-    check_number,
 )
 
 _CHANCE, _PROOF = 3.0, 5.0  # standard errors, which understate it since the folds share labels
@@ -71,9 +68,8 @@ class Tuning:
         def tuned(split: Split) -> Tuning:
             subsets = [shown(data, split, ~part) for part in split.calibration]
             plenty = len(subsets) == 1 and len(subsets[0].labeled) >= _PLENTY
-            settings = parallel_map(
-                tune, subsets + [shown(data, split)] * (not plenty), data.backend.n_jobs
-            )
+            wanted = subsets if plenty else [*subsets, shown(data, split)]
+            settings = parallel_map(tune, wanted, data.backend.n_jobs)
             return cls(final=settings[-1], without=settings[: len(subsets)], split=split)
 
         tuning = tuned(split)
@@ -204,9 +200,8 @@ class Processes:
             update("the length scales of each region")
             kernel, rows = self.tuning.final.kernels[0], split.originals
             noises = (self.noises * split.weights)[rows]
-            regions = fit_regions(
-                shown(data, split), kernel, relevance, self.targets[rows], noises, skill
-            )
+            targets = self.targets[rows]
+            regions = fit_regions(shown(data, split), kernel, relevance, targets, noises, skill)
         if not regions:
             return replace(self, means=means)
         factors = regions.factors(data.features)
@@ -253,12 +248,9 @@ class Processes:
         rows = np.r_[new, old[np.unique(near)]]
         residuals = np.zeros((2, len(rows), targets.shape[1]))
         residuals[:, : len(new)] = targets[new] - self.means[:, new] - self.correction[new]
-        return tuple(
-            regress(kernel, data.features[rows], outputs, noise / weights[rows], data.backend)[0]
-            for kernel, outputs, noise in zip(
-                settings.kernels, residuals, settings.noises, strict=True
-            )
-        )
+        both = zip(settings.kernels, residuals, settings.noises, strict=True)
+        X, backend = data.features[rows], data.backend
+        return tuple(regress(k, X, t, noise / weights[rows], backend)[0] for k, t, noise in both)
 
 
 def shown(data: Data, split: Split, kept: Mask | None = None) -> Data:
@@ -367,9 +359,8 @@ class ProcessPredictor(Transductive):
 
 def vouched(left_out: Floats, data: Data, on_points: bool) -> Floats:
     """Return held-out answers, or none if other parts, which see all labels, have shaped them."""
-    return (
-        left_out[:0] if on_points or not data.guess or data.guess.changes is not None else left_out
-    )
+    shaped = on_points or not data.guess or data.guess.changes is not None
+    return left_out[:0] if shaped else left_out
 
 
 def inputs(queries: Queries, on_points: bool) -> Floats:

@@ -80,9 +80,8 @@ class KernelPredictor(Transductive):
             system = self._system(replace(data, X=scaled), step)
             ridge = self.ridge or _best_ridge(system[np.ix_(sample, sample)], targets[sample])
             system[np.diag_indices_from(system)] += ridge / trusted
-            regression = Regression.of_one_cell(
-                kernel, anchors, np.linalg.solve(system, targets) / 2
-            )
+            coefficients = np.linalg.solve(system, targets) / 2
+            regression = Regression.of_one_cell(kernel, anchors, coefficients)
         else:
             few = scaled[labeled[sample]]
             ridge = self.ridge or _best_ridge(decay(backend.cityblock(few, few)), targets[sample])
@@ -111,10 +110,8 @@ class KernelPredictor(Transductive):
         """Return the chance of stepping from each query to each fitted row."""
         k = min(self.n_neighbors, len(field.points))
         found, _ = nearest(field, order, queries, k, self.direction)
-        return sparse.csr_array(
-            (np.full(found.size, 1 / k), found.ravel(), np.arange(0, found.size + 1, k)),
-            (len(found), len(field.points)),
-        )
+        entries = np.full(found.size, 1 / k), found.ravel(), np.arange(0, found.size + 1, k)
+        return sparse.csr_array(entries, (len(found), len(field.points)))
 
     def _walk(self, step: Sparse, values: Floats) -> Floats:
         """Average over all the steps but the first, which starts at a query."""

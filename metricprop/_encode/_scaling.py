@@ -61,13 +61,8 @@ def scales(
         elif group.form == "category" and not fill[own].any():
             low[own], factor[own] = 0.0, 1.0  # so that a gap is all zeros
     factor[fixed] = 1.0
-    return {
-        "low": low,
-        "factor": factor,
-        "knots": knots,
-        "ranks": ranks,
-        "shared": mode == "shared",
-    }
+    shared = mode == "shared"
+    return {"low": low, "factor": factor, "knots": knots, "ranks": ranks, "shared": shared}
 
 
 def _spans(groups: list[Group]) -> list[tuple[Group, slice]]:
@@ -98,9 +93,8 @@ def without_rounding_noise(raw: Floats) -> Floats:
     """Return features in which such columns are constant. Gaps stay."""
     low, high = np.fmin.reduce(raw), np.fmax.reduce(raw)
     size, noisy = np.maximum(-low, high), np.zeros(raw.shape[1], bool)
-    for f in np.flatnonzero(
-        (low < high) & ((high - low <= _SINGLE_NOISE * size) | (size < _REMAINDER))
-    ):
+    narrow = (high - low <= _SINGLE_NOISE * size) | (size < _REMAINDER)
+    for f in np.flatnonzero((low < high) & narrow):
         values = raw[~np.isnan(raw[:, f]), f]
         if size[f] < _REMAINDER:  # what is left of a difference of equals has only a few bits
             noisy[f] = not (values % _GRAIN).any()
@@ -123,16 +117,13 @@ def share_a_unit(X: Floats) -> bool:
     if len(spans) >= _WIDE and alike and spans.max() <= 3 * usual:
         return True
     variances = X.var(axis=0)[varies] / spans.max() ** 2
-    if (
-        variances.sum() ** 2 < _LEAST_EFFECTIVE * (variances @ variances)
-        or len(X) <= 3 * _NEIGHBORS
-    ):
+    few = variances.sum() ** 2 < _LEAST_EFFECTIVE * (variances @ variances)
+    if few or len(X) <= 3 * _NEIGHBORS:
         return False
     # With one unit, the narrow columns are mostly noise. With many, spread says nothing of that.
     roughness = _roughness(X, varies)
-    agreement = (
-        -spearmanr(roughness, variances).statistic if np.ptp(variances) and np.ptp(roughness) else 0
-    )
+    ranked = np.ptp(variances) and np.ptp(roughness)
+    agreement = -spearmanr(roughness, variances).statistic if ranked else 0
     return bool(agreement > max(_STRONG, _CHANCE / np.sqrt(len(spans))))
 
 

@@ -81,9 +81,8 @@ def weigh_labels(
 def _by_class(given: Any, classes: NDArray[Any], codes: Ints, weights: Floats) -> Floats:
     if isinstance(given, str) and given == "balanced":
         totals = np.bincount(codes, weights, len(classes))
-        return np.asarray(
-            totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, np.inf)
-        )
+        even = totals.sum() / np.count_nonzero(totals)
+        return np.asarray(even / np.where(totals, totals, np.inf))
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f"class_weight must be None, 'balanced' or a dict, not {given!r}.")
     names, given = classes.tolist(), given or {}

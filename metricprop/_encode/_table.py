@@ -36,9 +36,8 @@ def as_table(X: Any) -> pd.DataFrame | Floats | Sparse:
     if hasattr(X, "to_pandas"):  # Polars and Arrow, whose column names NumPy would lose.
         X = X.to_pandas()
     if isinstance(X, np.ma.MaskedArray):
-        X = np.where(
-            X.mask, np.nan, X.data.astype(np.float64 if X.dtype.kind in "biuf" else object)
-        )
+        dtype = np.float64 if X.dtype.kind in "biuf" else object
+        X = np.where(X.mask, np.nan, X.data.astype(dtype))
     if not (isinstance(X, pd.DataFrame) or sparse.issparse(X)):
         try:
             table = np.asarray(X)

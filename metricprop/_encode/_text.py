@@ -91,9 +91,8 @@ class Text:
         pulls = self._features(terms)[:, : self.slopes.shape[1] or None]
         wholes = self([" ".join(own) for own in split])[:, : pulls.shape[1]]
         found = []
-        for whole, own in zip(
-            wholes, np.split(places, np.cumsum([*map(len, split)])), strict=False
-        ):
+        by_text = np.split(places, np.cumsum([*map(len, split)]))
+        for whole, own in zip(wholes, by_text, strict=False):
             ranked = own[np.argsort(-pulls[own] @ whole, kind="stable")]
             bare = (word.strip(_MARKS) or word for word in words[ranked[pulls[ranked] @ whole > 0]])
             found.append([*dict.fromkeys(bare)][:count])

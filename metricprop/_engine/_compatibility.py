@@ -165,9 +165,7 @@ def _substitutes(
     assembly: Assembly, slot: str, served: Part | None = None
 ) -> Iterator[tuple[str, Part]]:
     """Yield the parts for a slot that would meet the needs of `served`, or have their own met."""
-    return registry.parts(
-        slot, lambda part: not _unmet(replace(assembly, **{slot: part}), served or part)
-    )
+    return registry.parts(slot, lambda p: not _unmet(replace(assembly, **{slot: p}), served or p))
 
 
 def _use(slot: str, parts: Iterable[tuple[str, Part]]) -> str:
@@ -183,12 +181,10 @@ def _refusal(assembly: Assembly, slot: str, reason: str) -> IncompatibleError:
 
 def _ignored(assembly: Assembly, data: Data) -> Iterator[str]:
     """Word each setting that would have no effect."""
-    graph, loss, pilot, predictor = (
-        assembly.graph,
-        assembly.loss,
-        assembly.pilot,
-        assembly.predictor,
-    )
+    graph = assembly.graph
+    loss = assembly.loss
+    pilot = assembly.pilot
+    predictor = assembly.predictor
     chosen = "pilot" in assembly.named or _chosen(pilot, pilot.get_params(deep=False), loss)
     if chosen and not assembly.guided:
         default = "ensemble" if data.targets is None else "gaussian-process"
@@ -218,14 +214,10 @@ def _chosen(part: Part, names: Iterable[str], loss: Part) -> str:
         return ""
     presets = []
     with suppress(MetricPropError, TypeError):  # a broken recipe, or a part without defaults
-        presets.append(
-            {f"{registry.kind_of(part)}__{k}": v for k, v in type(part)().get_params().items()}
-        )
+        defaults = type(part)().get_params().items()
+        presets.append({f"{registry.kind_of(part)}__{name}": value for name, value in defaults})
         recipes = (registry.lookup("recipe", name) for name in registry.available("recipe"))
         presets += [recipe for recipe in recipes if recipe.get("loss") == registry.name_of(loss)]
     values = {f"{registry.kind_of(part)}__{name}": getattr(part, name) for name in names}
-    return ", ".join(
-        key
-        for key, value in values.items()
-        if not any(key in preset and equal(preset[key], value) for preset in presets)
-    )
+    preset = {k for each in presets for k in values.keys() & each if equal(each[k], values[k])}
+    return ", ".join(key for key in values if key not in preset)

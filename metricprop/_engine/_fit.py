@@ -19,7 +19,7 @@ from metricprop._engine._records import Assembly, FitResult, asks_for_guess
 from metricprop._engine._sampling import draw, for_sample, take, with_other_rows
 from metricprop._engine._warm_start import Earlier, equal
 from metricprop._plugins.registry import describe, name_of
-from metricprop._runtime.arrays import product
+from metricprop._runtime.arrays import Floats, Ints, product
 from metricprop._runtime.errors import warn
 from metricprop._runtime.progress import begin
 from metricprop.interfaces import (
@@ -27,8 +27,6 @@ from metricprop.interfaces import (
     Certificate,
     Coupling,
     Data,
-    Floats,
-    Ints,
     MetricField,
     Problem,
     Projection,
@@ -95,9 +93,8 @@ def fit(
     begin("Step 4 of 4, the answers")
     field = learned if solved is None else learned.extend(data.X, data.backend)
     is_prior = not certificate.residuals and parts.shape.plain
-    if posed.guess and not (
-        is_prior and equal(coupling.regularizer.prior, posed.guess.sensitivities)
-    ):
+    prior = coupling.regularizer.prior
+    if posed.guess and not (is_prior and equal(prior, posed.guess.sensitivities)):
         data = with_changes(data, field, projection) if asks_for_guess(parts.predictor) else data
     state, scores = parts.predictor.transduce(field, data) if len(data.labeled) else ({}, None)
     result = FitResult(

@@ -184,9 +184,8 @@ class FitResult:
     @property
     def refittable(self) -> Assembly:
         """The method for the rows that were seen."""
-        return (
-            self.assembly if self.seen is None else self.assembly.for_rows(self.seen, len(self.y))
-        )
+        method = self.assembly
+        return method if self.seen is None else method.for_rows(self.seen, len(self.y))
 
     @property
     def parts(self) -> dict[str, Any]:
@@ -199,14 +198,10 @@ class FitResult:
             found["solver"] = chosen
             if known:
                 solver = registry.create("solver", chosen)
-                found["solver"] = solver.set_params(
-                    **{n: limits[n] for n in solver.get_params() & limits.keys()}
-                )
-        ran = {
-            "pilot": labeled and self.assembly.guided,
-            "solver": self.certificate.residuals,
-            "predictor": labeled,
-        }
+                taken = solver.get_params() & limits.keys()
+                found["solver"] = solver.set_params(**{name: limits[name] for name in taken})
+        guided, solved = self.assembly.guided, self.certificate.residuals
+        ran = {"pilot": labeled and guided, "solver": solved, "predictor": labeled}
         return {slot: part if ran.get(slot, True) else None for slot, part in found.items()}
 
     def queries(self, features: Floats, affinity: Sparse | None) -> Queries:
@@ -229,6 +224,5 @@ class FitResult:
         else:
             own = remembered(self.field, "seen", lambda: self.field.take(seen))
         removed = np.flatnonzero(np.isin(seen, self.removed)) if len(self.removed) else self.removed
-        return replace(
-            self, y=self.y[seen], metrics=own, seen=None, removed=removed, scores=None, n_added=0
-        )
+        y = self.y[seen]
+        return replace(self, y=y, metrics=own, seen=None, removed=removed, scores=None, n_added=0)

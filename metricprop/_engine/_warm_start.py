@@ -6,18 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from metricprop._engine._records import Assembly, Checkpoint, FitResult
-from metricprop.interfaces import (
-    Coupling,
-    Data,
-    Floats,
-    Guess,
-    Ints,
-    Part,
-    Problem,
-    Projection,
-    Solution,
-    Status,
-)
+from metricprop._runtime.arrays import Floats, Ints
+from metricprop.interfaces import Coupling, Data, Guess, Part, Problem, Projection, Solution, Status
 
 # A new basis moves every point, so that no neighbour holds. A fifth more labels would lower its
 # sampling error by under a tenth.
@@ -32,29 +22,22 @@ class Earlier:
         self._previous, self._data, self._graph = previous, data, parts.graph
         self._settings = {slot: settings(parts.parts[slot]) for slot in ("pilot", "basis", "graph")}
         self._settings["pilot"]["is asked"] = parts.guided
-        self._labels = (
-            np.where(data.y < 0, np.nan, data.y) if data.targets is None else data.targets
-        )
+        classes = np.where(data.y < 0, np.nan, data.y)
+        self._labels = classes if data.targets is None else data.targets
         before = self._unchanged("pilot", "basis")
         self._same_basis = before if before and self._adds_few_to(before.labels) else None
 
     def guess(self) -> Guess | None:
         """Return the guess. One that lacks some labels is kept only so that the basis can be."""
         before = self._unchanged("pilot")
-        return (
-            before.guess
-            if before and (self._same_basis or equal(before.labels, self._labels))
-            else None
-        )
+        holds = before and (self._same_basis or equal(before.labels, self._labels))
+        return before.guess if before and holds else None
 
     def projection(self, solved: Ints | None) -> Projection | None:
         """Return the basis, which is scaled for the number of rows that are solved for."""
         count, before = len(self._data.X if solved is None else solved), self._same_basis
-        return (
-            self._previous.projection
-            if self._previous and before and len(before.posed.X) == count
-            else None
-        )
+        holds = before and len(before.posed.X) == count
+        return self._previous.projection if self._previous and holds else None
 
     def coupling(self, posed: Data, guess: Guess | None) -> Coupling | None:
         """Return the graph."""
@@ -68,20 +51,16 @@ class Earlier:
             return before.coupling if same else None
         # Any graph cuts off the rows that no label reaches.
         lost = before.posed.supervised & ~posed.supervised
-        return (
-            None
-            if lost.any() or posed.supervised[before.coupling.stranded].any()
-            else before.coupling
-        )
+        outdated = lost.any() or posed.supervised[before.coupling.stranded].any()
+        return None if outdated else before.coupling
 
     def start(self, problem: Problem, posed: Data) -> Solution | None:
         """Return the solver's start. A fixed number of sweeps from it would be another method."""
         previous = self._previous
         if not previous or not previous.problem or previous.solution.status == Status.FIXED_SWEEPS:
             return None
-        same_rows = previous.checkpoint and equal(
-            previous.checkpoint.posed.features, posed.features
-        )
+        before = previous.checkpoint
+        same_rows = before and equal(before.posed.features, posed.features)
         return problem.start_from(previous.problem, previous.solution) if same_rows else None
 
     def checkpoint(self, guess: Guess | None, posed: Data, coupling: Coupling) -> Checkpoint:

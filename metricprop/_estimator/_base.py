@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeVar
 
 import joblib
@@ -56,57 +56,37 @@ _RENUMBERED = (
 )
 
 
-class Estimator(HasSlots):
-    """The parameters, and a fit's result."""
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Parameters(HasSlots):
+    loss: Loss | str = "auto"
+    graph: Graph | str = "auto"
+    solver: Solver | str = "auto"
+    predictor: Predictor | str = "auto"
+    basis: Basis | Any = "auto"
+    pilot: Pilot | str = "auto"
+    shape: Shape | str = "diagonal"
+    metric_penalty: MetricPenalty | str | None = None
+    backend: Backend | str = "auto"
+    preprocess: str | None = "auto"
+    encode: str = "auto"
+    columns: Mapping[str, Any] | None = None
+    unlabeled: Any = "auto"
+    n_refinements: int = 0
+    subsample: int | Literal["auto"] | None = "auto"
+    warm_start: bool = False
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
+
+
+class Estimator(_Parameters):
+    """The parameters, which `MetricPropagation` documents, and a fit's result."""
 
     _result: FitResult
     _deferred = "pilot", "basis", "graph", "loss", "predictor"
     _origin: Literal["", "clone", "fold"] = ""  # until its first fit
     _index: "pd.Index[Any] | None" = None  # of the fitted rows, if they came in a frame
     _encoded: tuple[str, Encoder, Floats] | None = None  # the last table, by its hash
-
-    def __init__(
-        self,
-        *,
-        loss: Loss | str = "auto",
-        graph: Graph | str = "auto",
-        solver: Solver | str = "auto",
-        predictor: Predictor | str = "auto",
-        basis: Basis | Any = "auto",
-        pilot: Pilot | str = "auto",
-        shape: Shape | str = "diagonal",
-        metric_penalty: MetricPenalty | str | None = None,
-        backend: Backend | str = "auto",
-        preprocess: str | None = "auto",
-        encode: str = "auto",
-        columns: Mapping[str, Any] | None = None,
-        unlabeled: Any = "auto",
-        n_refinements: int = 0,
-        subsample: int | Literal["auto"] | None = "auto",
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.loss = loss
-        self.graph = graph
-        self.solver = solver
-        self.predictor = predictor
-        self.basis = basis
-        self.pilot = pilot
-        self.shape = shape
-        self.metric_penalty = metric_penalty
-        self.backend = backend
-        self.preprocess = preprocess
-        self.encode = encode
-        self.columns = columns
-        self.unlabeled = unlabeled
-        self.n_refinements = n_refinements
-        self.subsample = subsample
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     @property
     def n_features_in_(self) -> int:
@@ -133,9 +113,8 @@ class Estimator(HasSlots):
     @property
     def columns_(self) -> pd.DataFrame:
         rows = [(c.name, c.kind, c.width, c.reason) for c in self._encoder.columns]
-        return pd.DataFrame(rows, columns=["column", "kind", "features", "reason"]).set_index(
-            "column"
-        )
+        table = pd.DataFrame(rows, columns=["column", "kind", "features", "reason"])
+        return table.set_index("column")
 
     def features(self, X: Any) -> pd.DataFrame:
         """Return the rows as they are encoded and scaled. `metrics` is defined on these features.
@@ -154,9 +133,7 @@ class Estimator(HasSlots):
         The file holds the fitted rows' values. It holds their index too only if `index` is true.
         """
         encoder, result = fitted(self)
-        if not _model_file.can_hold(
-            result.assembly.parts
-        ):  # a loaded model could not cross-validate
+        if not _model_file.can_hold(result.assembly.parts):  # loaded, it could not cross-validate
             result = self._with_calibration(result)
         parameters = self.get_params(deep=False)
         for slot in self._deferred:
@@ -198,9 +175,8 @@ class Estimator(HasSlots):
         parts: Any = {s: named.get(s) or self._part(s, names.get(s, "auto")) for s in _SLOTS}
         if self.metric_penalty is not None:
             parts["metric_penalty"] = self._part("metric_penalty")
-        return Assembly(
-            **parts, n_refinements=self.n_refinements, subsample=self.subsample, named=(*named,)
-        )
+        settings: Any = {"n_refinements": self.n_refinements, "subsample": self.subsample}
+        return Assembly(**parts, **settings, named=(*named,))
 
     def _kinds(self) -> Mapping[Any, str]:
         if not isinstance(self.columns, Mapping | None):
@@ -213,12 +189,10 @@ class Estimator(HasSlots):
         """Return all that a fit is given, but for the labels."""
         backend, settings = copy(self._part("backend")), encoding_of(self, table)
         digest = joblib.hash((table, settings)) if self.warm_start else ""
-        if (
-            not (digest and self._encoded and digest == self._encoded[0])
-            or self._encoded[1].read_labels
-        ):
+        if not (digest and (last := self._encoded) and digest == last[0]) or last[1].read_labels:
             with library_threads(self.n_jobs):
                 self._encoded = digest, *_encode.fit_encoder(table, **settings, target=target)
+        assert self._encoded is not None
         _, encoder, features = self._encoded
         count = len(features)
         pairs, pair_weight = _encode.check_pairs(pairs, count)
@@ -332,7 +306,7 @@ def _without_removed(model: SavedModel) -> SavedModel:
     rows[removed] = 0
     if (reduction := encoder.reduction) and reduction.rows is not None:
         encoder = replace(encoder, reduction=replace(reduction, rows=reduction.rows[rows]))
-    answers = {k: v[rows] if np.ndim(v) == 2 else v for k, v in answers.items()}
+    answers |= {k: answers[k][rows] for k in answers.keys() & {"label_distributions", "estimates"}}
     result = replace(result, metrics=result.field.take(rows))
     return SavedModel(parameters, encoder, result, answers, None if index is None else index[rows])
 
@@ -389,8 +363,7 @@ def _say(line: str) -> None:
 
 def _seed(random_state: Any) -> int:
     try:
-        return (
-            0 if random_state is None else int(check_random_state(random_state).randint(2**31 - 1))
-        )
+        generator = check_random_state(random_state)
     except ValueError as error:
         raise InputError(f"random_state must be None or a whole number from 0: {error}") from None
+    return 0 if random_state is None else int(generator.randint(2**31 - 1))

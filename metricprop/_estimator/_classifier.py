@@ -1,8 +1,8 @@
 """The classifier: labels go in as classes, and scores come out as probabilities."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,20 +21,10 @@ from metricprop._model_file import SavedModel, require
 from metricprop._runtime.arrays import Floats, Ints, Mask, spans
 from metricprop._runtime.checks import check_weights, require_count
 from metricprop._runtime.errors import InputError
-from metricprop.interfaces import (
-    Backend,
-    Basis,
-    Graph,
-    Loss,
-    MetricPenalty,
-    Pilot,
-    Predictor,
-    Queries,
-    Shape,
-    Solver,
-)
+from metricprop.interfaces import Queries
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MetricPropagation(ClassifierMixin, MetricEstimator):
     """Learns a metric for every row from a few labels, and labels the other rows with them.
 
@@ -99,38 +89,7 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         ['oak']
     """
 
-    def __init__(
-        self,
-        *,
-        loss: Loss | str = "auto",
-        graph: Graph | str = "auto",
-        solver: Solver | str = "auto",
-        predictor: Predictor | str = "auto",
-        basis: Basis | Any = "auto",
-        pilot: Pilot | str = "auto",
-        shape: Shape | str = "diagonal",
-        metric_penalty: MetricPenalty | str | None = None,
-        backend: Backend | str = "auto",
-        preprocess: str | None = "auto",
-        encode: str = "auto",
-        columns: Mapping[str, Any] | None = None,
-        unlabeled: Any = "auto",
-        class_weight: Mapping[Any, float] | str | None = None,
-        n_refinements: int = 0,
-        subsample: int | Literal["auto"] | None = "auto",
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            loss=loss, graph=graph, solver=solver, predictor=predictor, basis=basis, pilot=pilot,
-            shape=shape, metric_penalty=metric_penalty, backend=backend, preprocess=preprocess,
-            encode=encode, columns=columns, unlabeled=unlabeled, n_refinements=n_refinements,
-            subsample=subsample, warm_start=warm_start, n_jobs=n_jobs, random_state=random_state,
-            verbose=verbose,
-        )  # fmt: skip
-        self.class_weight = class_weight
+    class_weight: Mapping[Any, float] | str | None = None
 
     def fit(
         self,
@@ -158,9 +117,8 @@ class MetricPropagation(ClassifierMixin, MetricEstimator):
         """
         table = _encode.as_table(X)
         classes, codes = _encode.encode_labels(y, table.shape[0], self.unlabeled, self._kinds())
-        classes, codes, weights = _encode.weigh_labels(
-            classes, codes, sample_weight, self.class_weight
-        )
+        weighed = _encode.weigh_labels(classes, codes, sample_weight, self.class_weight)
+        classes, codes, weights = weighed
         _encode.check_order(X, sample_weight, "sample_weight")
         _encode.check_order(X, y)
         target = _encode.Target.of_classes(y, codes, _encode.read_groups(groups, X, codes))

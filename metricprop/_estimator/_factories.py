@@ -71,9 +71,8 @@ def fresh_copy(model: Same, changes: dict[str, Any]) -> Same:
 def for_rows(model: Same, rows: Ints, count: int) -> Same:
     """Return an unfitted copy for some of `count` rows, with their part of any setting by row."""
     entries = model._assembly().entries(rows, count).items()  # noqa: SLF001
-    return fresh_copy(
-        model, {f"{s}__{name}": cut for s, own in entries for name, cut in own.items()}
-    )
+    changes = {f"{slot}__{name}": cut for slot, own in entries for name, cut in own.items()}
+    return fresh_copy(model, changes)
 
 
 def planned_parts(model: Model) -> dict[str, Any]:

@@ -86,9 +86,8 @@ class MetricEstimator(TransformerMixin, Neighbors):
                 raise InputError(
                     f"input_features should have length equal to {self.n_features_in_}."
                 )
-            if not np.array_equal(
-                getattr(self, "feature_names_in_", input_features), input_features
-            ):
+            expected = getattr(self, "feature_names_in_", input_features)
+            if not np.array_equal(expected, input_features):
                 raise InputError("input_features is not equal to feature_names_in_.")
         names = [f"coordinate{f}" for f in range(self.field_.points.shape[1])]
         return np.array(names + self._output_names(), dtype=object)
@@ -114,9 +113,8 @@ class MetricEstimator(TransformerMixin, Neighbors):
             encoder, data = self._encoder, self._data(result)
             rows = fitted_features(encoder, result) if X is None else queries.features
             assert rows is not None
-            edges = (
-                data.affinity if X is None else check_affinity(affinity, (len(rows), len(data.X)))
-            )
+            size = len(rows), len(data.X)
+            edges = data.affinity if X is None else check_affinity(affinity, size)
             for half in halves(data, result.refittable, self._options()):
                 whole = X is None and len(half.y) == len(rows)
                 field = half.field if whole else half.queries(rows, edges).field()
@@ -183,10 +181,8 @@ def column_weights(
     by_column, first = np.zeros((len(by_feature), reduction.width)), len(reduction.kept)
     by_column[:, reduction.kept] = by_feature[:, encoder.sources.searchsorted(np.arange(first))]
     if len(reduction.merged):
-        through = Projection(
-            matrix=reduction.axes @ projection.matrix[-reduction.axes.shape[1] :],
-            offset=projection.offset,
-        )
+        matrix = reduction.axes @ projection.matrix[-reduction.axes.shape[1] :]
+        through = replace(projection, matrix=matrix)
         diagonals = field.diagonals(through)
         by_column[:, reduction.merged] = usual = diagonals * reduction.variances
         if (rows := reduction.rows) is not None:  # a row's share goes to the words that it has
@@ -203,10 +199,8 @@ def telling_words(encoder: Encoder, X: Any, count: int) -> dict[str, Any]:
     if X is None:
         raise InputError("A model does not keep its texts, so `words` needs the rows as X.")
     table = pd.DataFrame(encoder.arranged(X))
+    texts = ((c, table.iloc[:, f]) for f, c in enumerate(encoder.columns) if c.kind == "text")
     return {
-        f"{column.name}: words": column.state.words(
-            table.iloc[:, f].astype("string").fillna(""), count
-        )
-        for f, column in enumerate(encoder.columns)
-        if column.kind == "text"
+        f"{column.name}: words": column.state.words(cells.astype("string").fillna(""), count)
+        for column, cells in texts
     }

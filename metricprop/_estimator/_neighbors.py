@@ -13,7 +13,7 @@ from sklearn.neighbors import sort_graph_by_row_values
 from metricprop._engine import FitResult
 from metricprop._estimator._base import Estimator, fitted
 from metricprop._estimator._feedback import adjusted_distances, read_marks
-from metricprop._methods.geometry.fields import DiagonalField, joined
+from metricprop._methods.geometry.fields import DiagonalField, LowRankField, joined
 from metricprop._runtime.checks import require_choice
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.memo import remembered
@@ -61,9 +61,8 @@ class Neighbors(Estimator):
             elif X is None or len(queries.points) != 1 or direction == "reference":
                 raise InputError("feedback needs one row as X, and measures by that row's metric.")
             else:
-                squares = adjusted_distances(
-                    *_measured(result, queries, direction)[:2], marked, liked
-                )
+                field, query, _ = _measured(result, queries, direction)
+                squares = adjusted_distances(field, query, marked, liked)
                 squares[skipped] = np.inf
                 found = np.argsort(squares, kind="stable")[None, :n_neighbors]
                 distances = squares[found]
@@ -171,9 +170,7 @@ class Neighbors(Estimator):
         """
         result, given = fitted(self)[1], np.ravel(rows)
         count = len(result.y)
-        if given.size and (
-            given.dtype.kind not in "iu" or not 0 <= given.min() <= given.max() < count
-        ):
+        if given.size and not (given.dtype.kind in "iu" and 0 <= min(given) <= max(given) < count):
             raise InputError(
                 f"rows must be positions from 0 to {count - 1}, not {given[:5].tolist()}."
             )
@@ -197,7 +194,10 @@ def _measured(
     """Return a field, queries and a direction between which the distances are those asked for."""
     require_choice("direction", direction, *get_args(Measure))
     if direction != "metric":
-        return result.field, queries, direction
+        field = result.field
+        if isinstance(whole := field, LowRankField):  # only its votes may go by candidates
+            field = remembered(whole, "exact", lambda: replace(whole, n_candidates=None))
+        return field, queries, direction
 
     def embedded(field: MetricField) -> DiagonalField:
         points = field.embed(_centre(result))
@@ -228,9 +228,8 @@ def _nearest(
 def undirected_graph(field: MetricField, backend: Backend, found: Ints, lengths: Floats) -> Sparse:
     """Keep each edge that either end asks for, and join the components by Boruvka's method."""
     count = len(found)
-    graph = _edges(
-        np.repeat(np.arange(count), found.shape[1]), found.ravel(), lengths.ravel(), count
-    )
+    rows = np.repeat(np.arange(count), found.shape[1])
+    graph = _edges(rows, found.ravel(), lengths.ravel(), count)
     while (component := connected_components(graph, directed=False)[1]).any():
         nearest, squares = _nearest_outside(field, backend, component)
         order = np.argsort(squares, kind="stable")

@@ -107,11 +107,8 @@ class MetricPropagationRegressor(RegressorMixin, MetricEstimator):
             values, deviations = (self._estimates if X is None else result.predict(queries)).T
         limits = np.tile(self._intervals.limits, (len(values), 1))
         if self._intervals.labelled_range:
-            limits = self._intervals.limits_at(
-                fitted_features(self._encoder, result)
-                if queries.features is None
-                else queries.features
-            )
+            rows = fitted_features(self._encoder, result) if X is None else queries.features
+            limits = self._intervals.limits_at(np.asarray(rows))
         given = (result.y >= 0) if X is None else np.zeros(len(values), bool)
         factors = np.where(given[:, None], 0.0, self._intervals.margins(errors, coverage))
         ends = factors * np.where(np.isinf(factors), 1.0, deviations[:, None])

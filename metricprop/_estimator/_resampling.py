@@ -39,9 +39,8 @@ class CrossValidated(Calibration):
 def held_out(data: Data, assembly: Assembly) -> Split:
     """Say which labels are hidden together, by plain distances or those of any pilot."""
     split = hold_out(data)
-    return (
-        assembly.guided and relearned(data, split, assembly.pilot.guess(data).relevance)
-    ) or split
+    again = assembly.guided and relearned(data, split, assembly.pilot.guess(data).relevance)
+    return again or split
 
 
 def cross_validated(data: Data, assembly: Assembly, options: SolveOptions) -> Calibration:
@@ -65,9 +64,8 @@ def cross_validated(data: Data, assembly: Assembly, options: SolveOptions) -> Ca
     chosen = selection_weights(logs[0, labeled].max(axis=1), logs[0, data.y < 0].max(axis=1))
     frequencies, logs = np.bincount(split.y, chosen) / len(labeled), logs[:, labeled]
     counts = counts if chosen is None else counts * chosen
-    stacking = fit_stacking(
-        logs, frequencies, counts, y=split.y, offsets=0 * logs[:, 0], prior=np.array([1, 0.1])
-    )
+    offsets, prior = 0 * logs[:, 0], np.array([1, 0.1])
+    stacking = fit_stacking(logs, frequencies, counts, y=split.y, offsets=offsets, prior=prior)
     return CrossValidated(left_out=stacking(logs), class_weights=weights, stacking=stacking)
 
 

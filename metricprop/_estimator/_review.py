@@ -79,18 +79,16 @@ def nearest_of_class(result: FitResult, new: Queries | None, classes: Ints) -> I
         own = np.full(len(rows), -1)
         if new is None:
             own = np.where(np.isin(rows, members), np.searchsorted(members, rows), -1)
-        found, squares = result.field.take(members).nearest(
-            queries.take(rows), 1, "symmetric", exclude=own
-        )
+        field = result.field.take(members)
+        found, squares = field.nearest(queries.take(rows), 1, "symmetric", exclude=own)
         nearest[rows] = np.where(np.isfinite(squares[:, 0]), members[found[:, 0]], -1)
     return nearest
 
 
 def suggestions(result: FitResult, chances: Floats, n: int) -> Ints:
     """Return up to `n` unlabelled rows, those that stand for the most need first."""
-    if (seen := result.seen) is not None and n <= np.count_nonzero(
-        result.y[np.setdiff1d(seen, result.removed)] < 0
-    ):
+    seen = result.seen
+    if seen is not None and n <= np.sum(result.y[np.setdiff1d(seen, result.removed)] < 0):
         return seen[suggestions(result.of_seen_rows(), chances[seen], n)]
     rows = np.setdiff1d(np.flatnonzero(result.y < 0), result.removed)
     if not (n and len(rows)):
@@ -103,9 +101,8 @@ def suggestions(result: FitResult, chances: Floats, n: int) -> Ints:
     _, distinct, copies = np.unique(equal_rows(points), return_index=True, return_counts=True)
     weights = need[distinct] * copies
     pool = np.argsort(-weights, kind="stable")[: _POOL + n]
-    chosen = _one_from_each_cluster(
-        points[distinct[pool]], weights[pool], min(n - n // _RANDOM, len(pool))
-    )
+    count = min(n - n // _RANDOM, len(pool))
+    chosen = _one_from_each_cluster(points[distinct[pool]], weights[pool], count)
     # Copies come only when nothing else is left.
     ranked = np.concatenate([distinct[pool[chosen]], distinct[pool], np.argsort(-need)])
     best = pd.unique(ranked)[: min(n - n // _RANDOM, len(distinct))]

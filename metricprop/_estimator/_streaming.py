@@ -92,14 +92,8 @@ def _lazily(
     if columns:
         empty = pd.DataFrame(columns=columns(model), dtype=float)
     # As a task of its own, the model travels to each worker once.
-    return X.map_partitions(
-        _partition,
-        delayed(model, traverse=False),
-        name,
-        given,
-        empty,
-        meta=empty.set_axis(make_meta(X).index),
-    )
+    task, meta = delayed(model, traverse=False), empty.set_axis(make_meta(X).index)
+    return X.map_partitions(_partition, task, name, given, empty, meta=meta)
 
 
 def _partition(

@@ -64,14 +64,9 @@ def fit_stacking(
         terms = fractions[:, None] * np.vstack([given, chances[one_hot]])
         responsibilities = counts * terms / terms.sum(axis=0)
         slopes = weights * np.tensordot(scores, responsibilities[2, :, None] * (chances - one_hot))
-        by_fraction = (
-            fractions * (counts.sum() + shapes.sum()) - responsibilities.sum(axis=1) - shapes
-        )
-        value = (
-            logs @ precision @ logs / 2
-            - shapes @ np.log(fractions)
-            - counts @ np.log(terms.sum(axis=0))
-        )
+        by_fraction = fractions * (counts.sum() + shapes.sum()) - responsibilities.sum(1) - shapes
+        log_prior = shapes @ np.log(fractions) - logs @ precision @ logs / 2
+        value = -log_prior - counts @ np.log(terms.sum(axis=0))
         return value, np.append(slopes + precision @ logs, by_fraction[:2])
 
     start, bounds = np.r_[0 * prior, -3, -3], [(-8, 4)] * len(prior) + [(-14, 8)] * 2
@@ -120,10 +115,8 @@ def doubts(left_out: Floats, y: Ints) -> Floats:
     areas = (ranks - sizes * (sizes + 1) / 2) / np.maximum(sizes * (len(y) - sizes), 1)
     gini = np.maximum(2 * areas - 1, 0)
     # At most about gini^2 of a class is taken to be wrong, or a rare one would be wholly doubted.
-    rates = np.minimum(
-        noise / others * np.sqrt(np.minimum(gini / 0.8, 1)),
-        gini**2 * sizes / (len(y) - sizes),
-    )
+    most = gini**2 * sizes / (len(y) - sizes)
+    rates = np.minimum(noise / others * np.sqrt(np.minimum(gini / 0.8, 1)), most)
     other_class = np.maximum(1 - noise - p, 0) / (1 - noise - noise / others)
     ratios = rates[y] * other_class / np.maximum(p, 1e-12)
     # It is less where a few labels may not span their class.

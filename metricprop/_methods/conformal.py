@@ -55,9 +55,8 @@ class Intervals(Record):
         if (piles := piled(given)).any():
             piles = piled(given[hold_out(data).originals])  # copies of one row are no pile
         limits = np.where(piles, ends, limits)
-        crowded = (np.abs(given[:, None] - limits) <= _CLOSE * np.ptp(ends)).mean(
-            axis=0
-        ) > 1.5 * _CLOSE
+        close = np.abs(given[:, None] - limits) <= _CLOSE * np.ptp(ends)
+        crowded = close.mean(axis=0) > 1.5 * _CLOSE
         return cls(
             limits=limits, assurance=0.95, values=np.where(limits == 0, ends / 2, limits),
             beyond=np.where(piles | crowded, limits, unlimited),
@@ -78,8 +77,7 @@ class Intervals(Record):
             ratios = np.array([np.quantile(sizes[side], _LARGE) / usual for side in split])
             sides = ratios ** (len(errors) / (len(errors) + _STEADY))
         ranked = np.append(np.sort(sizes / sides[1 * (errors > 0)]), np.inf)
-        assured = min(
-            binom.ppf(self.assurance, len(errors), max(coverage - 0.05, 0)) + 1, len(errors)
-        )
+        rank = binom.ppf(self.assurance, len(errors), max(coverage - 0.05, 0)) + 1
+        assured = min(rank, len(errors))
         rank = max(np.ceil(coverage * len(ranked) - 1e-9), assured)
         return np.asarray(sides * [-1, 1] * ranked[int(rank) - 1])

@@ -49,10 +49,8 @@ class LabelledRange(Record):
         importance = relevance**2 * variances / (relevance**2 @ variances or 1.0)
         weights = (importance + 1 / max(graded.sum(), 1)) / 2 / np.where(graded, variances, np.inf)
         rng, size = np.random.default_rng(0), min(len(known), len(sample) // 2 + 1)
-        draws, rows = (
-            (sample[rng.permutation(len(sample))[:size]] for _ in range(_DRAWS)),
-            sample[::8],
-        )
+        draws = (sample[rng.permutation(len(sample))[:size]] for _ in range(_DRAWS))
+        rows = sample[::8]
         sums = [(rows - rows.clip(X.min(axis=0), X.max(axis=0))) ** 2 @ weights for X in draws]
         return cls(
             lows=known.min(axis=0), highs=known.max(axis=0), weights=weights, importance=importance,

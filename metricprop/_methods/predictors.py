@@ -163,9 +163,8 @@ class KnnPredictor(Predictor):
             return _SIZES[0]
         order = line_up(points, len(y), y)
         points, y, sample = points[order], y[order], even_sample(points[order], _SAMPLE)
-        found, distances = backend.index(points).nearest(
-            points[sample], min(_SIZES[-1], len(points) - 1), exclude=sample
-        )
+        k = min(_SIZES[-1], len(points) - 1)
+        found, distances = backend.index(points).nearest(points[sample], k, exclude=sample)
 
         def squared_error(size: int) -> float:
             scores = tally(y[found[:, :size]], self._votes(distances[:, :size]), y.max() + 1)
@@ -209,9 +208,8 @@ class CalibratedVote(Predictor):
             )
             for rows in blocks(len(y), 8 * len(y))
         ]
-        weights = (
-            np.ones(len(y)) if data.sample_weight is None else data.sample_weight[data.labeled]
-        )
+        given = data.sample_weight
+        weights = np.ones(len(y)) if given is None else given[data.labeled]
         shares = np.bincount(y)[y] / len(y)
         return Lines(coefficients=np.concatenate(lines), shares=shares, weights=weights)
 
@@ -225,9 +223,8 @@ class CalibratedVote(Predictor):
             # Where no chance exceeds its share, the chances decide.
             votes = np.maximum(chances - state.shares, _FAINT * chances) * state.weights
             order = np.argsort(distances, axis=1, kind="stable")
-            scores[rows] = tally(
-                y[labeled][order], np.take_along_axis(votes, order, axis=1), scores.shape[1]
-            )
+            votes = np.take_along_axis(votes, order, axis=1)
+            scores[rows] = tally(y[labeled][order], votes, scores.shape[1])
         return scores
 
 

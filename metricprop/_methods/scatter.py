@@ -21,25 +21,20 @@ from metricprop._methods.geometry.fields import LowRankField
 from metricprop._methods.geometry.shapes import Full
 from metricprop._methods.geometry.ties import even_sample, neighbors
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer, modulus
-from metricprop._runtime.arrays import spans
-from metricprop._runtime.errors import SolverError
+from metricprop._runtime.arrays import Floats, Ints, Sparse, dot, spans
+from metricprop._runtime.checks import check_choice, check_count, check_number
+from metricprop._runtime.errors import InputError, SolverError
 from metricprop._runtime.limits import check_memory
 from metricprop.interfaces import (
     Capabilities,
     Certificate,
     Coupling,
     Data,
-    Floats,
-    Ints,
     IterativeSolver,
     Loss,
     Problem,
     Solution,
     SolveOptions,
-    Sparse,
-    check_choice,
-    check_count,
-    check_number,
 )
 
 _POOLED = 0.2  # of the mean scatter is added to each row's, which may be far from any label
@@ -95,8 +90,9 @@ class ScatterLoss(Loss):
         lam: The weight of the learned matrix against the prior.
         n_neighbors: How many rows make each scatter.
         n_components: The most principal axes, d.
-        n_candidates: In a table of over 50 times as many rows, a search measures only so many
-            by the metrics: the nearest by the plain distance. None measures all.
+        n_candidates: In a table of over 50 times as many rows, the predictor measures only so
+            many by the metrics: the nearest by the plain distance. None measures all, as
+            `kneighbors` always does.
         self_training: Whether all rows have scatters, by the pilot's guess of their classes.
     """
 
@@ -118,9 +114,13 @@ class ScatterLoss(Loss):
         )  # fmt: skip
 
     def validate(self) -> None:
-        for name in ("strength", "tangent", "between", "lam"):
-            if getattr(self, name) is not None or name in ("between", "lam"):
-                check_number(self, name, positive=name == "lam")
+        for name in ("strength", "tangent"):
+            if getattr(self, name) is not None:
+                check_number(self, name)
+        if (self.tangent or 0) > 1:
+            raise InputError(f"tangent must be at most 1, not {self.tangent!r}.")
+        check_number(self, "between")
+        check_number(self, "lam", positive=True)
         check_count(self, "n_neighbors")
         check_count(self, "n_components")
         if self.n_candidates is not None:
@@ -128,22 +128,22 @@ class ScatterLoss(Loss):
         check_choice(self, "self_training", False, True)
 
     def unsupported(self, coupling: Coupling) -> str | None:
+        if coupling.prior_matrix is not None:
+            return "it needs a diagonal graph__prior"
         able = isinstance(cost := coupling.regularizer, QuadraticRegularizer) and cost.ridge
         return None if able else "it needs a graph__ridge above 0, and a quadratic scheme"
 
     def problem(self, data: Data, coupling: Coupling) -> "ScatterProblem":
         scales = np.sqrt(np.broadcast_to(coupling.regularizer.prior, data.X.shape).mean(axis=0))
-        scales, sample = (
-            scales if scales.any() else 1 + scales,
-            data.X[even_sample(data.X, _SAMPLE)],
-        )
+        scales = scales if scales.any() else 1 + scales
+        sample = data.X[even_sample(data.X, _SAMPLE)]
         _, spreads, axes = np.linalg.svd((sample - sample.mean(axis=0)) * scales, False)
         rank = np.clip(np.sum(spreads > 1e-6 * spreads[0]), 1, self.n_components)
         directions, guess = (axes[:rank] * scales).T, data.guess if self.self_training else None
         check_memory("The scatters", 6 * len(data.X) * rank**2, "Lower loss__n_components.")
         data = replace(data, X=data.X @ directions, features=data.X, guess=guess)
-        trust = np.ones(len(data.X)) if not guess or guess.neglect is None else 1 - guess.neglect
-        within, between = self._pairs(data, trust)
+        covered = 1 - guess.neglect if guess and guess.neglect is not None else np.ones(len(data.y))
+        within, between = self._pairs(data, covered)
         tangent = _Pairs.of(neighbors(data.X, _TANGENT, data.backend)[0], 1.0)
         given = self.tangent
         choices = [
@@ -155,11 +155,11 @@ class ScatterLoss(Loss):
         strength, share = self._best(choices, data, coupling.regularizer, kinds, scatters)
         return ScatterProblem(
             points=data.features, directions=directions, coupling=coupling, strength=strength,
-            scatters=_mixed(share, *scatters), between=self.between, factors=self.lam * trust,
+            scatters=_mixed(share, *scatters), between=self.between, factors=self.lam * covered,
             n_candidates=self.n_candidates,
         )  # fmt: skip
 
-    def _pairs(self, data: Data, trust: Floats) -> list[_Pairs]:
+    def _pairs(self, data: Data, covered: Floats) -> list[_Pairs]:
         """Return the pairs within classes, and those between them."""
         none, k = np.empty((0, 3), np.intp), self.n_neighbors
         pairs, triplets = (none if each is None else each for each in (data.pairs, data.triplets))
@@ -168,7 +168,7 @@ class ScatterLoss(Loss):
         found = []
         for sign, lists in ((1, nearest_alike(data, k)), (-1, nearest_unlike(data, k))):
             given = pairs[pairs[:, 2] == sign, :2], triplets[:, [0, 1 if sign > 0 else 2]]
-            weights: Any = trust[:, None]
+            weights: Any = covered[:, None]
             if data.guess:  # each pair counts by its chance of being of this kind
                 alike = np.einsum("ic,ikc->ik", chances := data.guess.probabilities, chances[lists])
                 weights = weights * (alike if sign > 0 else 1 - alike).clip(1e-6)
@@ -205,16 +205,14 @@ class ScatterLoss(Loss):
 
 
 def _mixed(share: float, within: Floats, tangent: Floats, between: Floats) -> Floats:
-    return np.hstack([within + min(share, 1) * (tangent - within), between])
+    return np.hstack([within + share * (tangent - within), between])
 
 
 def _inverted(triangles: Floats, strength: float, between: float) -> Floats:
     """Return the matrices A, from each row's upper triangles of W and B."""
     width = int(np.sqrt(triangles.shape[1]))
-    places = np.zeros((width, width), np.intp)
-    places[np.triu_indices(width)] = places.T[np.triu_indices(width)] = np.arange(
-        triangles.shape[1] // 2
-    )
+    places, upper = np.zeros((width, width), np.intp), np.triu_indices(width)
+    places[upper] = places.T[upper] = np.arange(len(upper[0]))
     # A scheme of a higher order may overshoot, out of the semidefinite cone.
     both = Full().project(triangles.reshape(2 * len(triangles), -1)[:, places.ravel()])
     both *= width / (both[:, :: width + 1].sum(axis=1, keepdims=True) + 1e-200)
@@ -294,18 +292,14 @@ class ScatterProblem(Problem):
 
     def _measure(self, solution: Solution) -> tuple[float, float]:
         """Return the objective, and its gap: |half the gradient|^2 over the least curvature."""
-        if (
-            not isinstance(solution, ScatterSolution)
-            or solution.weights.shape != self.scatters.shape
-        ):
+        size = self.scatters.shape
+        if not isinstance(solution, ScatterSolution) or solution.weights.shape != size:
             raise SolverError("The solver's answer must be a ScatterSolution, like the scatters.")
         cost: Any = self.coupling.regularizer
         rough, offsets = cost.matrix @ solution.weights, solution.weights - self.scatters
-        value = np.einsum("if,if", rough, solution.weights) + cost.ridge * np.einsum(
-            "if,if", offsets, offsets
-        )
+        value = dot(rough, solution.weights) + cost.ridge * dot(offsets, offsets)
         rough += cost.ridge * offsets
-        return float(value), float(np.einsum("if,if", rough, rough) / (modulus(cost) or np.nan))
+        return value, dot(rough, rough) / (modulus(cost) or np.nan)
 
 
 @final

@@ -157,10 +157,9 @@ def _read(stream: IO[bytes]) -> SavedModel:
         )
     nodes = {**manifest["state"].pop("fitted")["value"], **manifest["state"]}
     backend = _decode_backend(nodes.pop("backend"), fetch)
-    records = (
-        partial(_upgrade.record, decode(nodes["y"], fetch)) if manifest["version"] < 4 else None
-    )
-    values = {name: decode(node, fetch, records) for name, node in nodes.items()}
+    records = partial(_upgrade.record, decode(nodes["y"], fetch))
+    upgrade = records if manifest["version"] < 4 else None
+    values = {name: decode(node, fetch, upgrade) for name, node in nodes.items()}
     names = "y", "projection", "solution", "certificate", "predictor", "state"
     optional = {name: values.pop(name) for name in _OPTIONAL if name in values}
     parameters = {k: _decode_parameter(node, fetch) for k, node in manifest["parameters"].items()}
@@ -195,9 +194,8 @@ def _decode_backend(node: Any, fetch: Callable[[str], NDArray[Any]]) -> Any:
         warn(f"The back end {name!r} is missing, so 'cpu' is used.")
         return registry.create("backend", "cpu")
     try:
-        (
-            backend := registry.create("backend", name) if node is name else decode(node, fetch)
-        ).validate()
+        backend = registry.create("backend", name) if node is name else decode(node, fetch)
+        backend.validate()
     except InputError as error:  # such as a GPU that this machine lacks
         warn(f"The back end {name!r} cannot start, so 'cpu' is used. {error}")
         return registry.create("backend", "cpu")

@@ -70,20 +70,17 @@ def intervals(answers: Arrays) -> Arrays:
     if "estimates" not in answers:
         return {}
     ends = answers.pop("limits", np.array([-np.inf, np.inf]))
-    return {
-        "intervals": registry.lookup("record", "intervals")(limits=ends, values=ends, beyond=ends)
-    }
+    intervals = registry.lookup("record", "intervals")
+    return {"intervals": intervals(limits=ends, values=ends, beyond=ends)}
 
 
 def parameters(parameters: Arrays, state: Arrays) -> Arrays:
     """Return parameters that mean today what these meant up to format 3."""
     found = {"encode": "plain" if parameters["preprocess"] in ("minmax", None) else "auto"}
     found = parameters | found | ({"graph": "guided"} if parameters["graph"] == "lazy" else {})
-    if (
-        isinstance(graph := found["graph"], Part)
-        and registry.name_of(graph) == "guided"
-        and vars(graph).get("ridge", 0) is None
-    ):
+    graph: Any = found["graph"]
+    guided = isinstance(graph, Part) and registry.name_of(graph) == "guided"
+    if guided and vars(graph).get("ridge", 0) is None:
         graph.set_params(ridge=3.0 if state["y"].max() >= 0 else 0.02)
     if found["loss"] != "auto" or graph != "auto":
         found |= {slot: name for slot, name in _defaults(state).items() if found[slot] == "auto"}
@@ -162,9 +159,8 @@ def _ensemble(new: Any, state: Arrays, fit: FitResult) -> Any:
     blend = new(
         "blend", weights=state["weights"], shrinkage=state["caution"].item(), exceptions=0 * counts
     )
-    calibration = new(
-        "calibration", left_out=state["left out"], class_weights=state["class weights"]
-    )
+    left_out, weights = state["left out"], state["class weights"]
+    calibration = new("calibration", left_out=left_out, class_weights=weights)
     direction = "reference" if state["by reference"][0] else "query"
     return new(
         "ensemble", experts=experts, on_points=on_points, blend=blend, order=state["order"],

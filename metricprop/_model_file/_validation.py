@@ -27,9 +27,8 @@ def check_shapes(encoder: Encoder, result: FitResult) -> None:
     require(projection.matrix.shape == (n_features, width), "basis")
     require(projection.offset.shape == (width,), "basis")
     require(encoder.variances.shape == (n_features,), "variances")
-    require(
-        np.array_equal(np.intersect1d(result.removed, np.arange(count)), result.removed), "rows"
-    )
+    removed = result.removed
+    require(np.array_equal(np.intersect1d(removed, np.arange(count)), removed), "rows")
     result.predictor.validate()
     _check_field(field, width)
     if result.sample is not None:
@@ -57,9 +56,8 @@ def try_out(encoder: Encoder, result: FitResult) -> None:
         row.columns = pd.Index([c.name for c in encoder.columns]) if encoder.named else row.columns
     with np.errstate(all="ignore"):
         features = encoder.transform(row)
-        queries = result.queries(
-            features, sparse.csr_array(np.ones((1, len(result.source.points))))
-        )
+        edges = sparse.csr_array(np.ones((1, len(result.source.points))))
+        queries = result.queries(features, edges)
         distances = result.field.nearest(queries, 1, "symmetric")[1]
         answers = [np.sqrt(distances), queries.field().diagonals(result.projection)]
         if result.y.max() >= 0:

@@ -40,3 +40,9 @@ def product(X: Floats, matrix: Floats | Sparse, offset: Floats | float = 0.0) ->
     for rows in spans(len(X), X.shape[1], _IN_CACHE):
         np.add((mirror @ X[rows].T).T, offset, out=result[rows])
     return result
+
+
+def dot(left: Floats, right: Floats) -> float:
+    """Return the sum of the products, in an order that no number of threads changes."""
+    by_row = left.ndim == 2 and left.shape == np.shape(right) and left.shape[1] > 1
+    return float((np.vecdot(left, right) if by_row else left * right).sum())

@@ -15,9 +15,8 @@ def minimize(cost: Any, constraints: list[Any], accuracy: float, **settings: Any
     import cvxpy as cp
 
     task = cp.Problem(cp.Minimize(cost), constraints)
-    settings |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], accuracy) | {
-        "accept_unknown": True
-    }
+    settings |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], accuracy)
+    settings["accept_unknown"] = True
     try:
         # In steps, since `solve` would warn of inaccuracy, which a certificate judges here.
         data, chain, inverse = task.get_problem_data("CLARABEL", solver_opts=settings)

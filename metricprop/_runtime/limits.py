@@ -50,10 +50,8 @@ def _memory() -> int:
     with suppress(OSError):
         for line in _OWN_GROUPS.read_text().splitlines():
             _, controllers, name = line.split(":", 2)
-            group, file = (
-                Path(name.lstrip("/")),
-                "memory.limit_in_bytes" if controllers else "memory.max",
-            )
+            group = Path(name.lstrip("/"))
+            file = "memory.limit_in_bytes" if controllers else "memory.max"
             # A group is held by its parents' limits too, and a container sees its own at the top.
             for folder in (group, *group.parents):
                 with suppress(OSError, ValueError):  # no limit is written "max"

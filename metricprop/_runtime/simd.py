@@ -44,9 +44,8 @@ class _Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         single = dtype == types.float32
         self.dtype = dtype
-        self.ir = ir.VectorType(
-            *((ir.FloatType(), SINGLES) if single else (ir.DoubleType(), DOUBLES))
-        )
+        element, count = (ir.FloatType(), SINGLES) if single else (ir.DoubleType(), DOUBLES)
+        self.ir = ir.VectorType(element, count)
         super().__init__(name=f"Vector({dtype})")
 
 
@@ -61,9 +60,8 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: _Vector) 
         return value
     number = context.cast(builder, value, kind, vector.dtype)
     first = builder.insert_element(vector.ir(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(
-        first, first, ir.VectorType(ir.IntType(32), vector.ir.count)(None)
-    )
+    lanes = ir.VectorType(ir.IntType(32), vector.ir.count)(None)
+    return builder.shuffle_vector(first, first, lanes)
 
 
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
@@ -151,9 +149,8 @@ def absolute(typing: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         size, count = vector.dtype.bitwidth, vector.ir.count
         bits = ir.VectorType(ir.IntType(size), count)
-        cleared = builder.and_(
-            builder.bitcast(values[0], bits), bits([2 ** (size - 1) - 1] * count)
-        )
+        mask = bits([2 ** (size - 1) - 1] * count)
+        cleared = builder.and_(builder.bitcast(values[0], bits), mask)
         return builder.bitcast(cleared, vector.ir)
 
     return vector(vector), generate

@@ -78,10 +78,8 @@ class Pairs:
 
     def _squares(self) -> Iterator[tuple[Ints, Floats]]:
         for rows in blocks(len(self.pairs), self.points.shape[1]):
-            yield (
-                rows,
-                np.square(self.points[self.pairs[rows, 0]] - self.points[self.pairs[rows, 1]]),
-            )
+            owners, others = self.pairs[rows].T
+            yield rows, np.square(self.points[owners] - self.points[others])
 
 
 class Backend(Part):

@@ -75,12 +75,8 @@ class MetricField(ABC):
         """Return the diagonal of every point's matrix, carried back to the features."""
         basis = projection.matrix
         basis = basis if isinstance(basis, np.ndarray) else basis.toarray()
-        return np.concatenate(
-            [
-                ((basis @ self.take(rows).matrices()) * basis).sum(axis=2)
-                for rows in blocks(len(self.points), max(basis.shape) * basis.shape[1])
-            ]
-        )
+        parts = map(self.take, blocks(len(self.points), max(basis.shape) * basis.shape[1]))
+        return np.concatenate([((basis @ part.matrices()) * basis).sum(axis=2) for part in parts])
 
     def mean_root(self) -> Floats | Sparse:
         """Return the symmetric root of the mean of the points' matrices."""

@@ -36,6 +36,16 @@ class MetricPenalty(Part):
     takes_diagonals: ClassVar[bool] = False
     strength: float = 0.01
 
+    @property
+    def has_prox(self) -> bool:
+        """Whether its class has written `prox`."""
+        return type(self).prox is not MetricPenalty.prox
+
+    @property
+    def has_expression(self) -> bool:
+        """Whether its class has written `expression`."""
+        return type(self).expression is not MetricPenalty.expression
+
     def validate(self) -> None:
         check_number(self, "strength", positive=True)
 

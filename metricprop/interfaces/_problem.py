@@ -257,11 +257,8 @@ def iterate(
 
 def missing_forms(capabilities: Capabilities, problem: Problem) -> str | None:
     """Name the needed forms that a problem does not have."""
-    missing = [
-        spelled(form)
-        for form in forms(capabilities.needs)
-        if not any(isinstance(component, form) for component in problem.components)
-    ]
+    needs, given = forms(capabilities.needs), problem.components
+    missing = [spelled(form) for form in needs if not any(isinstance(c, form) for c in given)]
     return f"it needs a {', and a '.join(missing)}" if missing else None
 
 

@@ -104,11 +104,9 @@ def evaluate(
         y = pd.Series(np.append(classes.astype(object), [None])[codes], dtype=object)
     else:
         numbers = _encode.read_targets(y, table.shape[0], model.unlabeled)
-        target, y, codes = (
-            _encode.Target.of_numbers(y, numbers),
-            pd.Series(numbers),
-            _encode.slices(numbers),
-        )
+        target = _encode.Target.of_numbers(y, numbers)
+        y = pd.Series(numbers)
+        codes = _encode.slices(numbers)
     if not isinstance(folds, Sequence) and y.count() < folds:
         raise TooFewLabelsError(f"`folds` is {folds}, but only {y.count()} rows have a label.")
     target = replace(target, groups=_encode.read_groups(groups, X, codes))
@@ -116,9 +114,8 @@ def evaluate(
         encoder, features = _encode.fit_encoder(table, **encoding_of(model, table), target=target)
     data = Data(X=features, y=codes, layout=encoder.layout, groups=target.groups)
     with library_threads(model.n_jobs):
-        held = held_out_by(
-            replace(data, targets=None if y.dtype == object else y.to_numpy()), model
-        )
+        targets = None if y.dtype == object else y.to_numpy()
+        held = held_out_by(replace(data, targets=targets), model)
     hidden = folds if isinstance(folds, Sequence) else _deal(y, data, held, folds, seed)
     model = fresh_copy(model, {"unlabeled": None})
     given = {"sample_weight": sample_weight, "groups": data.groups}
@@ -272,12 +269,8 @@ def _tested(
     def read(model: Model, task: Task) -> tuple[pd.DataFrame, Certificate, str, Any]:
         found = answers(model).drop(columns="prediction") if sure else pd.DataFrame(index=rows)
         found = found.assign(truth=truth, answer=model.transduction_.astype(object))
-        return (
-            found.iloc[task.test],
-            model.certificate_,
-            in_words(model.parts_),
-            found.get("confidence"),
-        )
+        parts = in_words(model.parts_)
+        return found.iloc[task.test], model.certificate_, parts, found.get("confidence")
 
     # That is the doing of the folds, not a fact about the user's labels.
     with diverted(lambda warning: "of the classes have one labelled row" in str(warning)):

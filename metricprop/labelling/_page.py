@@ -97,9 +97,8 @@ def _maps(
         return tag("figure", scatter(title, places, groups, given, tips), tag("figcaption", *keys))
 
     by_class = figure("Map by class", classes, model.classes_)
-    by_region = figure(
-        "Map by region", region[shown], [f"Region {n + 1}" for n in range(len(parts))]
-    )
+    titles = [f"Region {n + 1}" for n in range(len(parts))]
+    by_region = figure("Map by region", region[shown], titles)
     text = (
         f"{len(shown):,} rows, placed by t-SNE so that those which are near under the learned "
         "metrics are near here. Ringed dots have a given label. The metrics draw each class "
@@ -120,9 +119,8 @@ def _embed(result: FitResult, rows: Ints, seed: int, n_jobs: int | None) -> Floa
 def _columns(parts: list[Region], count: int) -> Element:
     rows: list[list[Content]] = []
     for number, part in enumerate(parts):
-        bars = [
-            bar(share, f"{name}: {share:.0%}") for name, share in part.shares.head(_COLUMNS).items()
-        ]
+        largest = part.shares.head(_COLUMNS)
+        bars = [bar(share, f"{name}: {share:.0%}") for name, share in largest.items()]
         rule = tag("div", *(tag("div", text) for text in part.conditions or ["All rows"]))
         size = f"{len(part.rows) / count:.0%}"
         rows.append([key(number, f"Region {number + 1}"), rule, size, tag("div", *bars)])
@@ -223,9 +221,8 @@ def reliability(confidence: Floats, right: Floats) -> Element:
         marks.append(tag("text", f"{share:.0%}", x=200 * share, y=216, text_anchor="middle"))
         marks.append(tag("text", f"{share:.0%}", x=-6, y=204 - 200 * share, text_anchor="end"))
     marks.append(tag("text", "Confidence", x=100, y=232, text_anchor="middle"))
-    marks.append(
-        tag("text", "Right", transform="translate(-38 100) rotate(-90)", text_anchor="middle")
-    )
+    upright = "translate(-38 100) rotate(-90)"
+    marks.append(tag("text", "Right", transform=upright, text_anchor="middle"))
     for inside in (bins == number for number in np.unique(bins)):
         x, y = confidence[inside].mean(), right[inside].mean()
         tip = tag("title", f"{inside.sum():,} rows: {x:.0%} confident, {y:.0%} right")

@@ -97,9 +97,8 @@ def find_regions(model: Model, rows: Ints, raw: Floats) -> list[Region]:
         gaps = halves()[:, :, left].mean(axis=2) - halves()[:, :, right].mean(axis=2)
         along = gaps @ np.where(gaps.mean(axis=(0, 1)) * gap > 0, gaps.mean(axis=(0, 1)), 0)
         borne_out = np.abs(gaps.mean(axis=(0, 1))).sum() / 2 >= _LEAST_DIFFERENCE
-        return bool(
-            borne_out and along.mean() > _ERRORS * np.sqrt(np.mean(np.diff(along) ** 2)) / 2
-        )
+        error = np.sqrt(np.mean(np.diff(along) ** 2)) / 2
+        return bool(borne_out and along.mean() > _ERRORS * error)
 
     def leaves(node: int, inside: Ints, bounds: Bounds) -> list[Region]:
         means = targets.iloc[inside].mean().sort_values(ascending=False)
@@ -175,6 +174,5 @@ def _between(column: Column, part: str | None, below: float, above: float) -> st
     below, above = np.add([below, above], -1e-3 * (above - below))  # allows for rounding
     cuts = (float(f"{(below + above) / 2:.{digits}g}") for digits in range(1, 18))
     cut = next((cut for cut in cuts if below <= cut < above), below)
-    return text_of(
-        pd.Timestamp(round(cut), unit="s") if column.kind == "date" and not part else cut
-    )
+    is_date = column.kind == "date" and not part
+    return text_of(pd.Timestamp(round(cut), unit="s") if is_date else cut)

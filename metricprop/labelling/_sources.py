@@ -64,9 +64,8 @@ class File:
     def table(self) -> Table:
         table = open_table(self.path, self.options, expected=self.expected)
         if (output := self.output) is not None:
-            check_capacity(
-                table, output.path if isinstance(output, Output) else output, _MOST_ADDED
-            )
+            place = output.path if isinstance(output, Output) else output
+            check_capacity(table, place, _MOST_ADDED)
         return table
 
     def training(self, columns: Columns, model: Model, *, starting: bool = False) -> Training:
@@ -89,9 +88,8 @@ class File:
     def summary(self, read: object = None) -> str:
         rows = self.table.data_rows
         skipped = len(self.table.rows) - len(rows) + len(self.table.empty_rows)
-        return (
-            f"Read {read or f'{len(rows):,} rows'}. Skipped {skipped:,} row{'s' * (skipped != 1)}."
-        )
+        read_rows, plural = read or f"{len(rows):,} rows", "s" * (skipped != 1)
+        return f"Read {read_rows}. Skipped {skipped:,} row{plural}."
 
 
 @dataclass

@@ -65,9 +65,8 @@ def _read(table: Table, name: str, columns: Columns) -> Values:
         return values(replace(table, options=options), [name])[name]
     usual = columns.unlabeled is None and not _declares_classes(table, name)
     own, is_usual_gap = texts(table, name), is_missing if usual else is_error
-    return own.mask(
-        own.isin([t for t in own.unique() if is_usual_gap(t) or options.names_as_gap(t)])
-    )
+    missing = [text for text in own.unique() if is_usual_gap(text) or options.names_as_gap(text)]
+    return own.mask(own.isin(missing))
 
 
 def _checked_amounts(y: Values) -> Values:
@@ -120,9 +119,8 @@ def _among_numbers(text: str, table: Table) -> bool:
 def _looks_like_a_marker(text: str, counts: Counter[str]) -> bool:
     signs = text == "-" and "+" in counts
     scale = text == "-1" and ("-2" in counts or {*counts} - {""} in ({"-1", "1"}, {"-1", "+1"}))
-    return (may_be_missing(text) or text.lower() in {"-1", "-999", *_TO_DO}) and not (
-        signs or scale
-    )
+    is_usual = may_be_missing(text) or text.lower() in {"-1", "-999", *_TO_DO}
+    return is_usual and not (signs or scale)
 
 
 def _check_classes(counts: Counter[str], target: str, n_rows: int) -> None:
@@ -136,9 +134,8 @@ def _check_classes(counts: Counter[str], target: str, n_rows: int) -> None:
     found = f"Column {target!r} has {len(counts):,} different values in {counts.total():,} rows"
     remedy = "If they are amounts, pass `task='regression'`."
     # One example of each of many classes is fine, if most rows wait for a label.
-    if len(counts) > max(
-        _FEW_CLASSES, counts.total() / 2 if numeric else 0.9 * max(counts.total(), n_rows / 2)
-    ):
+    most = counts.total() / 2 if numeric else 0.9 * max(counts.total(), n_rows / 2)
+    if len(counts) > max(_FEW_CLASSES, most):
         raise InputError(
             f"{found}, like a measurement or an identifier. `target` must name a column of "
             f"classes. {remedy}"

@@ -211,9 +211,7 @@ def _fit(model: Model, source: File | Folder, data: Training) -> str:
     for kind, own in model.columns_.query("kind != 'number'").groupby("kind"):
         more = f" and {len(own) - _NAMED:,} more" * (len(own) > _NAMED)
         summary += f" {str(kind).capitalize()}: {', '.join(map(repr, own.index[:_NAMED]))}{more}."
-    if "text" in model.columns_["kind"].to_numpy() and _EMBEDDED not in registry.available(
-        "column"
-    ):
+    if "text" in {*model.columns_["kind"]} and _EMBEDDED not in registry.available("column"):
         summary += (
             " Few labels go much further on free text with the plugin metricprop-pretrained, and "
             f"--column NAME={_EMBEDDED}."

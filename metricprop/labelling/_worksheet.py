@@ -122,9 +122,7 @@ def reasons(
     """
     (encoder, result), rows = fitted(model), novel.index.to_numpy()
     features, deviations = encoder.transform(data.X), np.sqrt(encoder.variances)
-    categories = np.array([column.kind == "category" for column in encoder.columns])[
-        encoder.sources
-    ]
+    categories = np.array([encoder.columns[f].kind == "category" for f in encoder.sources])
     ranges = features[result.y >= 0].min(axis=0), features[result.y >= 0].max(axis=0)
 
     def nearest(name: str) -> Ints:

@@ -83,7 +83,7 @@ class Comparison:
     @property
     def ranks(self) -> "pd.Series[float]":
         """Each method's mean rank over the sets; 1 is best, and one that always failed is last."""
-        return self._losses.rank(axis=1, na_option="bottom").mean()
+        return self._ranks.mean()
 
     @property
     def friedman(self) -> float:
@@ -91,7 +91,7 @@ class Comparison:
 
         It is NaN with fewer than three methods or two sets.
         """
-        ranks = self._losses.rank(axis=1, na_option="bottom").to_numpy()
+        ranks = self._ranks.to_numpy()
         if ranks.shape[1] < 3 or len(ranks) < 2:
             return np.nan
         return float(stats.friedmanchisquare(*ranks.T).pvalue) if np.ptp(ranks) else 1.0
@@ -108,11 +108,14 @@ class Comparison:
     def _losses(self) -> pd.DataFrame:
         return (self._sign * self._table("mean")).round(12)
 
+    @property
+    def _ranks(self) -> pd.DataFrame:
+        return self._losses.rank(axis=1, na_option="bottom")
+
     def __repr__(self) -> str:
         means, spreads = self._table("mean"), self._table("std")
-        table = means.map("{:.3f}".format) + spreads.map(" ± {:.3f}".format).where(
-            spreads.notna(), ""
-        )
+        margins = spreads.map(" ± {:.3f}".format).where(spreads.notna(), "")
+        table = means.map("{:.3f}".format) + margins
         seconds = self.scores.groupby("method")["seconds"].mean()[means.columns]
         overall = means.mean(skipna=False)
         totals = {
@@ -230,9 +233,8 @@ def compare(
     require_count("random_state", random_state, 0)
     require_choice("preprocess", preprocess, None, "auto", "rank", "shared", "minmax")
     asked, cells, sizes = _split(labeled, inductive, random_state), [], {}
-    regression, *others = {
-        hasattr(each, "__sklearn_tags__") and is_regressor(each) for each in estimators.values()
-    }
+    tasks = {hasattr(e, "__sklearn_tags__") and is_regressor(e) for e in estimators.values()}
+    regression, *others = tasks
     if others:
         raise InputError("estimators mixes classifiers and regressors. Compare them apart.")
     estimators, constraints = _with_controls(estimators, controls), {}
@@ -268,9 +270,8 @@ def compare(
         for name, estimator in estimators.items():
             semi = name in semi_supervised or _is_semi_supervised(estimator)
             method = partial(_answer, _numbered(estimator, classes), measure.ask, semi, inductive)
-            cells.append(
-                Cell(dataset=dataset, name=name, method=method, split=split, scoring=measure)
-            )
+            cell = Cell(dataset=dataset, name=name, method=method, split=split, scoring=measure)
+            cells.append(cell)
     folder = None if store is None else Path(store)
     runner = Runner(store=folder, jobs=n_jobs, scheduler=scheduler, verbose=verbose)
     results = runner(cells, lambda cell: n_repeats)
@@ -303,9 +304,8 @@ def takes_constraints(estimator: Any) -> bool:
     """Say whether it is one of our models, and no baseline that learns nothing."""
     model = estimator.estimator if isinstance(estimator, MetricSearchCV) else estimator
     learning = {"labels", "targets", "pairs", "triplets"}
-    return isinstance(model, Model) and bool(
-        learning & {*planned_parts(model)["loss"].capabilities.uses}
-    )
+    uses = planned_parts(model)["loss"].capabilities.uses if isinstance(model, Model) else ()
+    return not learning.isdisjoint(uses)
 
 
 def _with_controls(estimators: Mapping[str, Any], controls: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Tests of significance, and time ratios, over a table of results."""
+"""Tests of significance over a table of results."""
 
 import math
 from collections.abc import Mapping
@@ -77,18 +77,3 @@ def holm(losses: pd.DataFrame) -> pd.DataFrame:
     adjusted = np.maximum.accumulate(plain[order] * np.arange(len(order), 0, -1)).clip(max=1)
     table[first[order], second[order]] = table[second[order], first[order]] = adjusted
     return pd.DataFrame(table, [*losses], [*losses])
-
-
-def among_best(errors: pd.DataFrame) -> set[str]:
-    """Return the methods that a test cannot tell from the one of least mean error."""
-    best = str(errors.mean().idxmin())
-    return {name for name in errors.columns if compare(errors, best, name) in (0, -1)}
-
-
-def time_ratio(results: pd.DataFrame, slow: str, fast: str) -> tuple[float, int]:
-    """Return the geometric mean over sets of the ratio of median fit times, and how many sets."""
-    seconds = results.groupby(["dataset", "method"])["seconds"].median().unstack()
-    if slow not in seconds or fast not in seconds:
-        return math.nan, 0
-    ratios = (seconds[slow] / seconds[fast]).dropna().to_numpy()
-    return (float(np.exp(np.log(ratios).mean())) if len(ratios) else math.nan), len(ratios)

@@ -45,9 +45,8 @@ class Report:
 
     def __str__(self) -> str:
         skipped = f" Skipped, since they did not apply: {', '.join(self.skipped)}."
-        waived = "".join(
-            f" It waives {law}: {why.rstrip('.')}." for law, why in self.waived.items()
-        )
+        reasons = self.waived.items()
+        waived = "".join(f" It waives {law}: {why.rstrip('.')}." for law, why in reasons)
         kept = f"The {self.part} keeps the laws {', '.join(self.held)}."
         return kept + skipped * any(self.skipped) + waived
 

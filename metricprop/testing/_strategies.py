@@ -137,9 +137,8 @@ def data_for(draw: st.DrawFn, graph: Graph, *, ties: bool = True, wide_scales: b
         data = replace(data, affinity=draw(affinities(len(data.X), wide_scales=wide_scales)))
     if len(data.X) >= 3 and draw(_now_and_then):
         i, j, k = np.random.default_rng(draw(seeds)).permutation(len(data.X))[:3]
-        data = replace(
-            data, pairs=np.array([[i, j, 1], [j, k, -1]]), triplets=np.array([[i, j, k]])
-        )
+        pairs, triplets = np.array([[i, j, 1], [j, k, -1]]), np.array([[i, j, k]])
+        data = replace(data, pairs=pairs, triplets=triplets)
     return data
 
 

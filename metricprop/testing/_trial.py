@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from metricprop._engine import take
 from metricprop._plugins import registry
-from metricprop._runtime.errors import InputError, PluginError
+from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Data, Graph, Ints, Loss, Problem, Solver, declined
 from metricprop.testing import _strategies
 
@@ -25,6 +25,12 @@ class ViolationError(AssertionError):
 
 class NotApplicableError(Exception):
     """The law says nothing about this example."""
+
+
+def only_if(applies: object) -> None:
+    """Pass over an example of which the law says nothing."""
+    if not applies:
+        raise NotApplicableError
 
 
 def require(holds: object, finding: str) -> None:
@@ -40,6 +46,28 @@ def require_close(found: Any, expected: Any, what: str, *, tol: float = 1e-8) ->
     apart = ~np.isclose(found, expected, rtol=tol, atol=tol)
     if apart.any():
         raise ViolationError(f"{what}: {found[apart][0]:.10g} and {expected[apart][0]:.10g}")
+
+
+def require_below_chord(function: Callable[[Any], float], left: Any, right: Any, what: str) -> None:
+    """Require Jensen's inequality midway between two arrays."""
+    middle, chord = function((left + right) / 2), (function(left) + function(right)) / 2
+    finding = f"{what} is {middle:.8g}, and the chord only {chord:.8g}"
+    require(middle <= chord + 1e-9 * (1 + abs(chord)), finding)
+
+
+def require_same_form(expression: Any, value: Any) -> None:
+    """Require a cvxpy expression that is convex by its rules, and has a value."""
+    require(expression.is_convex(), "cvxpy does not accept the expression as convex")
+    require_close(expression.value, value, "the expression and the value")
+
+
+def require_prox(objective: Callable[[Any], Any], found: Any, *directions: Any) -> None:
+    """Require that no short step from a prox's answer lowers its objective."""
+    least = objective(found)
+    for direction, length in product(directions, (-0.1, -1e-3, -1e-5, 1e-5, 1e-3, 0.1)):
+        gain = least - objective(found + length * direction)
+        finding = f"a point near the prox is better by {np.max(gain):.3g}"
+        require(gain <= 1e-10 * (1 + abs(least)), finding)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +90,8 @@ class Subject:
             registry.create("loss", "softmax", n_neighbors=3),
             *(registry.create("loss", "ismets", n_bases=3, variant=v) for v in variants),
         ]
-        return self._accepted(builtin) or self._accepted(_installed_losses())
+        installed = registry.parts("loss", bool)
+        return self._accepted(builtin) or self._accepted([loss for _, loss in installed])
 
     def _accepted(self, losses: list[Loss]) -> list[tuple[Loss, list[Graph]]]:
         solver: Solver = self.part
@@ -99,7 +128,8 @@ class Trial:
             return loss, self.draw("graph", st.sampled_from(graphs))
         if registry.kind_of(part) == "loss":
             return part, graph or self.draw("graph", st.sampled_from(_strategies.graphs()[:7]))
-        loss, graph = loss or registry.create("loss", "pair"), graph or _small_graph()
+        loss = loss or registry.create("loss", "pair")
+        graph = graph or registry.create("graph", "knn", n_neighbors=3)
         return loss, part if registry.kind_of(part) == "graph" else graph
 
     def data(
@@ -150,18 +180,3 @@ class Trial:
 
 Law = Callable[[Any, Trial], None]
 """Takes a part and a trial. Its name is the law's name, and its docstring is the law."""
-
-
-def _small_graph() -> Graph:
-    graph: Graph = registry.create("graph", "knn", n_neighbors=3)
-    return graph
-
-
-def _installed_losses() -> list[Loss]:
-    losses = []
-    for name in registry.available("loss"):
-        try:
-            losses.append(registry.create("loss", name))
-        except PluginError:
-            continue
-    return losses

@@ -22,7 +22,7 @@ def test_multigrid_gains_nearly_all_that_an_exact_solve_would(seed, scheme):
     blocks, B = roots @ roots.transpose(0, 2, 1) + 1e-3 * np.eye(3), rng.normal(size=(80, 3))
     dense = np.kron(Q.toarray(), np.eye(3)) + linalg.block_diag(*blocks)
     exact = np.linalg.solve(dense, B.ravel())
-    error = Multigrid(Q).solve(blocks, B).ravel() - exact
+    error = Multigrid(Q).solve(blocks, B, 150).ravel() - exact
     assert error @ dense @ error < 0.05 * (exact @ dense @ exact)
 
 

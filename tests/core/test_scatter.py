@@ -140,6 +140,7 @@ def test_its_solver_keeps_the_laws():
     [
         ({"graph__ridge": 0.0}, "needs a graph__ridge"),
         ({"graph__scheme": "network-lasso"}, "Quadr"),
+        ({"basis": "identity", "graph__prior": np.eye(X.shape[1]) + 1}, "diagonal graph__prior"),
     ],
 )
 def test_what_it_cannot_take_is_refused(changes, words):
@@ -148,11 +149,23 @@ def test_what_it_cannot_take_is_refused(changes, words):
 
 
 @pytest.mark.parametrize("direction", ["query", "reference", "symmetric"])
-def test_a_long_table_s_search_ranks_its_candidates_by_the_metrics(direction):
+def test_a_long_table_s_vote_ranks_candidates_by_the_metrics_and_its_search_is_exact(direction):
     rows = np.random.default_rng(0).random((900, 3))
-    model = mp.MetricPropagation(loss="scatter", preprocess=None).set_params(loss__n_candidates=9)
-    lengths, found = model.fit(rows, rows[:, 0] > 0.5).kneighbors(None, 3, direction=direction)
-    candidates = cdist(rows, rows).argsort()[:, 1:13]
+    model = mp.MetricPropagation(loss="scatter", preprocess=None).set_params(loss__n_candidates=1)
+    field, own = model.fit(rows, rows[:, 0] > 0.5).field_, np.arange(900)
+    queries = field.as_queries(mp.create("backend", "cpu"))
+    found, squares = field.nearest(queries, 3, direction, exclude=own)
+    candidates = cdist(rows, rows).argsort()[:, 1:5]
     theirs = np.take_along_axis(model.pairwise_distances(direction=direction), candidates, 1)
-    np.testing.assert_allclose(lengths, np.sort(theirs)[:, :3], rtol=1e-6)
+    np.testing.assert_allclose(np.sqrt(squares), np.sort(theirs)[:, :3], rtol=1e-6)
     np.testing.assert_array_equal(found, np.take_along_axis(candidates, theirs.argsort(), 1)[:, :3])
+    exact = model.pairwise_distances(direction=direction) + np.diag(own + np.inf)
+    searched = model.kneighbors(None, 3, direction=direction)[1]
+    np.testing.assert_array_equal(searched, exact.argsort()[:, :3])
+    assert (searched != found).any()
+
+
+def test_a_tangent_is_a_fraction():
+    mp.recipe("scatter", loss__tangent=1).fit(X, Y)
+    with pytest.raises(mp.InputError, match="tangent must be at most 1"):
+        mp.recipe("scatter", loss__tangent=1.5).fit(X, Y)

@@ -21,9 +21,8 @@ def nearest_pairs(data: Data, k: int) -> Ints:
         near, _ = neighbors(data.X[rows], k, data.backend)
     else:
         field, k = data.metrics.take(rows), min(k, len(rows) - 1)
-        near, _ = field.nearest(
-            field.as_queries(data.backend), k, "query", exclude=np.arange(len(rows))
-        )
+        queries = field.as_queries(data.backend)
+        near, _ = field.nearest(queries, k, "query", exclude=np.arange(len(rows)))
     return np.stack(np.broadcast_arrays(rows[:, None], rows[near]), axis=-1)
 
 

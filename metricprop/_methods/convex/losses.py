@@ -87,9 +87,8 @@ class NoLoss(Loss):
 
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
         penalty = create("penalty", "hinge")
-        return MarginProblem(
-            data=data, coupling=coupling, rows=Rows.join(), penalty=penalty, lam=1.0
-        )
+        rows = Rows.join()
+        return MarginProblem(data=data, coupling=coupling, rows=rows, penalty=penalty, lam=1.0)
 
 
 class PairConstraints(Loss):
@@ -128,10 +127,8 @@ class PairConstraints(Loss):
         margins = check_weights("loss__margin", self.margin, len(data.X))
         thresholds = check_weights("loss__threshold", self.threshold, len(data.X))
         limits = {"margin": margins[owners], "threshold": thresholds[owners]}
-        constraints = Rows.join(
-            Rows.pairs(owners, alike[owners, rank], alike=True, **limits),
-            *given_constraints(data, margins, thresholds),
-        )
+        near = Rows.pairs(owners, alike[owners, rank], alike=True, **limits)
+        constraints = Rows.join(near, *given_constraints(data, margins, thresholds))
         separations = thresholds + margins
         return MarginProblem(
             data=data,
@@ -221,14 +218,11 @@ class TripletLoss(Loss):
 
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
         ones = np.ones(len(data.X))
-        constraints = Rows.join(
-            Rows.triplets(self._triplets(data), consistent=self.consistent),
-            *given_constraints(data, _PAIR_MARGIN * ones, ones, consistent=self.consistent),
-        )
+        own = Rows.triplets(self._triplets(data), consistent=self.consistent)
+        given = given_constraints(data, _PAIR_MARGIN * ones, ones, consistent=self.consistent)
         penalty = self.part("penalty")
-        return MarginProblem(
-            data=data, coupling=coupling, rows=constraints, penalty=penalty, lam=float(self.lam)
-        )
+        rows, lam = Rows.join(own, *given), float(self.lam)
+        return MarginProblem(data=data, coupling=coupling, rows=rows, penalty=penalty, lam=lam)
 
     def _triplets(self, data: Data) -> Ints:
         k, y = self.n_neighbors, data.y
@@ -238,8 +232,7 @@ class TripletLoss(Loss):
         else:
             rows = data.labeled[line_up(data.X[data.labeled], k + 1, y[data.labeled])]
             candidates = [
-                _nearest_on_each_feature(data.X, anchor, rows[rows != anchor], k)
-                for anchor in data.labeled
+                _nearest_on_each_feature(data.X, i, rows[rows != i], k) for i in data.labeled
             ]
         sides = [
             ([anchor], rows[y[rows] == y[anchor]], rows[y[rows] != y[anchor]])

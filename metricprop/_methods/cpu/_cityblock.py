@@ -24,19 +24,15 @@ def cityblock(points: Floats, others: Floats, n_jobs: int | None) -> Floats:
     mirrored = same and points.shape[1] > _WORTH_MIRRORING
 
     def fill_rows(start: int, stop: int) -> None:
-        fill(
-            points[start:stop],
-            tiles[: -(-stop // lanes)] if mirrored else tiles,
-            distances[start:stop],
-        )
+        needed = tiles[: -(-stop // lanes)] if mirrored else tiles
+        fill(points[start:stop], needed, distances[start:stop])
         if mirrored:
             distances[:start, start:stop] = distances[start:stop, :start].T
 
     threaded = len(points) * columns.size > _TERMS_WORTH_THREADS
     with thread_pool(count_threads(n_jobs) if threaded else 1) as parallel_for:
-        parallel_for(
-            fill_rows, 0, len(points), _POINTS_AT_ONCE if threaded or mirrored else len(points) + 1
-        )
+        grain = _POINTS_AT_ONCE if threaded or mirrored else len(points) + 1
+        parallel_for(fill_rows, 0, len(points), grain)
     return distances[:, : len(others)]
 
 
@@ -84,11 +80,9 @@ def _fill(points: Floats, tiles: Floats, distances: Floats) -> None:
     for tile in range(len(tiles)):
         # Four points at once, so that no sum waits for its own last addition.
         for a in range(0, len(points), 4):
-            b, c, d = (
-                min(a + 1, len(points) - 1),
-                min(a + 2, len(points) - 1),
-                min(a + 3, len(points) - 1),
-            )
+            b = min(a + 1, len(points) - 1)
+            c = min(a + 2, len(points) - 1)
+            d = min(a + 3, len(points) - 1)
             first, second, third, fourth = zeros(tiles), zeros(tiles), zeros(tiles), zeros(tiles)
             for f in range(points.shape[1]):
                 others = load(tiles, (tile, f, 0))

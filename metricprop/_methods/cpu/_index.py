@@ -64,9 +64,8 @@ class TiledIndex(Index):
         radii = np.full(count, np.inf if radius is None else radius, np.float64)
         if self._tiles is None and (count <= _FEW_QUERIES or count * self._count <= _FEW_PAIRS):
             weights = np.broadcast_to(weights, queries.shape)
-            search = Search(
-                padded(queries, width), padded(weights, width), skipped, radii, found, distances
-            )
+            wide = padded(queries, width), padded(weights, width)
+            search = Search(*wide, skipped, radii, found, distances)
             scan(search, *self._unordered())
             return found, np.where(found < 0, np.inf, distances)
         tiles = self._tiles = self._tiles or _lay_out(*self._given)

@@ -48,9 +48,8 @@ class MatrixPairs(Pairs):
         if self._n_bases == 1:
             add_shared_forces(self._layout, slopes, forces := np.zeros(X.shape))
             return np.asarray(((half := X.T @ forces / 2) + half.T).reshape(1, -1))
-        add_matrix_gradient(
-            self._layout, slopes, found := np.zeros((self._n_bases, X[0].size ** 2))
-        )
+        found = np.zeros((self._n_bases, X.shape[1] ** 2))
+        add_matrix_gradient(self._layout, slopes, found)
         return found
 
 

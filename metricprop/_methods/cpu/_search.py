@@ -230,10 +230,8 @@ def scan(search: Search, points: Floats, weights: Floats, groups: Ints) -> None:
         for j in range(count):
             exact, f = zeros(points), 0
             while f < whole and (f % (2 * DOUBLES) or f == 0 or total(exact) < distances[q, 0]):
-                gap, both = (
-                    load(query_points, (q, f)) - load(points, (j, f)),
-                    load(query_weights, (q, f)),
-                )
+                gap = load(query_points, (q, f)) - load(points, (j, f))
+                both = load(query_weights, (q, f))
                 if weighted:
                     both += load(weights, (j, f))
                 exact += both * gap * gap
@@ -242,10 +240,8 @@ def scan(search: Search, points: Floats, weights: Floats, groups: Ints) -> None:
                 continue
             if whole < width:
                 for f in range(whole, width):
-                    last[0, f - whole], last[1, f - whole] = (
-                        points[j, f],
-                        weights[j, f] if weighted else 0,
-                    )
+                    last[0, f - whole] = points[j, f]
+                    last[1, f - whole] = weights[j, f] if weighted else 0
                 gap = load(query_points, (q, whole)) - load(last, (0, 0))
                 exact += (load(query_weights, (q, whole)) + load(last, (1, 0))) * gap * gap
             if total(exact) < distances[q, 0]:

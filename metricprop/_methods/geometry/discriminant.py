@@ -92,9 +92,8 @@ class FisherBasis(Basis):
                 raise InputError(f"shrinkage must be at most 1, not {self.shrinkage!r}.")
 
     def project(self, data: Data) -> Projection:
-        return self._beside_directions(
-            data, feature_scales(data.X, data.y), DIRECTIONS_VARIANCE, self.shrinkage
-        )
+        scales = feature_scales(data.X, data.y)
+        return self._beside_directions(data, scales, DIRECTIONS_VARIANCE, self.shrinkage)
 
     def _beside_directions(
         self, data: Data, scales: Floats, variance: float, shrinkage: float | None

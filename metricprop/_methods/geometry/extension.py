@@ -15,7 +15,7 @@ from metricprop.interfaces import Backend, Coupling, Data, Extension
 
 _ROUNDING = 1e-18  # of a squared distance: a projection's last digits vary with the processor
 _DEGENERATE = 1e-3  # a squared distance across all the data, where the losses ask for about 1
-_CUSP = 0.05  # of the furthest neighbour's squared distance: only a nearer row begins to rule
+_SHEPARD = 0.05  # of the last neighbour's squared distance: within it, inverse distances rule
 _NEIGHBORS = 5  # as many as vote in the papers
 
 
@@ -54,9 +54,8 @@ def _nearest(field: Any, points: Floats, k: int, backend: Backend) -> tuple[Ints
     rule, fitted = field.extension, field.points
     if len(points) <= FEW_QUERIES and k < len(fitted):  # without a tie, no row need be copied
         weights = np.broadcast_to(np.square(rule.stretch), points.shape)
-        found, distances = kept_index(field, fitted, backend).nearest(
-            points, k + 1, weights=weights
-        )
+        index = kept_index(field, fitted, backend)
+        found, distances = index.nearest(points, k + 1, weights=weights)
         if (np.diff(distances) > _ROUNDING**0.5 * distances[:, 1:]).all():
             return found[:, :k], distances[:, :k]
     fitted, points = fitted * rule.stretch, points * rule.stretch
@@ -73,7 +72,7 @@ def _gaussian_shares(field: Any, points: Floats, backend: Backend) -> Sparse:
     if rule.continuous:
         ratios = (distances + tiny) / (distances[:, -1:] + tiny)
         tapers = np.maximum(1 - ratios**4 * (k > rule.n_neighbors), 1e-12)
-        factors = tapers * (1 + _CUSP / (ratios + 1e-100))
+        factors = tapers * (1 + _SHEPARD / (ratios + 1e-100))
         first = factors / factors.sum(axis=1, keepdims=True)
     if scales is None:
         widths = np.maximum(distances.mean(axis=1, keepdims=True), tiny)
@@ -83,10 +82,8 @@ def _gaussian_shares(field: Any, points: Floats, backend: Backend) -> Sparse:
     # A fitted point keeps its own metric when it is asked about again.
     same = distances <= _ROUNDING * distances[:, -1:]
     logits[same[:, :1] & ~same] = -np.inf
-    return sparse.csr_array(
-        (softmax(logits, axis=1).ravel(), found.ravel(), k * np.arange(len(points) + 1)),
-        (len(points), len(field.points)),
-    )
+    entries = softmax(logits, axis=1).ravel(), found.ravel(), k * np.arange(len(points) + 1)
+    return sparse.csr_array(entries, (len(points), len(field.points)))
 
 
 def repaired(

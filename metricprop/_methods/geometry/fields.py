@@ -67,9 +67,8 @@ class DiagonalField(MetricField):
 
     def take(self, rows: Ints) -> Self:
         extension = of_rows(self.extension, rows)
-        return replace(
-            self, points=self.points[rows], weights=self.weights[rows], extension=extension
-        )
+        points, weights = self.points[rows], self.weights[rows]
+        return replace(self, points=points, weights=weights, extension=extension)
 
     def nearest(
         self, queries: Queries, k: int, direction: Direction, *, exclude: Ints | None = None
@@ -123,9 +122,8 @@ class MatrixField(MetricField):
 
     def take(self, rows: Ints) -> Self:
         extension = of_rows(self.extension, rows)
-        return replace(
-            self, points=self.points[rows], mixing=self.mixing[rows], extension=extension
-        )
+        points, mixing = self.points[rows], self.mixing[rows]
+        return replace(self, points=points, mixing=mixing, extension=extension)
 
     def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
         shares = borrowed(self, points, backend, affinity)
@@ -226,9 +224,8 @@ class LowRankField(MetricField):
         self, queries: Queries, k: int, direction: Direction, *, exclude: Ints | None = None
     ) -> tuple[Ints, Floats]:
         count = k + (self.n_candidates or len(self.points))
-        if 50 * count >= len(self.points) or not isinstance(
-            theirs := queries.field(), LowRankField
-        ):
+        theirs = queries.field() if 50 * count < len(self.points) else None
+        if not isinstance(theirs, LowRankField):
             return super().nearest(queries, k, direction, exclude=exclude)
         index = kept_index(self, self.points, queries.backend)
         found = np.sort(index.nearest(queries.points, count, exclude=exclude)[0], axis=1)
@@ -276,8 +273,6 @@ def _as_matrices(field: MetricField) -> MatrixField:
     if isinstance(field, MatrixField):
         return field
     count, width = field.points.shape
-    check_memory(
-        "A whole matrix for each row", 2 * count * width**2, "Fit again with the new rows."
-    )
+    check_memory("A matrix for each row", 2 * count * width**2, "Fit again with the new rows.")
     mixing = sparse.eye_array(count, format="csr")
     return MatrixField(points=field.points, bases=field.matrices(), mixing=mixing)

@@ -39,9 +39,8 @@ def plain_steps(
     order = stops(points, k, y)
     if len(points) > _MANY_ROWS and points.shape[1] > 2 * _DIRECTIONS:
         points = points @ _principal_axes(points[order])
-    found, squares = backend.index(points[order]).nearest(
-        points if rows is None else points[rows], k
-    )
+    queries = points if rows is None else points[rows]
+    found, squares = backend.index(points[order]).nearest(queries, k)
     return steps_to(order[found], squares, len(points))
 
 

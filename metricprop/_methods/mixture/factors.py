@@ -106,9 +106,8 @@ class LabelModel:
         """Return the paper's version, which drops the bias and leans on the last mixture."""
         moments = self._moments.sum(axis=0)[:-1, :-1]
         own = np.diag(moments)
-        return np.asarray(
-            targets @ self.mean[:, :-1] - own / 2 - mixture @ (moments - np.diag(own))
-        )
+        linear = targets @ self.mean[:, :-1] - own / 2
+        return np.asarray(linear - mixture @ (moments - np.diag(own)))
 
     def bound(self) -> float:
         """Return the model's own part of the ELBO: its priors and its entropy."""

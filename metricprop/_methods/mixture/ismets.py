@@ -72,9 +72,8 @@ class IsmetsLoss(Loss):
         elif self.variant == "exact":
             centres = coupling.neighbors
         step = 2 * variance if centres is None else 3 * max(_mean_gap(X, centres), 1e-6 * variance)
-        freedom = X.shape[1] + (
-            _STRENGTHS[self.variant] if self.strength is None else self.strength
-        )
+        strength = _STRENGTHS[self.variant] if self.strength is None else self.strength
+        freedom = X.shape[1] + strength
         return MixtureProblem(
             data=data,
             variant=self.variant,

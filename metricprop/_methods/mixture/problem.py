@@ -83,21 +83,16 @@ class MixtureProblem(Problem):
         mixture, labeled = solution.mixture, self.data.labeled
         counts = self._label_weights * mixture[labeled]
         labels = solution._labels.fit_weights(counts, self._targets).fit_precisions()
-        solution = replace(
-            solution,
-            _bases=self._bases(solution._allocations),
-            _concentration=1 + mixture.sum(axis=0),
-            _labels=labels,
-        )
+        bases, concentration = self._bases(solution._allocations), 1 + mixture.sum(axis=0)
+        solution = replace(solution, _bases=bases, _concentration=concentration, _labels=labels)
         logits = np.tile(self._log_priors(solution), (len(mixture), 1))
         if self.variant == "printed":
             evidence = labels.printed_log_likelihood(self._targets, mixture[labeled])
         else:
             evidence = labels.log_likelihood(self._targets)
         logits[labeled] += self._label_weights * evidence
-        allocations = allocate(
-            self.data.X, self.centres, self.variant == "pooled", solution._bases.mean, logits
-        )
+        pooled = self.variant == "pooled"
+        allocations = allocate(self.data.X, self.centres, pooled, solution._bases.mean, logits)
         solution = replace(solution, _allocations=allocations)
         return replace(solution, objective=self.objective(solution))
 

@@ -169,15 +169,11 @@ class GaussianGraph(AffinityGraph):
             queries = field.as_queries(data.backend)
             found, distances = field.take(rows).nearest(queries, k, "symmetric", exclude=own)
             neighbors, scales = rows[found], self._scales(distances)
-        strengths = np.exp(
-            -np.minimum(distances / (scales[:, None] * scales[neighbors]), _MAX_EXPONENT)
-        )
-        directed = sparse.csr_array(
-            (strengths.ravel(), neighbors.flatten(), k * np.arange(count + 1)), (count, count)
-        )
-        return Edges(
-            affinity=directed.maximum(directed.T), neighbors=neighbors, extension=extension
-        )
+        exponents = np.minimum(distances / (scales[:, None] * scales[neighbors]), _MAX_EXPONENT)
+        entries = np.exp(-exponents).ravel(), neighbors.flatten(), k * np.arange(count + 1)
+        directed = sparse.csr_array(entries, (count, count))
+        affinity = directed.maximum(directed.T)
+        return Edges(affinity=affinity, neighbors=neighbors, extension=extension)
 
     def _scales(self, distances: Floats) -> Floats:
         if not isinstance(self.bandwidth, str):

@@ -76,15 +76,13 @@ class Laplacian:
         voltages = next(islice(steps, _FLOW_STEPS, None))[0]
         flow = self._conductances * (self.incidence @ voltages)
         order, subtrees, upward = self._tree
-        return np.asarray(
-            flow + upward @ subtrees.solve((demands - self.incidence.T @ flow)[order])
-        )
+        unmet = demands - self.incidence.T @ flow
+        return np.asarray(flow + upward @ subtrees.solve(unmet[order]))
 
     def uncertainty(self, weights: Floats) -> float:
         """Return how far rounding may move the value, beyond its own last digits."""
-        blur = (
-            np.finfo(float).eps * np.abs(weights / self.null[:, None]) * (self.null != 1)[:, None]
-        )
+        null = self.null[:, None]
+        blur = np.finfo(float).eps * np.abs(weights / null) * (null != 1)
         noise = float((self._conductances * (abs(self.incidence) @ blur) ** 2).sum())
         return noise + 2 * float(np.sqrt(noise * self.value(weights)))
 

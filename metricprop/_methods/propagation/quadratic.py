@@ -10,6 +10,7 @@ from scipy import sparse
 from metricprop._methods.propagation.flat_bound import Factored, Form, flat_bound
 from metricprop._methods.propagation.laplacian import Laplacian, is_laplacian
 from metricprop._methods.propagation.multigrid import is_definite
+from metricprop._runtime.arrays import dot
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Floats, Regularizer, Sparse
 
@@ -53,7 +54,7 @@ class QuadraticRegularizer(Regularizer):
         if self.ridge == 0:
             return self._form.value(weights)
         offsets = weights - self.prior
-        return _dot(weights, self.matrix @ weights) + self.ridge * _dot(offsets, offsets)
+        return dot(weights, self.matrix @ weights) + self.ridge * dot(offsets, offsets)
 
     def expression(self, weights: Any) -> Any:
         import cvxpy as cp
@@ -66,13 +67,13 @@ class QuadraticRegularizer(Regularizer):
         half_gradient = (gradient(self, weights) + force) / 2
         curvature = diagonal_curvature(self)[:, None]
         step = np.minimum(weights, half_gradient / curvature)
-        stationarity = float(np.sqrt(_dot(curvature * step, step) / scale))
+        stationarity = float(np.sqrt(dot(curvature * step, step) / scale))
         if self.ridge == 0:
             gap = flat_bound(self._form, weights, force, curvature)
         elif self._modulus:
             # The cost curves by at least this, so no step gains more than this one would.
             step = np.minimum(weights, half_gradient / self._modulus)
-            gap = 2 * _dot(half_gradient, step) - self._modulus * _dot(step, step)
+            gap = 2 * dot(half_gradient, step) - self._modulus * dot(step, step)
         else:
             gap = np.inf
         return {"stationarity": stationarity, "gap": gap / scale}
@@ -130,8 +131,3 @@ def gradient(cost: QuadraticRegularizer, weights: Floats) -> Floats:
 def diagonal_curvature(cost: QuadraticRegularizer) -> Floats:
     """Return half the cost's second derivative in each row's weights, kept away from 0."""
     return np.asarray(np.maximum(cost.matrix.diagonal() + cost.ridge, _LEAST_CURVATURE))
-
-
-def _dot(left: Floats, right: Floats) -> float:
-    # Not BLAS, whose sum depends on its number of threads.
-    return float(np.einsum("ij,ij->", left, right))

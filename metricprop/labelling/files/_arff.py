@@ -239,9 +239,8 @@ def _convert(attribute: _Attribute, texts: list[str | None]) -> tuple[Any, str]:
     if attribute.kind == "string":
         return pd.array(texts, dtype="string"), ""
     try:
-        dates = pd.to_datetime(
-            pd.Index(texts), format=attribute.date_format, errors="coerce", utc=True
-        )
+        form = attribute.date_format
+        dates = pd.to_datetime(pd.Index(texts), format=form, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
         raise InputError(f"The date format of {attribute.name!r} is unusable: {error}") from None
     return dates.tz_localize(None), "Write it in the format that the attribute declares."

@@ -151,9 +151,8 @@ def _goes_on(rows: Sequence[list[Any]]) -> bool:
 def _with_one_more(header: list[str], columns: list[Cells], numbers: list[int]) -> list[str]:
     """Place the field that the header lacks: R's name of a row, or nothing after a separator."""
     first = as_objects(columns[0])
-    names = len(set(first)) == len(first) and not any(
-        re.fullmatch(r"\W*\d*[.,]\d+", t) for t in first
-    )
+    decimals = any(re.fullmatch(r"\W*\d*[.,]\d+", text) for text in first)
+    names = len(set(first)) == len(first) and not decimals
     cause = (
         f"Rows such as {numbers[0]} have {len(columns)} fields, but the header has {len(header)}"
     )

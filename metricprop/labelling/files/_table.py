@@ -282,15 +282,13 @@ def _sums_up(cell: str, above: list[str], word: str) -> bool:
     """Say whether a cell is what a word says of those above it, with either decimal mark."""
     summary = {"average": "mean", "mean": "mean", "median": "median"}.get(word.rstrip(":"), "sum")
     readings = (pd.Series(plain_amounts([cell, *above], mark)) for mark in ".,")
-    return any(
-        abs(own[1:].dropna().agg(summary) - own[0]) < _ROUNDING * abs(own[0]) for own in readings
-    )
+    misses = ((own[1:].dropna().agg(summary) - own[0], own[0]) for own in readings)
+    return any(abs(miss) < _ROUNDING * abs(total) for miss, total in misses)
 
 
 def _is_note(text: str, filled: int, full: int, apart: bool) -> bool:
     words = bool(re.search(r"[^\W\d] +\S", text))
     if apart and 2 * filled <= full:
         return words or full > 2
-    return bool(_NOTE.match(fold(text)) and filled <= max(2, full - 2)) or (
-        words and filled == 1 and full > 2
-    )
+    is_note = bool(_NOTE.match(fold(text)) and filled <= max(2, full - 2))
+    return is_note or (words and filled == 1 and full > 2)

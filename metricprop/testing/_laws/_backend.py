@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from metricprop.interfaces import Backend, Floats
 from metricprop.testing import _strategies
-from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+from metricprop.testing._trial import Trial, only_if, require, require_close
 
 
 def true_distances(backend: Backend, trial: Trial) -> None:
@@ -24,7 +24,7 @@ def true_distances(backend: Backend, trial: Trial) -> None:
 
 def exact_search(backend: Backend, trial: Trial) -> None:
     """Unless it declares `approximate search`, it misses no point, and ties go by position."""
-    _skip_if_approximate(backend)
+    only_if(_is_exact(backend))
     found, _, allowed = _search(backend, trial)
     padded = np.pad(allowed, ((0, 0), (0, found.shape[1])), constant_values=np.inf)
     best = np.argsort(padded, axis=1, kind="stable")[:, : found.shape[1]]
@@ -34,7 +34,7 @@ def exact_search(backend: Backend, trial: Trial) -> None:
 
 def within(backend: Backend, trial: Trial) -> None:
     """Unless it declares `approximate search`, `within` yields each pair in the radius once."""
-    _skip_if_approximate(backend)
+    only_if(_is_exact(backend))
     held, asked = inputs(trial, optional=False)
     allowed, batches = _allowed(held, asked), backend.index(**held).within(**asked)
     counts, squares = np.zeros(allowed.shape), np.full(allowed.shape, np.inf)
@@ -77,9 +77,8 @@ def pairs(backend: Backend, trial: Trial) -> None:
     points, weights, rng = asked["queries"], asked["weights"], np.random.default_rng(0)
     rows, slopes = rng.integers(len(points), size=(20, 2)), rng.normal(size=20)
     own, squares = backend.pairs(points, rows), np.square(points[rows[:, 0]] - points[rows[:, 1]])
-    require_close(
-        own.distances(weights), (weights[rows[:, 0]] * squares).sum(1), "a distance", tol=1e-5
-    )
+    expected = (weights[rows[:, 0]] * squares).sum(axis=1)
+    require_close(own.distances(weights), expected, "a distance", tol=1e-5)
     expected = np.eye(len(points))[rows[:, 0]].T @ (slopes[:, None] * squares)
     require_close(own.gradient(slopes), expected, "a gradient and its formula", tol=1e-5)
 
@@ -106,10 +105,8 @@ LAWS = true_distances, exact_search, within, distances, spreading, pairs, matric
 def inputs(trial: Trial, *, optional: bool = True) -> tuple[dict[str, Any], dict[str, Any]]:
     """Draw the arguments of `index`, and those of a search. At times they are far from 0."""
     draw = trial.source.draw
-    count, n_queries = (
-        draw(st.sampled_from([2, 1, 9, 70, 150])),
-        draw(st.sampled_from([1, 3, 8, 500])),
-    )
+    count = draw(st.sampled_from([2, 1, 9, 70, 150]))
+    n_queries = draw(st.sampled_from([1, 3, 8, 500]))
     width, offset = draw(st.integers(1, 5)), draw(st.sampled_from([0.0, 1e4]))
     rng = np.random.default_rng(draw(_strategies.seeds))
 
@@ -154,6 +151,5 @@ def _allowed(held: dict[str, Any], asked: dict[str, Any]) -> Floats:
     return np.asarray(squares)
 
 
-def _skip_if_approximate(backend: Backend) -> None:
-    if "approximate search" in (backend.capabilities.gives or ()):
-        raise NotApplicableError
+def _is_exact(backend: Backend) -> bool:
+    return "approximate search" not in (backend.capabilities.gives or ())

@@ -24,7 +24,7 @@ from metricprop.testing._laws import (
     _shape,
 )
 from metricprop.testing._snapshot import Snapshot, difference, snapshot
-from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+from metricprop.testing._trial import NotApplicableError, Trial, only_if, require, require_close
 
 
 def parameters(part: Part, trial: Trial) -> None:
@@ -69,9 +69,8 @@ def fits(part: Part, trial: Trial) -> None:
     if kind_of(part) == "column":
         X = (cells := _column.inputs(part, trial)[0]).to_frame("x")
         fitted = MetricPropagation(columns={"x": part}, n_jobs=1).fit(X, np.arange(len(cells)) % 2)
-        require(
-            np.isfinite(pickle.loads(pickle.dumps(fitted)).predict_proba(X)), "it is not finite"
-        )
+        found = pickle.loads(pickle.dumps(fitted)).predict_proba(X)
+        require(np.isfinite(found), "it is not finite")
         return
     loss, graph = trial.assembly()
     slot = {"penalty": "loss__penalty", "scheme": "graph__scheme"}.get(kind_of(part), kind_of(part))
@@ -84,10 +83,8 @@ def fits(part: Part, trial: Trial) -> None:
     read = {name: getattr(data, name) for name in ("pairs", "triplets") if name in uses}
     model.fit(data.X, y, affinity=data.affinity, **read)
     method = "predict" if regression else "predict_proba"
-    found, again = (
-        getattr(each, method)(data.X, affinity=data.affinity)
-        for each in (model, pickle.loads(pickle.dumps(model)))
-    )
+    models = model, pickle.loads(pickle.dumps(model))
+    found, again = (getattr(each, method)(data.X, affinity=data.affinity) for each in models)
     require(np.isfinite(found), "an answer is not finite")
     if not regression:
         require(found >= 0, "a probability is negative")
@@ -177,8 +174,7 @@ def uses(part: Loss | Graph, trial: Trial) -> None:
         if isinstance(part, Loss) and word in part.capabilities.uses:  # or a fit refuses them
             changes[word] = {word: np.array(rows)}
     coupling, capabilities = graph.build(data), part.capabilities
-    if loss.unsupported(coupling):
-        raise NotApplicableError
+    only_if(not loss.unsupported(coupling))
 
     def output(data: Data, field: DiagonalField | None = None) -> Any:
         if isinstance(part, Graph):

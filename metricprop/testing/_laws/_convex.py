@@ -1,6 +1,7 @@
 """The laws of losses that pose a `ConvexProblem`. Each tries the loss alone, at true distances."""
 
 from dataclasses import replace
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -11,7 +12,14 @@ from metricprop.interfaces import Floats, SolveOptions
 from metricprop.problems import ConvexProblem
 from metricprop.testing import _strategies
 from metricprop.testing._oracle import minimize
-from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+from metricprop.testing._trial import (
+    NotApplicableError,
+    Trial,
+    only_if,
+    require,
+    require_below_chord,
+    require_close,
+)
 
 _STEP = 1e-6  # of a central difference, against the distances
 _SCALES = st.sampled_from([1.0, 0.1, 10.0, 1e3])
@@ -23,20 +31,15 @@ def convex(problem: ConvexProblem, trial: Trial) -> None:
         value(problem, distances(problem, trial, "at"))  # cvxpy's rules prove it, or it is refused
         return
     left, right = distances(problem, trial, "left"), distances(problem, trial, "right")
-    middle = value(problem, (left + right) / 2)
-    chord = (value(problem, left) + value(problem, right)) / 2
-    finding = f"the loss is {middle:.8g}, and the chord only {chord:.8g}"
-    require(middle <= chord + 1e-9 * (1 + abs(chord)), finding)
+    require_below_chord(partial(value, problem), left, right, "the loss")
 
 
 def gradient(problem: ConvexProblem, trial: Trial) -> None:
     """Along a direction, the slope lies between the differences on either side."""
     if problem.value_and_gradient is None or not len(problem.pairs):
         raise NotApplicableError
-    at, rng = (
-        distances(problem, trial, "at"),
-        np.random.default_rng(trial.draw("seed", _strategies.seeds)),
-    )
+    at = distances(problem, trial, "at")
+    rng = np.random.default_rng(trial.draw("seed", _strategies.seeds))
     step, (here, slopes) = _STEP * at * rng.uniform(-1, 1, len(at)), problem.value_and_gradient(at)
     left, right = here - value(problem, at - step), value(problem, at + step) - here
     slope, slack = slopes @ step, 1e-4 * np.abs(slopes * step).sum() + 1e-13 * (1 + abs(here))
@@ -49,25 +52,21 @@ def cvxpy_form(problem: ConvexProblem, trial: Trial) -> None:
     if problem.expression is None or not len(problem.pairs):
         raise NotApplicableError
     at = distances(problem, trial, "at")
-    require_close(
-        _written(problem, at), value(problem, at), "the expression and the function", tol=1e-7
-    )
+    forms = _written(problem, at), value(problem, at)
+    require_close(*forms, "the expression and the function", tol=1e-7)
 
 
 def solvers_agree(problem: ConvexProblem) -> None:
     """The function and the expression lead to the same optimum."""
-    if problem.expression is None or not problem.convex:
-        raise NotApplicableError
-    if not all(term.exact for term in problem.terms.terms):
-        raise NotApplicableError
+    only_if(problem.expression and problem.convex)
+    only_if(all(term.exact for term in problem.terms.terms))
     stepped, conic = (
         create("solver", name, max_iter=most).solve(problem, SolveOptions())
         for name, most in (("primal-dual", 2_000), ("cvxpy", 200))
     )
     # Each is held to its own form of the loss, since a certificate may turn to either.
     by_expression = replace(problem, value_and_gradient=None)
-    if not (problem.certify(stepped).is_proof and by_expression.certify(conic).is_proof):
-        raise NotApplicableError
+    only_if(problem.certify(stepped).is_proof and by_expression.certify(conic).is_proof)
     found = stepped.objective, by_expression.objective(conic)
     require_close(*found, "the two solvers' objectives", tol=2e-4)
 

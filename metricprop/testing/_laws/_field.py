@@ -70,17 +70,14 @@ def triangle_inequality(field: MetricField, trial: Trial) -> None:
     lengths = _forms(some, centre[None])[:, 0]
     _require_same(np.square(places).sum(axis=1), lengths, "a squared length and the quadratic form")
     # Each side is measured on its own, as a search of a few points would.
-    sides, rows = (
-        np.zeros((3, 3)),
-        trial.draw("corners", _strategies.orders(count)).take(range(3), mode="wrap"),
-    )
+    sides = np.zeros((3, 3))
+    rows = trial.draw("corners", _strategies.orders(count)).take(range(3), mode="wrap")
     for i, j in np.ndindex(sides.shape):
         sides[i, j] = np.linalg.norm(np.diff(some.take(rows[[i, j]]).embed(centre), axis=0))
     slack = 1e-6 * np.sqrt(lengths.max())
     require(sides[:, None] <= sides[:, :, None] + sides + slack, "a detour is shorter than the way")
-    _require_same(
-        sides, cdist(places[rows], places[rows]), "a distance alone and among others", places
-    )
+    together = cdist(places[rows], places[rows])
+    _require_same(sides, together, "a distance alone and among others", places)
 
 
 def extension(field: MetricField, trial: Trial) -> None:

@@ -1,6 +1,6 @@
 """The laws of graphs, and of schemes, whose regularisers they share."""
 
-from itertools import product
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -13,7 +13,16 @@ from metricprop.interfaces import Data, Floats, Graph, Regularizer, Scheme, Spar
 from metricprop.problems import ProximalScheme, QuadraticRegularizer
 from metricprop.testing import _strategies
 from metricprop.testing._oracle import minimize
-from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+from metricprop.testing._trial import (
+    NotApplicableError,
+    Trial,
+    only_if,
+    require,
+    require_below_chord,
+    require_close,
+    require_prox,
+    require_same_form,
+)
 
 _TOL = 1e-4
 
@@ -54,42 +63,29 @@ def convex(part: Graph | Scheme, trial: Trial) -> None:
         require(np.isfinite(Q), "an entry of the matrix is not finite")
         Q /= np.abs(Q).max() or 1.0
         least = np.linalg.eigvalsh(Q)[0]
-        require(
-            least >= -1e-9,
-            f"the matrix, scaled to a largest entry of 1, has eigenvalue {least:.3g}",
-        )
+        finding = f"the matrix, scaled to a largest entry of 1, has eigenvalue {least:.3g}"
+        require(least >= -1e-9, finding)
     left, right = (trial.draw(name, _strategies.weights(shape)) for name in ("left", "right"))
     for end in (right, np.full(shape, cost.prior)):
-        middle, chord = cost.value((left + end) / 2), (cost.value(left) + cost.value(end)) / 2
-        slack = 1e-9 * (1 + abs(chord))
-        require(middle >= -slack, f"the value is {middle:.8g}")
-        require(
-            middle <= chord + slack, f"the value is {middle:.8g}, and the chord only {chord:.8g}"
-        )
+        middle = cost.value((left + end) / 2)
+        require(middle >= -1e-9 * (1 + abs(cost.value(left))), f"the value is {middle:.8g}")
+        require_below_chord(cost.value, left, end, "the value")
 
 
 def cvxpy_form(part: Graph | Scheme, trial: Trial) -> None:
     """The regulariser's expression is convex by cvxpy's rules, and equals its value."""
     cost, shape = _regularizer(part, trial)
-    variable = cp.Variable(shape)
-    variable.value = weights = trial.draw("weights", _strategies.weights(shape))
-    expression = cost.expression(variable)
-    require(expression.is_convex(), "cvxpy does not accept the expression as convex")
-    require_close(expression.value, cost.value(weights), "the expression and the value")
+    weights = trial.draw("weights", _strategies.weights(shape))
+    require_same_form(cost.expression(cp.Variable(shape, value=weights)), cost.value(weights))
 
 
 def residuals(part: Graph | Scheme, trial: Trial) -> None:
     """The residuals pass at Clarabel's minimum and fail far from it, and a gap is a true bound."""
     cost, shape = _regularizer(part, trial, wide_scales=False)
     # Without a ridge, a force below 0 would leave no minimum.
-    force = trial.draw(
-        "force", _strategies.weights(shape).map(lambda w: (w - (cost.ridge > 0)) / 8)
-    )
-    variable = cp.Variable(shape, nonneg=True)
-    if not minimize(
-        cost.expression(variable) + cp.sum(cp.multiply(force, variable)), accuracy=1e-11
-    ):
-        raise NotApplicableError
+    force = (trial.draw("force", _strategies.weights(shape)) - (cost.ridge > 0)) / 8
+    trial.example["force"], variable = force, cp.Variable(shape, nonneg=True)
+    only_if(minimize(cost.expression(variable) + cp.vdot(force, variable), accuracy=1e-11))
     best = np.maximum(np.asarray(variable.value), 0)
     other = best + trial.draw("shift", _strategies.weights(shape))
 
@@ -110,14 +106,12 @@ def reordering_rows(part: Graph | Scheme, trial: Trial) -> None:
         first, second = part.build(data), part.build(moved)
         expected = first.affinity.toarray()[order][:, order]
         require_close(second.affinity.toarray(), expected, "an edge after and before reordering")
-        costs, shape = (first.regularizer, second.regularizer), data.X.shape
+        costs, shape = [first.regularizer, second.regularizer], data.X.shape
     else:
         affinity, ridge, prior = scheme_inputs(trial)
         order = trial.draw("order", _strategies.orders(affinity.shape[0]))
-        costs = (
-            part.regularizer(affinity, ridge=ridge, prior=prior),
-            part.regularizer(affinity[order][:, order], ridge=ridge, prior=prior),
-        )
+        both = affinity, affinity[order][:, order]
+        costs = [part.regularizer(each, ridge=ridge, prior=prior) for each in both]
         shape = len(order), 2
     weights = trial.draw("weights", _strategies.weights(shape))
     before, after = costs[0].value(weights), costs[1].value(weights[order])
@@ -130,11 +124,9 @@ def lone_rows(scheme: Scheme, trial: Trial) -> None:
     larger = sparse.csr_array(np.pad(affinity.toarray(), (0, 1)))
     weights = trial.draw("weights", _strategies.weights((larger.shape[0], 2)))
     without = scheme.regularizer(affinity, ridge=ridge, prior=prior).value(weights[:-1])
-    require_close(
-        scheme.regularizer(larger, ridge=ridge, prior=prior).value(weights),
-        without + ridge * np.square(weights[-1] - prior).sum(),
-        "the cost with one more row, and the cost without it plus its ridge",
-    )
+    found = scheme.regularizer(larger, ridge=ridge, prior=prior).value(weights)
+    expected = without + ridge * np.square(weights[-1] - prior).sum()
+    require_close(found, expected, "the cost with one more row, and that without it plus its ridge")
 
 
 def joins_near_rows(graph: Graph, trial: Trial) -> None:
@@ -143,8 +135,7 @@ def joins_near_rows(graph: Graph, trial: Trial) -> None:
     refining = trial.draw("refining", st.booleans())
     field = DiagonalField(points=data.X, weights=np.ones(data.X.shape)) if refining else None
     affinity, truth = graph.build(data, field).affinity.toarray(), _strategies.true_classes(data)
-    if not affinity.any():
-        raise NotApplicableError
+    only_if(affinity.any())
     within, between = (affinity[(truth[:, None] == truth) == same].mean() for same in (True, False))
     require(within > between, f"the means are {within:.3g} within and {between:.3g} between")
 
@@ -171,10 +162,7 @@ def prox(scheme: Scheme, trial: Trial) -> None:
     def objective(x: Floats) -> Floats:
         return np.asarray(step[:, 0] * scheme.cost(x) + np.square(x - gaps).sum(axis=1) / 2)
 
-    least, directions = objective(found), (*np.eye(3), found, gaps - found)
-    for direction, length in product(directions, (-0.1, -1e-3, -1e-5, 1e-5, 1e-3, 0.1)):
-        gain = least - objective(found + length * direction)
-        require(gain <= 1e-10 * (1 + least), f"a point near the prox is better by {gain.max():.3g}")
+    require_prox(objective, found, *np.eye(3), found, gaps - found)
 
 
 _SHARED = convex, cvxpy_form, residuals, reordering_rows
@@ -184,14 +172,10 @@ SCHEME_LAWS = prox, smooth_is_cheaper, *_SHARED, lone_rows
 
 def scheme_inputs(trial: Trial, *, wide_scales: bool = True) -> tuple[Sparse, float, float]:
     """Draw an affinity, a ridge and a prior."""
-    graphs = st.integers(2, 12).flatmap(
-        lambda n: _strategies.affinities(n, wide_scales=wide_scales)
-    )
-    return (
-        trial.draw("affinity", graphs),
-        trial.draw("ridge", st.sampled_from([0.0, 0.02, 0.5])),
-        trial.draw("prior", st.sampled_from([1.0, 0.0])),
-    )
+    graphs = st.integers(2, 12).flatmap(partial(_strategies.affinities, wide_scales=wide_scales))
+    affinity = trial.draw("affinity", graphs)
+    ridge = trial.draw("ridge", st.sampled_from([0.0, 0.02, 0.5]))
+    return affinity, ridge, trial.draw("prior", st.sampled_from([1.0, 0.0]))
 
 
 def _affinity(graph: Graph, trial: Trial) -> tuple[Data, Floats]:

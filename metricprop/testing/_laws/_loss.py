@@ -8,12 +8,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 from metricprop._plugins.registry import create
+from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import IncompatibleError
 from metricprop.interfaces import (
     Coupling,
     Data,
-    Floats,
-    Ints,
     Loss,
     MetricField,
     Problem,
@@ -25,20 +24,32 @@ from metricprop.problems import ConvexProblem, MarginProblem, MarginSolution
 from metricprop.testing import _strategies
 from metricprop.testing._laws import _convex, _field, _penalty
 from metricprop.testing._oracle import Oracle
-from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+from metricprop.testing._trial import (
+    NotApplicableError,
+    Trial,
+    only_if,
+    require,
+    require_below_chord,
+    require_close,
+)
 
 Form = TypeVar("Form")
 
 
 def convex(loss: Loss, trial: Trial) -> None:
     """Midway between two points, the objective is at most the mean of theirs."""
-    if not loss.convex:
-        raise NotApplicableError
+    only_if(loss.convex)
     problem = _problem(loss, trial)
     if isinstance(problem, ConvexProblem):
         _convex.convex(problem, trial)
     else:
-        require_convex(problem, trial)
+        # A point is its weights, with the margins as a last column.
+        left, right = (np.column_stack(_point(problem, trial, end)) for end in ("left", "right"))
+
+        def objective(at: Floats) -> float:
+            return _objective(problem, at[:, :-1].copy(), at[:, -1])
+
+        require_below_chord(objective, left, right, "the objective")
 
 
 def gradient(loss: Loss, trial: Trial) -> None:
@@ -81,8 +92,7 @@ def reordering_rows(loss: Loss, trial: Trial) -> None:
     """Where no distances tie, reordering the rows only reorders the weights."""
     graph = trial.assembly()[1]
     data, moved, order = trial.reordered(graph, _strategies.mixed_classes())
-    if loss.unsupported(coupling := graph.build(data)):
-        raise NotApplicableError
+    only_if(not loss.unsupported(coupling := graph.build(data)))
     try:  # a loss that draws may well go by position, and no generator takes this seed
         first = posed(loss, replace(data, seed=-1), coupling)
     except ValueError:
@@ -112,9 +122,8 @@ def solvers_agree(loss: Loss, trial: Trial) -> None:
     """A first-order solver and Clarabel reach the same optimum."""
     problem = posed(loss, *inputs(loss, trial, _strategies.square()))
     if isinstance(problem, ConvexProblem):
-        _convex.solvers_agree(
-            problem.in_shape(create("shape", trial.draw("shape", _strategies.shapes)))
-        )
+        shape = create("shape", trial.draw("shape", _strategies.shapes))
+        _convex.solvers_agree(problem.in_shape(shape))
     elif (best := Oracle(_of_form(MarginProblem, problem)).optimum()) is not None:
         require_close(_solved(problem).objective, best, "the objective and Clarabel's", tol=2e-4)
 
@@ -157,8 +166,7 @@ def weights_count(loss: Loss, trial: Trial) -> None:
     tripled = posed(loss, replace(data, sample_weight=threes), coupling)
     if not isinstance(tripled, MarginProblem | ConvexProblem):
         raise NotApplicableError
-    if not tripled.weighted and "weights" not in loss.capabilities.uses:
-        raise NotApplicableError  # a fit refuses them
+    only_if(tripled.weighted or "weights" in loss.capabilities.uses)  # or a fit refuses them
     weights = trial.draw("weights", _strategies.weights(data.X.shape))
 
     def penalties(**changes: Any) -> float:
@@ -194,8 +202,7 @@ def inputs(
     _, graph = trial.assembly()
     data = trial.data(graph, scene) if scene is not None else trial.weighed(trial.data(graph))
     coupling = graph.build(data)
-    if loss.unsupported(coupling):
-        raise NotApplicableError
+    only_if(not loss.unsupported(coupling))
     return data, coupling
 
 
@@ -205,15 +212,6 @@ def posed(loss: Loss, data: Data, coupling: Coupling) -> Problem:
     return problem if loss.convex else problem.nonconvex()
 
 
-def require_convex(problem: Problem, trial: Trial) -> None:
-    """Test the objective on one chord."""
-    left, right = _point(problem, trial, "left"), _point(problem, trial, "right")
-    middle = _objective(problem, (left[0] + right[0]) / 2, (left[1] + right[1]) / 2)
-    chord = (_objective(problem, *left) + _objective(problem, *right)) / 2
-    finding = f"the objective is {middle:.8g}, and the chord only {chord:.8g}"
-    require(middle <= chord + 1e-9 * (1 + abs(chord)), finding)
-
-
 def _learned(loss: Loss, trial: Trial, scene: st.SearchStrategy[Data]) -> MetricField:
     problem = posed(loss, *inputs(loss, trial, scene))
     return problem.field(_solved(problem))
@@ -221,8 +219,7 @@ def _learned(loss: Loss, trial: Trial, scene: st.SearchStrategy[Data]) -> Metric
 
 def _solved(problem: Problem) -> Solution:
     solver = create("solver", "auto")
-    if solver.unsupported(problem):
-        raise NotApplicableError
+    only_if(not solver.unsupported(problem))
     # A ConvexProblem on a few rows that needs more steps has a kink.
     most = 5_000 if isinstance(problem, ConvexProblem) else None
     solution: Solution = solver.set_params(max_iter=most).solve(problem, SolveOptions())

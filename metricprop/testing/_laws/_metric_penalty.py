@@ -7,7 +7,15 @@ from hypothesis import strategies as st
 from metricprop._plugins.registry import create
 from metricprop.interfaces import Floats, MetricPenalty, SolveOptions
 from metricprop.testing import _strategies
-from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+from metricprop.testing._trial import (
+    Trial,
+    only_if,
+    require,
+    require_below_chord,
+    require_close,
+    require_prox,
+    require_same_form,
+)
 
 _COUNTS = np.array([1.0, 3.0])
 _STEP = 1e-6
@@ -16,9 +24,7 @@ _STEP = 1e-6
 def convex(penalty: MetricPenalty, trial: Trial) -> None:
     """Midway between two stacks of metrics, the value is at most the mean of theirs."""
     left, right = metrics(trial, "left"), metrics(trial, "right")
-    middle, *ends = (penalty.value(each, _COUNTS) for each in ((left + right) / 2, left, right))
-    chord = sum(ends) / 2
-    require(middle <= chord + 1e-9 * (1 + abs(chord)), f"it is {middle:.8g}, the chord {chord:.8g}")
+    require_below_chord(lambda at: penalty.value(at, _COUNTS), left, right, "the value")
 
 
 def counts(penalty: MetricPenalty, trial: Trial) -> None:
@@ -30,8 +36,7 @@ def counts(penalty: MetricPenalty, trial: Trial) -> None:
 
 def gradient(penalty: MetricPenalty, trial: Trial) -> None:
     """Without a prox, it has a gradient that agrees with differences of the value."""
-    if type(penalty).prox is not MetricPenalty.prox:
-        raise NotApplicableError
+    only_if(not penalty.has_prox)
     at, direction = metrics(trial, "at"), metrics(trial, "towards", [1.0]) - np.eye(3)
     step = _STEP * np.linalg.eigvalsh(at).min() * direction
     rise = penalty.value(at + step, _COUNTS) - penalty.value(at - step, _COUNTS)
@@ -42,24 +47,19 @@ def gradient(penalty: MetricPenalty, trial: Trial) -> None:
 
 def prox(penalty: MetricPenalty, trial: Trial) -> None:
     """No point near what `prox` returns is better."""
-    if type(penalty).prox is MetricPenalty.prox:
-        raise NotApplicableError
+    only_if(penalty.has_prox)
     at, step = metrics(trial, "at") - np.eye(3), trial.draw("step", st.sampled_from([0.3, 1e-3, 9]))
     found = penalty.prox(at.copy(), _COUNTS, step)
 
     def objective(x: Floats) -> float:
         return step * penalty.value(x, _COUNTS) + float(_COUNTS @ ((x - at) ** 2).sum((1, 2))) / 2
 
-    for direction in (found, at - found, metrics(trial, "towards") - np.eye(3)):
-        for length in (-0.1, -1e-3, -1e-5, 1e-5, 1e-3, 0.1):
-            gain = (least := objective(found)) - objective(found + length * direction)
-            require(gain <= 1e-10 * (1 + abs(least)), f"a point near it is better by {gain:.3g}")
+    require_prox(objective, found, found, at - found, metrics(trial, "towards") - np.eye(3))
 
 
 def diagonals(penalty: MetricPenalty, trial: Trial) -> None:
     """If it takes diagonals, it answers for them as for their matrices."""
-    if not penalty.takes_diagonals:
-        raise NotApplicableError
+    only_if(penalty.takes_diagonals)
     whole = metrics(trial, "at") * np.eye(3)
     flat = whole.diagonal(0, 1, 2).copy()
     require_close(penalty.value(flat, _COUNTS), penalty.value(whole, _COUNTS), "the values")
@@ -68,12 +68,10 @@ def diagonals(penalty: MetricPenalty, trial: Trial) -> None:
 
 def cvxpy_form(penalty: MetricPenalty, trial: Trial) -> None:
     """The expression is convex by cvxpy's rules, and equals the value."""
-    if type(penalty).expression is MetricPenalty.expression:
-        raise NotApplicableError
+    only_if(penalty.has_expression)
     at = metrics(trial, "at")
     expression = penalty.expression([cp.Variable((3, 3), value=each) for each in at], _COUNTS)
-    require(expression.is_convex(), "cvxpy does not accept the expression as convex")
-    require_close(expression.value, penalty.value(at, _COUNTS), "the expression and the value")
+    require_same_form(expression, penalty.value(at, _COUNTS))
 
 
 def kkt(penalty: MetricPenalty, trial: Trial) -> None:
@@ -103,6 +101,4 @@ def metrics(trial: Trial, name: str, scales: list[float] | None = None) -> Float
 
 def work(penalty: MetricPenalty, at: Floats) -> Floats:
     """Return what a solver asks for: the prox, or else the gradient."""
-    if type(penalty).prox is MetricPenalty.prox:
-        return penalty.gradient(at, _COUNTS)
-    return penalty.prox(at, _COUNTS, 0.3)
+    return penalty.prox(at, _COUNTS, 0.3) if penalty.has_prox else penalty.gradient(at, _COUNTS)

@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from metricprop.interfaces import Floats, Penalty
-from metricprop.testing._trial import Trial, require, require_close
+from metricprop.testing._trial import Trial, require, require_close, require_same_form
 
 
 def convex(penalty: Penalty, trial: Trial) -> None:
@@ -13,9 +13,8 @@ def convex(penalty: Penalty, trial: Trial) -> None:
     z = _points(trial)
     values = penalty.value(z)
     require(np.shape(values) == z.shape and np.isfinite(values), "a value is missing or not finite")
-    _require_below(
-        penalty.value(z[1:-1]), (values[:-2] + values[2:]) / 2, z[1:-1], "the value", "the chord"
-    )
+    chords = (values[:-2] + values[2:]) / 2
+    _require_below(penalty.value(z[1:-1]), chords, z[1:-1], "the value", "the chord")
 
 
 def derivative(penalty: Penalty, trial: Trial) -> None:
@@ -51,11 +50,7 @@ def slopes_and_onset(penalty: Penalty, trial: Trial) -> None:
 def cvxpy_form(penalty: Penalty, trial: Trial) -> None:
     """The expression is convex by cvxpy's rules, and equals the value."""
     z = _points(trial)
-    variable = cp.Variable(len(z))
-    variable.value = z
-    expression = penalty.expression(variable)
-    require(expression.is_convex(), "cvxpy does not accept the expression as convex")
-    require_close(expression.value, penalty.value(z), "the expression and the value")
+    require_same_form(penalty.expression(cp.Variable(len(z), value=z)), penalty.value(z))
 
 
 def violations_cost(penalty: Penalty, trial: Trial) -> None:

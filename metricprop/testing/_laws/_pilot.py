@@ -6,7 +6,7 @@ import numpy as np
 
 from metricprop.interfaces import Pilot
 from metricprop.testing import _strategies
-from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+from metricprop.testing._trial import Trial, only_if, require, require_close
 
 
 def well_formed(pilot: Pilot, trial: Trial) -> None:
@@ -35,8 +35,7 @@ def renaming_classes(pilot: Pilot, trial: Trial) -> None:
 
 def near_labels_win(pilot: Pilot, trial: Trial) -> None:
     """In tight, distant clusters, the guess and any model give each row its cluster's class."""
-    if "targets" in pilot.capabilities.needs:
-        raise NotApplicableError
+    only_if("targets" not in pilot.capabilities.needs)
     data = trial.data(None, _strategies.clusters())
     made, truth = pilot.guess(data), _strategies.true_classes(data)
     require(made.probabilities.argmax(axis=1) == truth, "the guess gives a row another class")

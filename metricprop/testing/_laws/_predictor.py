@@ -9,12 +9,12 @@ from metricprop._plugins.registry import create
 from metricprop.fields import DiagonalField
 from metricprop.interfaces import Data, Floats, MetricField, Predictor, Queries, Record
 from metricprop.testing import _strategies
-from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+from metricprop.testing._trial import Trial, only_if, require, require_close
 
 
 def finite_scores(predictor: Predictor, trial: Trial) -> None:
     """There is a finite score of at least 0 for each query and class."""
-    _only_for_classes(predictor)
+    only_if("targets" not in predictor.capabilities.needs)
     field, data, queries = inputs(trial)
     found, shape = scores(predictor, field, data, queries), (len(queries.points), data.y.max() + 1)
     require(found.shape == shape, f"the scores' shape is {found.shape}, not {shape}")
@@ -24,7 +24,7 @@ def finite_scores(predictor: Predictor, trial: Trial) -> None:
 
 def renaming_classes(predictor: Predictor, trial: Trial) -> None:
     """Renumbering the classes only reorders the scores, and never changes who wins a tie."""
-    _only_for_classes(predictor)
+    only_if("targets" not in predictor.capabilities.needs)
     field, data, queries = inputs(trial)
     names = trial.draw("names", _strategies.orders(data.y.max() + 1))
     before = scores(predictor, field, data, queries)
@@ -52,14 +52,13 @@ def plain_state(predictor: Predictor, trial: Trial) -> None:
     state = predictor.prepare(field, piloted(predictor, data))
     for name, item in () if isinstance(state, Record) else state.items():
         plain = isinstance(item, np.ndarray) and item.dtype.kind in "biuf"
-        require(
-            isinstance(name, str) and (plain or isinstance(item, Record)), f"{name!r} is {item!r}"
-        )
+        plain = plain or isinstance(item, Record)
+        require(isinstance(name, str) and plain, f"{name!r} is {item!r}")
 
 
 def near_labels_win(predictor: Predictor, trial: Trial) -> None:
     """If each class is a tight, distant cluster, an unlabelled row gets its cluster's class."""
-    _only_for_classes(predictor)
+    only_if("targets" not in predictor.capabilities.needs)
     data = trial.data(None, _strategies.clusters())
     weights = trial.draw("weights", _strategies.weights(data.X.shape).map(lambda w: 1 + w / 4))
     found = transduced(predictor, DiagonalField(points=data.X, weights=weights), data)
@@ -70,19 +69,16 @@ def near_labels_win(predictor: Predictor, trial: Trial) -> None:
 def transduction(predictor: Predictor, trial: Trial) -> None:
     """`transduce` gives the unlabelled rows the scores that they get as queries."""
     field, data, _ = inputs(trial)
-    if not len(unlabeled := np.flatnonzero(data.y < 0)):
-        raise NotApplicableError
-    expected = scores(
-        predictor, field, data, field.take(unlabeled).as_queries(data.backend, data.X[unlabeled])
-    )
+    only_if(len(unlabeled := np.flatnonzero(data.y < 0)))
+    queries = field.take(unlabeled).as_queries(data.backend, data.X[unlabeled])
+    expected = scores(predictor, field, data, queries)
     found = transduced(predictor, field, data)
     require_close(found, expected, "a score from `transduce` and from `scores`", tol=1e-4)
 
 
 def weights_count(predictor: Predictor, trial: Trial) -> None:
     """If it uses weights, ones change nothing, and of two mixed classes a heavier one gains."""
-    if "weights" not in predictor.capabilities.uses:
-        raise NotApplicableError
+    only_if("weights" in predictor.capabilities.uses)
     data = trial.data(None, _strategies.mixed_classes())
     field = DiagonalField(points=data.X, weights=np.ones(data.X.shape))
     plain, ones, heavy = (
@@ -100,8 +96,7 @@ def weights_count(predictor: Predictor, trial: Trial) -> None:
 
 def regression(predictor: Predictor, trial: Trial) -> None:
     """If it uses targets, values are near those of their cluster, and follow a change of unit."""
-    if "targets" not in predictor.capabilities.uses:
-        raise NotApplicableError
+    only_if("targets" in predictor.capabilities.uses)
     data = trial.draw("data", _strategies.clusters().map(_strategies.with_targets))
     field = DiagonalField(points=data.X, weights=np.ones(data.X.shape))
     assert data.targets is not None
@@ -115,11 +110,6 @@ def regression(predictor: Predictor, trial: Trial) -> None:
     miss = np.abs(found[:, 0] - _strategies.true_classes(data)[data.y < 0]).max()
     require(miss < 0.5, f"a value is {miss:.3g} from its cluster's, which are 1 apart")
     require_close((moved[:, 0] + 8) / 64, found[:, 0], "a value in two units", tol=1e-3)
-
-
-def _only_for_classes(predictor: Predictor) -> None:
-    if "targets" in predictor.capabilities.needs:
-        raise NotApplicableError
 
 
 _FORM = finite_scores, renaming_classes, any_batch, plain_state, transduction
@@ -138,9 +128,8 @@ def inputs(trial: Trial) -> tuple[MetricField, Data, Queries]:
 
 def scores(predictor: Predictor, field: MetricField, data: Data, queries: Queries) -> Floats:
     """Prepare and score."""
-    return predictor.scores(
-        field, data.y, queries, predictor.prepare(field, piloted(predictor, data))
-    )
+    state = predictor.prepare(field, piloted(predictor, data))
+    return predictor.scores(field, data.y, queries, state)
 
 
 def transduced(predictor: Predictor, field: MetricField, data: Data) -> Floats:

@@ -8,7 +8,7 @@ from metricprop.interfaces import Data, Floats, Problem, Shape, SolveOptions
 from metricprop.testing import _strategies
 from metricprop.testing._laws import _field
 from metricprop.testing._oracle import minimize
-from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+from metricprop.testing._trial import NotApplicableError, Trial, only_if, require, require_close
 
 
 def semidefinite(shape: Shape, trial: Trial) -> None:
@@ -28,8 +28,7 @@ def nearest(shape: Shape, trial: Trial) -> None:
     variable, projected = cp.Variable(weights.shape), shape.project(weights)
     flat, mirror = variable @ shape.operator(width), np.arange(width**2).reshape(width, -1).T
     allowed = [*shape.constraints(variable, width), flat == flat[:, mirror.ravel()]]
-    if not minimize(cp.sum_squares(variable - weights), allowed, accuracy=1e-10):
-        raise NotApplicableError
+    only_if(minimize(cp.sum_squares(variable - weights), allowed, accuracy=1e-10))
     require_close(projected, variable.value, "a projected weight and Clarabel's", tol=1e-3)
 
 
@@ -47,9 +46,8 @@ def solved(shape: Shape, trial: Trial) -> None:
     """Two solvers certify the same optimum in it, whose metrics keep the laws of fields."""
     data = trial.draw("data", _strategies.datasets(wide_scales=False))
     problem = _problem(shape, data, trial)
-    found = [
-        create("solver", name).solve(problem, SolveOptions()) for name in ("gradient", "cvxpy")
-    ]
+    solvers = create("solver", "gradient"), create("solver", "cvxpy")
+    found = [solver.solve(problem, SolveOptions()) for solver in solvers]
     require(problem.certify(found[0]).ok, f"the answer is {problem.certify(found[0])}")
     require_close(found[0].objective, found[1].objective, "the two solvers' objectives", tol=2e-4)
     for law in _field.LAWS:

@@ -12,7 +12,7 @@ from metricprop.interfaces import Floats, Problem, Solution, SolveOptions, Solve
 from metricprop.problems import ConvexProblem, MarginProblem, MarginSolution
 from metricprop.testing import _strategies
 from metricprop.testing._oracle import Oracle
-from metricprop.testing._trial import NotApplicableError, Trial, require, require_close
+from metricprop.testing._trial import NotApplicableError, Trial, only_if, require, require_close
 
 _TOL = 1e-4
 _STRAY = 1e-2  # a splitting method such as OSQP may end some thousandths past a bound
@@ -41,10 +41,8 @@ def oracle(solver: Solver, trial: Trial) -> None:
     """On those problems, the objective is within 1e-4 * max(1, |optimum|) of Clarabel's."""
     problem = trial.problem(wide_scales=False)
     if isinstance(problem, ConvexProblem) and problem.coupling.regularizer.ridge:
-        found, best = (
-            _converged(each, problem, SolveOptions()).objective
-            for each in (solver, create("solver", "cvxpy"))
-        )
+        solvers = solver, create("solver", "cvxpy")
+        found, best = (_converged(each, problem, SolveOptions()).objective for each in solvers)
         finding = f"it ends at {found:.8g}, and Clarabel reaches {best:.8g}"
         require(found <= best + _TOL * max(1.0, abs(found)), finding)
     elif not isinstance(problem, MarginProblem) or not require_optimal(
@@ -92,8 +90,7 @@ def progress(solver: Solver, trial: Trial) -> None:
     def cost_of_swapping(weights: Floats) -> float:
         return objective(weights[:, ::-1], solution.margins) - objective(weights, solution.margins)
 
-    if cost_of_swapping(np.tile([1.0, 0.0], (len(solution.weights), 1))) < _TOL:
-        raise NotApplicableError
+    only_if(cost_of_swapping(np.tile([1.0, 0.0], (len(solution.weights), 1))) >= _TOL)
     require(cost_of_swapping(solution.weights) > 0, "its weights do as well with the two swapped")
 
 
@@ -113,15 +110,12 @@ def require_optimal(problem: MarginProblem, solution: Solution) -> bool:
     value, best = reference.objective(solution.weights, solution.margins), reference.optimum()
     require_close(solution.objective, value, "the reported objective and cvxpy's there", tol=1e-6)
     if best is not None:
-        finding = (
-            f"the status is '{solution.status}' at {value:.8g}, and Clarabel reaches {best:.8g}"
-        )
+        finding = f"it is '{solution.status}' at {value:.8g}, and Clarabel reaches {best:.8g}"
         require(value <= best + _TOL * max(1.0, abs(best)), finding)
     return best is not None
 
 
 def _converged(solver: Solver, problem: Problem, options: SolveOptions) -> Solution:
     solution = solver.solve(problem, options)
-    if solution.status == Status.FIXED_SWEEPS:
-        raise NotApplicableError
+    only_if(solution.status != Status.FIXED_SWEEPS)
     return solution

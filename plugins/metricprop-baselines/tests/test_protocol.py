@@ -8,6 +8,7 @@ import metricprop as mp
 from metricprop.model_selection import Split, inner_folds, statistics
 from metricprop_baselines.experiments import papers, reports
 from metricprop_baselines.experiments.methods import Recipe, vote
+from metricprop_baselines.experiments.reports import time_ratio
 
 RAW = {"preprocess": None}
 
@@ -115,7 +116,7 @@ def test_tests_pair_only_the_repeats_that_both_methods_ran():
 
 def test_a_time_ratio_is_the_geometric_mean_of_ratios_of_medians():
     first, second = results_of(a=[2, 2, 99], b=[1]), results_of(a=[8], b=[1]).assign(dataset="x")
-    assert statistics.time_ratio(pd.concat([first, second]), "a", "b") == (pytest.approx(4), 2)
+    assert time_ratio(pd.concat([first, second]), "a", "b") == (pytest.approx(4), 2)
 
 
 def test_a_cell_shows_our_error_its_count_and_the_printed_figure():

@@ -29,7 +29,7 @@ class ExpressionLoss:
 
     Attributes:
         variables: D, and then the author's own.
-        floors: The least value of each entry of the author's.
+        lower: The least value of each entry of the author's.
     """
 
     def __init__(self, function: Callable[[Any], Any], count: int, *, convex: bool) -> None:
@@ -46,9 +46,8 @@ class ExpressionLoss:
         if any(on and name != "nonneg" for v in others for name, on in v.attributes.items()):
             raise InputError("A variable of the loss's own takes no attribute but nonneg=True.")
         self.variables = [D, *others]
-        self.floors = np.repeat(
-            [0.0 if v.is_nonneg() else -np.inf for v in others], [v.size for v in others]
-        )
+        bounds = [0.0 if variable.is_nonneg() else -np.inf for variable in others]
+        self.lower = np.repeat(bounds, [variable.size for variable in others])
 
     def inputs(self) -> Floats:
         """Return the inputs' present values."""
@@ -71,7 +70,7 @@ class ExpressionLoss:
 
     def conic(self) -> Split:
         """Return the loss as one term, whose prox Clarabel finds."""
-        return Split(None, [Term(function=self, prices=np.ones(1), exact=False)], self.floors)
+        return Split(None, [Term(function=self, prices=np.ones(1), exact=False)], self.lower)
 
     def split(self) -> Split:
         """Return the loss as a smooth part and hinges, if it is that."""
@@ -83,7 +82,7 @@ class ExpressionLoss:
             sound = np.isclose(tape(probe)[0] + hinges, self.cost(probe[None]), equal_nan=True)
         if self._convex and (tape.has_kinks or not sound):
             return self.conic()
-        return Split(tape, tape.hinges, self.floors)
+        return Split(tape, tape.hinges, self.lower)
 
 
 class _Affine:
@@ -152,10 +151,8 @@ class _Tape:
     def _cut_anew(self, node: Any, *, sign: int, flat: bool) -> Any:
         atom = node.copy([a if a.is_constant() else cp.Variable(a.shape) for a in node.args])
         if atom.is_affine():
-            signs = (
-                sign * (1 if node.is_incr(i) else -int(node.is_decr(i)))
-                for i in range(len(node.args))
-            )
+            places = range(len(node.args))
+            signs = (sign * (1 if node.is_incr(i) else -int(node.is_decr(i))) for i in places)
             cuts = zip(node.args, signs, strict=True)
             return node.copy([self._cut(a, sign=own, flat=flat) for a, own in cuts])
         if hinge := _as_hinge(node, sign):

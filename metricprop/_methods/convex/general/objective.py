@@ -21,6 +21,7 @@ from scipy.optimize import Bounds, minimize
 from metricprop._methods.convex.general.space import Space
 from metricprop._methods.propagation.edge_bound import LONG_STEP, Cost
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer, modulus
+from metricprop._runtime.arrays import dot
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Coupling, Floats, MetricPenalty, Piece, Sparse
 
@@ -176,17 +177,11 @@ class MetricsCost:
 
 
 class Split(NamedTuple):
-    """A loss as its smooth part and its terms with kinks, and the floors of its free variables."""
+    """A loss as its smooth part and its terms with kinks, and its free variables' lower bounds."""
 
     smooth: Smooth | None
     terms: list[Term]
-    floors: Floats = np.empty(0)
-
-
-def dot(left: Floats, right: Floats) -> float:
-    """Return the sum of the products, in an order that no number of threads changes."""
-    by_row = left.ndim == 2 and left.shape == np.shape(right) and left.shape[1] > 1
-    return float((np.vecdot(left, right) if by_row else left * right).sum())
+    lower: Floats = np.empty(0)
 
 
 class Point(NamedTuple):
@@ -216,13 +211,23 @@ class Point(NamedTuple):
     force: Floats | float
     image: Floats
 
+    @property
+    def n_pairs(self) -> int:
+        """How many of the inputs are distances."""
+        return len(self.inputs) - len(self.free)
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the point is inside the loss's domain."""
+        return bool(np.isfinite(self.value) and np.isfinite(self.slopes).all())
+
 
 @dataclass(frozen=True, kw_only=True)
 class Objective:
     """`smooth(D) + quadratic(V) + penalty(V) + sum of terms`, over what `project` leaves alone.
 
     Attributes:
-        floors: Those of the free variables.
+        lower: The lower bounds of the free variables.
         penalty: That on the metrics, if it is smooth. Otherwise it is one of the terms.
     """
 
@@ -231,7 +236,7 @@ class Objective:
     quadratic: Quadratic
     smooth: Smooth | None
     terms: Sequence[Term]
-    floors: Floats
+    lower: Floats
     penalty: Term | None
 
     def value(self, weights: Floats, free: Floats | None = None) -> float:
@@ -271,7 +276,7 @@ class Objective:
             return (at := point(free)).envelope, at.slopes[len(distances) :]
 
         if step and len(free) and np.isfinite(value):
-            bounds, options = Bounds(self.floors), {"ftol": 1e-15, "gtol": _FLAT, "maxfun": 300}
+            bounds, options = Bounds(self.lower), {"ftol": 1e-15, "gtol": _FLAT, "maxfun": 300}
             free = minimize(envelope, free, jac=True, bounds=bounds, options=options).x
         return point(free)
 
@@ -279,7 +284,7 @@ class Objective:
         """Return the gradient in the weights."""
         gradient = point.image - self.quadratic.pull
         gradient *= 2
-        gradient += self.space.force(point.slopes[: len(point.inputs) - len(point.free)])
+        gradient += self.space.force(point.slopes[: point.n_pairs])
         return gradient + point.force if np.ndim(point.force) else gradient
 
     def _image(self, weights: Floats) -> Floats:
@@ -310,13 +315,12 @@ class Objective:
                 slopes = slopes + term.force(tangent.slopes)
             else:
                 force = force + term.force(tangent.slopes)
-        return Point(
-            weights, free, inputs, *losses, value, envelope, slack, (*found,), slopes, force, image
-        )
+        totals = value, envelope, slack
+        return Point(weights, free, inputs, *losses, *totals, (*found,), slopes, force, image)
 
     def _fitted(self, free: Floats | None) -> Floats:
-        given = 0.0 if free is None or free.shape != self.floors.shape else free
-        return np.maximum(given, self.floors)
+        given = 0.0 if free is None or free.shape != self.lower.shape else free
+        return np.maximum(given, self.lower)
 
     def residuals(self, point: Point, gradient: Floats) -> dict[str, float]:
         """Return the slack, and the `gap` or, where no curvature is shown, the stationarity."""
@@ -330,18 +334,16 @@ class Objective:
             moduli = sizes * scale / dot(sizes, 1 + (weights / units) ** 2) / units**2
 
         def gains(_: int, rows: slice) -> float:
-            step = self.space.project(
-                weights[rows] - gradient[rows] / (2 * moduli[rows]), moduli[rows]
-            )
-            step -= weights[rows]
+            target = weights[rows] - gradient[rows] / (2 * moduli[rows])
+            step = self.space.project(target, moduli[rows]) - weights[rows]
             return dot(gradient[rows] + moduli[rows] * step, step)
 
         gain = abs(sum(self.space.by_blocks(gains))) / scale
         # Likewise for the free variables, in which nothing need curve.
-        free, slopes = point.free, point.slopes[len(point.inputs) - len(point.free) :]
-        reach = np.where(slopes > 0, np.minimum(free - self.floors, 1 + abs(free)), 1 + abs(free))
-        loose = dot(abs(slopes), reach) / scale
-        found = {"gap": gain + slack + loose} if curved else {"stationarity": gain**0.5 + loose}
+        free, slopes = point.free, point.slopes[point.n_pairs :]
+        radii = np.where(slopes > 0, np.minimum(free - self.lower, 1 + abs(free)), 1 + abs(free))
+        linear = dot(abs(slopes), radii) / scale
+        found = {"gap": gain + slack + linear} if curved else {"stationarity": gain**0.5 + linear}
         return found | {"complementarity": slack}
 
     def _loss(self, distances: Floats) -> tuple[float, Floats]:

@@ -23,14 +23,13 @@ from metricprop._methods.convex.general.space import Space
 from metricprop._methods.geometry.shapes import Diagonal
 from metricprop._methods.propagation.proximal import ProximalRegularizer
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
+from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import IncompatibleError, InputError, SolverError
 from metricprop._runtime.memo import LastResult
 from metricprop.interfaces import (
     Certificate,
     Coupling,
     Data,
-    Floats,
-    Ints,
     MetricField,
     MetricPenalty,
     Problem,
@@ -177,7 +176,7 @@ class ConvexProblem(Problem):
         if not np.isfinite(weights).all():
             raise SolverError("The solver gave non-finite numbers. Scale the data or the loss.")
         weights = self.shape.project(weights)
-        if free is None and len(self.terms.floors):
+        if free is None and len(self.terms.lower):
             free = self.terms.at(weights, None, duals, 1.0).free
         return ConvexSolution(
             weights=weights, duals=duals, slopes=slopes, free=free, status=status, n_iter=n_iter,
@@ -206,7 +205,7 @@ class ConvexProblem(Problem):
         value = objective.value(answer.weights, answer.free)
         if not np.isclose(value, self.objective(answer), rtol=1e-9):
             return found  # the two forms are not the same loss
-        slopes = np.pad(answer.slopes, (0, len(objective.floors)))
+        slopes = np.pad(answer.slopes, (0, len(objective.lower)))
         return self._certify(objective, answer, (slopes[None], *answer.duals))
 
     def field(self, solution: Solution) -> MetricField:
@@ -234,7 +233,7 @@ class ConvexProblem(Problem):
 
     def _objective(self, loss: Split) -> Objective:
         space, cost, penalty = self.space, self.coupling.regularizer, self.penalty_term
-        is_smooth = not self.metric_penalty or type(self.metric_penalty).prox is MetricPenalty.prox
+        is_smooth = not (self.metric_penalty and self.metric_penalty.has_prox)
         terms = loss.terms if is_smooth or not penalty else [*loss.terms, penalty]
         if isinstance(cost, ProximalRegularizer) and len(cost.prices):
             edges = Term(
@@ -244,7 +243,7 @@ class ConvexProblem(Problem):
             terms = [*terms, edges]
         return Objective(
             space=space, project=self.shape.project, quadratic=Quadratic.of(self.coupling, space),
-            smooth=loss.smooth, terms=terms, floors=loss.floors,
+            smooth=loss.smooth, terms=terms, lower=loss.lower,
             penalty=penalty if is_smooth else None,
         )  # fmt: skip
 
@@ -260,7 +259,7 @@ class ConvexProblem(Problem):
             found["gap"] += abs(excess) / max(1.0, abs(point.value))
         by_hand = terms.smooth is not None and terms.smooth is self.value_and_gradient
         assumes = ["the loss is convex and its gradient is right"] * by_hand
-        assumes += ["the loss's own variables are near their best"] * bool(len(terms.floors))
+        assumes += ["the loss's own variables are near their best"] * bool(len(terms.lower))
         if not all(term.exact for term in terms.terms):
             assumes.append("Clarabel's prox is exact")
             if "gap" in found and np.ptp(self.data.X, axis=0).max() > _WIDEST:

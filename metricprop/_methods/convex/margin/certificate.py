@@ -124,9 +124,8 @@ class Duals:
         # Making up for rounding would move slopes that `balanced` has just set to 0.
         missing *= np.abs(missing) > _ROUNDING * np.bincount(owners, np.abs(inside), count)
         # Only pulls take more, so that this never raises a weight.
-        room = np.where(
-            missing[owners] > 0, np.where(_pulls(listed), high - inside, 0), inside - low
-        )
+        headroom = np.where(_pulls(listed), high - inside, 0)
+        room = np.where(missing[owners] > 0, headroom, inside - low)
         room = np.where(np.isfinite(room), room, np.abs(inside) + np.abs(missing[owners]))
         total = np.bincount(owners, room, count)
         # The unlisted constraints' slopes alone may exceed an owner's total.

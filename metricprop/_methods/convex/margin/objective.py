@@ -15,18 +15,10 @@ from scipy import sparse
 from metricprop._methods.convex.margin.implicit import DenseSums, ImplicitConstraints, dense_sums
 from metricprop._methods.convex.rows import Rows, weighed
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer, modulus
+from metricprop._runtime.arrays import Floats, Ints, Mask
 from metricprop._runtime.errors import IncompatibleError, InputError
 from metricprop._runtime.memo import LastResult
-from metricprop.interfaces import (
-    Coupling,
-    Data,
-    Floats,
-    Ints,
-    Mask,
-    Penalty,
-    PiecewisePenalty,
-    Solution,
-)
+from metricprop.interfaces import Coupling, Data, Penalty, PiecewisePenalty, Solution
 
 Answer = TypeVar("Answer")
 
@@ -251,8 +243,5 @@ def shared_out(problem: MarginTerms, solution: MarginSolution) -> MarginSolution
     shares = points.roots[rows] / points.masses[stand_ins]
     duals = sparse.csr_array((solution.duals[~explicit], ends), shape)
     duals = (duals @ sparse.csr_array((shares, (stand_ins, rows)), shape)).tocoo()
-    return replace(
-        solution,
-        rows=np.r_[solution.rows[explicit], points.number(duals.row, duals.col)],
-        duals=np.r_[solution.duals[explicit], duals.data],
-    )
+    rows = np.r_[solution.rows[explicit], points.number(duals.row, duals.col)]
+    return replace(solution, rows=rows, duals=np.r_[solution.duals[explicit], duals.data])

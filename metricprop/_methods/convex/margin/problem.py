@@ -20,18 +20,10 @@ from metricprop._methods.geometry.extension import repaired
 from metricprop._methods.geometry.fields import DiagonalField
 from metricprop._methods.geometry.shapes import Diagonal
 from metricprop._methods.propagation.proximal import ProximalRegularizer
+from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import SolverError
 from metricprop._runtime.memo import LastResult
-from metricprop.interfaces import (
-    Certificate,
-    Floats,
-    Ints,
-    MetricPenalty,
-    Problem,
-    Shape,
-    Solution,
-    Status,
-)
+from metricprop.interfaces import Certificate, MetricPenalty, Problem, Shape, Solution, Status
 
 _HASH = 1_000_003 ** np.arange(4)  # the powers of a prime, for the four rows of a constraint
 

@@ -10,16 +10,9 @@ from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.rows import Rows
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
+from metricprop._runtime.arrays import Floats, Sparse
 from metricprop._runtime.errors import IncompatibleError
-from metricprop.interfaces import (
-    Capabilities,
-    Floats,
-    Piece,
-    PiecewisePenalty,
-    Sparse,
-    Status,
-    missing_forms,
-)
+from metricprop.interfaces import Capabilities, Piece, PiecewisePenalty, Status, missing_forms
 
 PIECEWISE_QUADRATIC = Capabilities(
     uses={"weights"}, needs={MarginProblem, PiecewisePenalty, QuadraticRegularizer}
@@ -44,12 +37,13 @@ def constraint_matrix(problem: MarginProblem, listed: Rows) -> Sparse:
     return sparse.hstack([listed.matrix(problem.data.X), owners], format="csr")
 
 
-def unpack(problem: MarginProblem, x: Floats) -> tuple[Floats, Floats]:
-    """Return the weights and margins that lead the vector x."""
+def unpacked(problem: MarginProblem, x: Floats, duals: Floats, **outcome: Any) -> MarginSolution:
+    """Return the solution whose weights and margins lead x, with a dual for every constraint."""
     X, margins = problem.data.X, np.zeros(len(problem.data.X))
     if problem.free is not None:
         margins[problem.free] = x[X.size : X.size + problem.free.sum()]
-    return x[: X.size].reshape(X.shape), margins
+    weights, rows = x[: X.size].reshape(X.shape), problem.numbers()
+    return problem.solution(weights=weights, margins=margins, rows=rows, duals=duals, **outcome)
 
 
 @final
@@ -118,17 +112,8 @@ class QuadraticProgram:
         self, x: Floats, y: Floats, *, status: Status = Status.INACCURATE, n_iter: int = 0
     ) -> MarginSolution:
         """Map an answer back. `y` has a dual for each row of A, positive at an upper bound."""
-        numbers = self.problem.numbers()
-        weights, margins = unpack(self.problem, x)
-        duals = y.reshape(-1, len(numbers)).sum(axis=0) if len(numbers) else np.empty(0)
-        return self.problem.solution(
-            weights=weights,
-            margins=margins,
-            rows=numbers,
-            duals=duals,
-            status=status,
-            n_iter=n_iter,
-        )
+        duals = y.reshape(-1, self.problem.n_rows).sum(axis=0) if len(y) else np.empty(0)
+        return unpacked(self.problem, x, duals, status=status, n_iter=n_iter)
 
 
 def _slacks(piece: Piece) -> Floats:

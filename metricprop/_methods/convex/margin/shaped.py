@@ -7,20 +7,12 @@ from typing import Any, Self, final
 import numpy as np
 from scipy import sparse
 
-from metricprop._methods.convex.general.objective import PieceCost, Split, Term, dot
+from metricprop._methods.convex.general.objective import PieceCost, Split, Term
 from metricprop._methods.convex.general.problem import ConvexProblem
 from metricprop._methods.convex.margin.objective import MarginTerms
+from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse, dot
 from metricprop._runtime.errors import IncompatibleError
-from metricprop.interfaces import (
-    Floats,
-    Ints,
-    Mask,
-    Penalty,
-    Piece,
-    PiecewisePenalty,
-    Shape,
-    Sparse,
-)
+from metricprop.interfaces import Penalty, Piece, PiecewisePenalty, Shape
 
 _MOST_CONSTRAINTS = 4_000_000  # listing them takes about a gigabyte
 
@@ -79,15 +71,13 @@ class ListedProblem(ConvexProblem):
         codes, column = np.unique(ends[real] @ [count, 1], return_inverse=True)
         side, row = np.divmod(real, max(len(rows), 1))
         matrix = sparse.csr_array((1.0 - 2 * side, (row, column)), (len(rows), len(codes)))
-        loss = Penalties(
-            margin.penalty, matrix, rows.offset, margin.lam * rows.weight, rows.near[:, 0]
-        )
+        prices = margin.lam * rows.weight
+        loss = Penalties(margin.penalty, matrix, rows.offset, prices, rows.near[:, 0])
         pairs = np.column_stack(np.divmod(codes, count))
         posed: Any = {"data": margin.data, "coupling": margin.coupling, "shape": shape}
         if margin.free is not None and margin.free.any():
-            return ConvexProblem(
-                pairs=pairs, expression=partial(loss.with_margins, margin.free), **posed
-            )
+            expression = partial(loss.with_margins, margin.free)
+            return ConvexProblem(pairs=pairs, expression=expression, **posed)
         return cls(pairs=pairs, **posed, has_weights=margin.weighted, **loss.forms())
 
     def only(self, kept: Mask) -> Self:

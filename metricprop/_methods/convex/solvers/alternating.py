@@ -66,9 +66,6 @@ class AlternatingSolver(IterativeSolver):
                 duals = working.constraints.duals[:, 0]
                 used_numbers.append(working.numbers[duals > 0])
                 used_duals.append(duals[duals > 0])
-            yield problem.solution(
-                weights=working.weights,
-                margins=working.margins.copy(),
-                rows=np.concatenate(used_numbers),
-                duals=np.concatenate(used_duals),
-            )
+            rows, duals = np.concatenate(used_numbers), np.concatenate(used_duals)
+            margins = working.margins.copy()
+            yield problem.solution(weights=working.weights, margins=margins, rows=rows, duals=duals)

@@ -9,6 +9,7 @@ from typing import Any, final
 from metricprop._methods.convex.general.problem import ConvexProblem
 from metricprop._methods.convex.margin.objective import merged, shared_out
 from metricprop._methods.convex.margin.problem import MarginProblem
+from metricprop._methods.convex.solvers.gradient import best_of
 from metricprop._plugins import registry
 from metricprop._runtime.checks import check_count, check_number
 from metricprop._runtime.errors import IncompatibleError, MetricPropError, warn
@@ -64,9 +65,8 @@ class AutoSolver(Solver):
     def unsupported(self, problem: Problem) -> str | None:
         if any(_able(problem)):
             return None
-        return (
-            f"no solver takes it ({_reason('primal-dual', problem)}; {_reason('cvxpy', problem)})"
-        )
+        reasons = "; ".join(_reason(name, problem) for name in ("primal-dual", "cvxpy"))
+        return f"no solver takes it ({reasons})"
 
     def solve(self, problem: Problem, options: SolveOptions) -> Solution:
         name, solver = first = next(able := _able(problem))
@@ -94,15 +94,11 @@ def _with_fallback(name: str, solver: Any, problem: Any, options: SolveOptions) 
     answers: list[Solution] = [replace(solver.solve(problem, options), solver=name)]
     if answers[0].status != Status.OPTIMAL:
         with suppress(MetricPropError):
-            margin, cvxpy = (
-                isinstance(problem, MarginProblem),
-                registry.create("solver", "cvxpy", tol=solver.tol),
-            )
-            other = cvxpy.solve(
-                merged(problem) if margin else problem, SolveOptions(n_jobs=options.n_jobs)
-            )
+            cvxpy = registry.create("solver", "cvxpy", tol=solver.tol)
+            posed = merged(problem) if (margin := isinstance(problem, MarginProblem)) else problem
+            other = cvxpy.solve(posed, SolveOptions(n_jobs=options.n_jobs))
             answers.append(replace(shared_out(problem, other) if margin else other, solver="cvxpy"))
-    return min(answers, key=lambda answer: (answer.status != Status.OPTIMAL, answer.objective))
+    return best_of(answers)
 
 
 def _able(problem: Problem) -> Iterator[tuple[str, Any]]:
@@ -136,5 +132,4 @@ def _check_size(problem: MarginProblem | ConvexProblem) -> None:
             f"run out of memory {remedy}"
         )
     if (count + problem.coupling.affinity.nnz) * problem.data.X.shape[1] > _MANY_TERMS:
-        message = f"The solver 'auto' has chosen 'cvxpy', which may take minutes {remedy}"
-        warn(message)
+        warn(f"The solver 'auto' has chosen 'cvxpy', which may take minutes {remedy}")

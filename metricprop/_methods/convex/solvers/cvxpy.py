@@ -13,7 +13,7 @@ from metricprop._methods.convex.margin.program import (
     QuadraticProgram,
     constraint_matrix,
     too_large_to_list,
-    unpack,
+    unpacked,
 )
 from metricprop._methods.propagation.proximal import ProximalRegularizer
 from metricprop._runtime.conic import minimize
@@ -21,7 +21,6 @@ from metricprop._runtime.errors import SolverError
 from metricprop.interfaces import (
     Capabilities,
     IterativeSolver,
-    MetricPenalty,
     Solution,
     SolveOptions,
     Status,
@@ -135,9 +134,8 @@ class CvxpySolver(IterativeSolver):
         sides += [(above, 1, A[above] @ x <= qp.upper[above])] if above.any() else []
         sides += [(below, -1, A[below] @ x >= qp.lower[below])] if below.any() else []
         constraints = [x[np.flatnonzero(qp.floor == 0)] >= 0, *(side[2] for side in sides)]
-        status, n_iter = self._run(
-            cp.quad_form(x, qp.P, assume_PSD=True) / 2 + qp.q @ x, constraints, settings
-        )
+        cost = cp.quad_form(x, qp.P, assume_PSD=True) / 2 + qp.q @ x
+        status, n_iter = self._run(cost, constraints, settings)
         y = np.zeros(len(equal))
         for chosen, sign, constraint in sides:
             y[chosen] += sign * constraint.dual_value
@@ -158,16 +156,8 @@ class CvxpySolver(IterativeSolver):
             cost += problem.lam * listed.weight @ problem.penalty.expression(z)
             links.append(matrix @ x + listed.offset == z)
         status, n_iter = self._run(cost, [x[: X.size] >= 0, *links], settings)
-        weights, margins = unpack(problem, np.asarray(x.value))
         duals = np.ravel([link.dual_value for link in links])
-        return problem.solution(
-            weights=weights,
-            margins=margins,
-            rows=numbers,
-            duals=duals,
-            status=status,
-            n_iter=n_iter,
-        )
+        return unpacked(problem, np.asarray(x.value), duals, status=status, n_iter=n_iter)
 
     def _run(self, cost: Any, constraints: list[Any], settings: Settings) -> tuple[Status, int]:
         import cvxpy as cp
@@ -184,7 +174,7 @@ def _unwritable(problem: ConvexProblem) -> str | None:
     if not (problem.expression and problem.convex):
         return "it needs the expression of a convex loss"
     penalty, term = problem.metric_penalty, problem.penalty_term
-    if penalty and type(penalty).expression is MetricPenalty.expression:
+    if penalty and not penalty.has_expression:
         return "it needs the metric penalty's expression"
     space, width = problem.space, problem.data.X.shape[1]
     (n_sets, n_weights), shares = (len(space.sizes), space.operator.shape[0]), space.mixing

@@ -61,7 +61,12 @@ class FirstOrderSolver(IterativeSolver):
                 weights = problem.terms.start() * problem.space.per_weight(scales**2)
                 start = problem.solution(weights=weights)
                 answers.append(super().solve(problem, replace(options, start=start)))
-        return min(answers, key=lambda answer: (answer.status != Status.OPTIMAL, answer.objective))
+        return best_of(answers)
+
+
+def best_of(answers: list[Solution]) -> Solution:
+    """Return the answer with the lowest objective, of the certified ones if there are any."""
+    return min(answers, key=lambda answer: (answer.status != Status.OPTIMAL, answer.objective))
 
 
 @final
@@ -125,8 +130,7 @@ def multiplier_steps(
         duals = start.duals
     else:
         point, duals = objective.at(objective.start(), None, (), prox), ()
-    if not (np.isfinite(point.value) and np.isfinite(point.slopes).all()):
-        # Such as a logarithm at a prior of 0.
+    if not point.is_finite:  # such as a logarithm at a prior of 0
         point = objective.at(problem.space.inside(point.weights), None, duals, prox)
     if not np.isfinite(point.value):
         raise SolverError("The loss is not finite at the prior, where the solver starts.")

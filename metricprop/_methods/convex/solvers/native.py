@@ -41,9 +41,8 @@ class NativeSolver(IterativeSolver):
                 f"this penalty is nowhere flat, so it must hold all {problem.n_rows:,} "
                 f"constraints, past its limit of {_MAX_HELD:,}; the penalty 'hinge' has none"
             )
-        if not problem.separable and (
-            cost.matrix.count_nonzero() or cost.ridge == 0 or problem.free is not None
-        ):
+        coupled = cost.matrix.count_nonzero() or cost.ridge == 0 or problem.free is not None
+        if coupled and not problem.separable:
             return "it takes constraints with two owners only with the graph 'identity' and a ridge"
         return None
 

@@ -1,8 +1,10 @@
 """Damped Newton steps over the working set, for where sweeps crawl along nearly flat directions.
 
 A constraint at its kink curves the objective. One that is a slack s away counts as a spring of
-stiffness `damping / s^2`, as in affine scaling, so that a step seldom goes far past it. Sweeps
-then repair what a step has broken, and the step is kept if the objective has fallen.
+stiffness `damping / s^2`, as in affine scaling, so that a step seldom goes far past it. Each row
+has its own damping, which follows how far the last step overshot its kinks: with one for all, a few
+rows would hold back every flat direction. Sweeps then repair what a step has broken, and the step
+is kept if the objective has fallen.
 """
 
 from collections.abc import Callable
@@ -26,16 +28,18 @@ _OF_BOUNDS = 1e-4  # of the damping: a weight that passes 0 is simply clipped
 _RECEDING = 1e-2  # of the damping, for a kink from which the last step led away
 _REPAIRS = 2  # sweeps after a step; more spare no steps
 _SHORTER, _MOST_TRIALS = 0.4, 7  # below 1/250 of a step, more damping does better
-_ENOUGH, _GOOD = 0.1, 0.75  # shares of the expected gain, as usual in trust regions
-_AFTER_GOOD, _AFTER_ENOUGH = 0.3, 0.6  # factors on the damping
+_ARMIJO = 0.1  # the fraction of the expected gain for which a step is kept
+_CHANGES = 0.3, 1e3  # the least and the greatest factor on a damping, in one step
 _OVERCORRECTION = 1.5  # constants on aggregates have more energy than the errors they stand for
 _JACOBI = 0.625  # of a row's absolute sum: above 1/2, Jacobi's method converges on any matrix
 _SHIFT = 1e-12  # of a block's diagonal, so that rounding leaves it definite
-_TOLERANCE, _MOST_STEPS = 0.03, 60  # looser solves need far more Newton steps
+_TOLERANCE, _MOST_STEPS = 0.01, 150  # looser solves never settle the flattest directions
 
 
 class NewtonSteps:
     """Moves all rows at once."""
+
+    _effort = 20
 
     def __init__(self, working: WorkingSet, sweeps: ColoredSweeps) -> None:
         cost = working.problem.coupling.regularizer
@@ -43,9 +47,10 @@ class NewtonSteps:
         self._working, self._sweep, self._cost = working, sweeps.relax, cost
         self._multigrid = Multigrid(2 * cost.matrix)
         self._stiffest = _STIFFEST * float(diagonal_curvature(cost).mean())
-        # At the most damping, a constraint's spring holds as much as its share of the objective.
-        self._most = max(1.0, abs(working.objective())) / (len(working.numbers) + 1)
-        self._damping = self._most / 100
+        # At this damping, a constraint's spring holds as much as its share of the objective.
+        self._unit = max(1.0, abs(working.objective())) / (len(working.numbers) + 1)
+        self._damping = np.full(len(working.weights), self._unit / 100)
+        self._of_bounds = np.full(working.weights.shape, self._unit / 100 * _OF_BOUNDS)
         self._last_step = np.zeros(working.weights.shape), np.zeros(len(working.weights))
         self._last_start = np.inf, working.primal.variables.copy()
 
@@ -63,14 +68,10 @@ class NewtonSteps:
             working.weights[:] = np.maximum(working.weights + length * step, 0.0)
             working.margins[:] += length * shift
             moved = [self._sweep() for _ in range(_REPAIRS)][-1]
-            if (gain := before - working.objective()) > _ENOUGH * length * expected:
+            if before - working.objective() > _ARMIJO * length * expected:
                 movement = moved
                 break
             variables[:], working.constraints.duals[:] = start, duals
-        full = _AFTER_GOOD if gain > _GOOD * expected else _AFTER_ENOUGH
-        self._damping = min(
-            self._damping * (full if length == 1 else _SHORTER / length), self._most
-        )
         return before, expected, movement
 
     def _direction(self) -> tuple[Floats, Floats, float]:
@@ -86,17 +87,28 @@ class NewtonSteps:
         values = working.problem.values(held, weights, working.margins)
         slack = ((duals <= lo) | (duals >= hi)) * (values[:, None] - knot - curvature * duals)
         trend = working.problem.values(held, *self._last_step) - held.offset
-        damping = self._damping * np.where(slack * trend[:, None] > 0, _RECEDING, 1.0)
+        damping = self._damping[near[:, :1]] * np.where(slack * trend[:, None] > 0, _RECEDING, 1.0)
         blocks, centres = np.zeros((*X.shape, X.shape[1])), np.zeros(X.shape)
         hessians(
             np.array(X), starts, near, far, curvature + slack**2 / damping, self._stiffest,
             working.primal.free, blocks, centres,
         )  # fmt: skip
-        damping = self._damping * _OF_BOUNDS * np.where(self._last_step[0] > 0, _RECEDING, 1.0)
         own = np.einsum("iff->if", blocks)
-        own += 2 * cost.ridge + 1 / (1 / self._stiffest + weights**2 / damping)
-        step = self._multigrid.solve(blocks, pull)
-        return step, -(centres * step).sum(axis=1), float((pull * step).sum() / 2)
+        own += 2 * cost.ridge + 1 / (1 / self._stiffest + weights**2 / self._of_bounds)
+        self._effort = min(self._effort + 3, _MOST_STEPS)  # early steps need not be exact
+        step = self._multigrid.solve(blocks, pull, self._effort)
+        shift = -(centres * step).sum(axis=1)
+
+        # Each spring is set to give twice its slack: a stiffer one would never reach its kink.
+        trend = working.problem.values(held, step, shift) - held.offset
+        overshoots = np.zeros(len(X))
+        ratios = -trend[:, None] / np.where(slack, slack, np.inf)
+        np.maximum.at(overshoots, near[:, 0], ratios.max(axis=1))
+        self._damping *= np.clip(overshoots / 2, *_CHANGES)
+        self._of_bounds *= np.clip(-step / np.where(weights, weights, np.inf), *_CHANGES)
+        self._damping = self._damping.clip(1e-12 * self._unit, 100 * self._unit)
+        self._of_bounds = self._of_bounds.clip(1e-16 * self._unit, self._unit)
+        return step, shift, float((pull * step).sum() / 2)
 
 
 @kernel
@@ -140,7 +152,7 @@ class Multigrid:
             for level in levels(Q)
         ]
 
-    def solve(self, blocks: Floats, B: Floats) -> Floats:
+    def solve(self, blocks: Floats, B: Floats, most_steps: int) -> Floats:
         """Return an approximate D, by conjugate gradients with a V-cycle as the preconditioner."""
         self._blocks: list[Floats] = []
         self._inverses: list[Floats] = []
@@ -159,7 +171,7 @@ class Multigrid:
 
         D, product, cycle = np.zeros(B.shape), flattened(self._product), flattened(self._cycle)
         steps = conjugate_gradients(product, B.reshape(-1, 1), cycle)
-        for x, _, curvature, remaining in islice(steps, _MOST_STEPS):
+        for x, _, curvature, remaining in islice(steps, most_steps):
             if curvature[0] > 0:
                 D = x.reshape(B.shape)
             if not (curvature[0] > 0 and remaining[0] > _TOLERANCE**2):

@@ -185,9 +185,8 @@ class EdgeSteps:
     def end(self, squares: Floats) -> None:
         """Rebalance, given the squares of how far the weights have moved."""
         self._first -= self.slopes
-        dual = np.einsum(
-            "ef,ef,e->", self._first, self._first, self._edges.prices * self._steps[:, 0]
-        )
+        prices = self._edges.prices * self._steps[:, 0]
+        dual = np.einsum("ef,ef,e->", self._first, self._first, prices)
         self._balance *= _correction(dual, (self._balance * self._edges.loads * squares).sum())
 
 

@@ -24,9 +24,8 @@ class SampledSet(WorkingSet):
         sample = problem.take(sums.numbers)
         values, owners = problem.values(sample, self.weights, self.margins), sample.near[:, 0]
         slopes = sample.weight * problem.penalty.derivative(values)
-        factors = _ratio(
-            sums.slopes, np.bincount(owners, slopes / sums.chances, len(X)).astype(float)
-        )
+        estimates = np.bincount(owners, slopes / sums.chances, len(X)).astype(float)
+        factors = _ratio(sums.slopes, estimates)
         factors = factors[owners] / sums.chances
         self._tilts = _ratio(sums.force - sample.force(X, factors * slopes), sums.slopes[:, None])
         self._origin: Floats = self.weights.copy()

@@ -7,9 +7,10 @@ from math import isqrt
 
 import numpy as np
 
-from metricprop._methods.convex.general.objective import Point, dot
+from metricprop._methods.convex.general.objective import Point
 from metricprop._methods.convex.general.problem import ConvexProblem
 from metricprop._methods.convex.margin.shaped import ListedProblem
+from metricprop._runtime.arrays import dot
 from metricprop._runtime.errors import SolverError
 from metricprop.interfaces import Floats
 
@@ -17,7 +18,7 @@ _RELAXATION, _MOST_TRIALS = 0.9, 80  # of the curvature before each step, and of
 _ROUNDING = 1e-13  # of a sum of very many terms
 _CONCAVITY = 1e-7  # of a loss's size: so far below a tangent is no rounding, even in float32 parts
 _MEMORY, _ARMIJO, _WOLFE, _MOST_HALVINGS = 10, 1e-4, 0.9, 30
-_REACH = 0.1  # of the factors: a longer step could leap onto a plateau of a bounded loss
+_TRUST_RADIUS = 0.1  # of the factors: a longer step could leap onto a plateau of a bounded loss
 
 
 class ProjectedSteps:
@@ -68,7 +69,7 @@ class ProjectedSteps:
         for _ in range(_MOST_TRIALS):
             change, agreement = np.sum(space.by_blocks(descend), axis=0)
             moved, model = self._try(target, ahead), ahead.envelope + change
-            if moved.envelope <= model + _ROUNDING * abs(model) and _is_finite(moved):
+            if moved.envelope <= model + _ROUNDING * abs(model) and moved.is_finite:
                 break
             self._curvature *= 2
         else:
@@ -78,12 +79,12 @@ class ProjectedSteps:
         self._run = run = 0 if rises or agreement < 0 else self._run + 1
         if run > 1:
             further = self._beyond(last, moved, (run - 1) / (run + 2))
-            self._ahead, self._run = (further, run) if _is_finite(further) else (moved, 0)
+            self._ahead, self._run = (further, run) if further.is_finite else (moved, 0)
         return moved
 
     def _beyond(self, last: Point, now: Point, factor: float) -> Point:
         """Extrapolate, and project only if the loss would otherwise meet a negative distance."""
-        count, (weights, image) = len(now.inputs) - len(now.free), np.empty((2, *now.image.shape))
+        count, (weights, image) = now.n_pairs, np.empty((2, *now.image.shape))
 
         def extrapolate(_: int, rows: slice) -> None:
             weights[rows] = now.weights[rows] + factor * (now.weights[rows] - last.weights[rows])
@@ -97,8 +98,8 @@ class ProjectedSteps:
         return self._at(weights, now.free, mapped=(distances, image))
 
     def _anew(self, point: Point) -> Point:
-        distances = point.inputs[: len(point.inputs) - len(point.free)]
-        return self._at(point.weights, point.free, mapped=(distances, point.image))
+        mapped = point.inputs[: point.n_pairs], point.image
+        return self._at(point.weights, point.free, mapped=mapped)
 
     def _try(self, weights: Floats, before: Point) -> Point:
         moved = self._at(weights, before.free)
@@ -129,20 +130,21 @@ class FactoredSteps(ProjectedSteps):
         factors, slopes = self._factors, self._chain(gradient, self._factors)
         direction = self._direction(slopes, self._scales(ahead.weights, gradient))
         sizes = [dot(each**2, 1 / self._space.units[..., None]) for each in (factors, direction)]
-        reach, descent = _REACH * np.sqrt(sizes[0] / (sizes[1] or 1.0)), dot(slopes, direction)
-        found, length, short, long = None, min(1.0, reach), 0.0, np.inf
+        radius = _TRUST_RADIUS * np.sqrt(sizes[0] / (sizes[1] or 1.0))
+        descent = dot(slopes, direction)
+        found, length, short, long = None, min(1.0, radius), 0.0, np.inf
         for _ in range(_MOST_HALVINGS):
             moved = self._try(self._square(trial := factors + length * direction), ahead)
             bound = ahead.envelope + _ARMIJO * length * descent
-            if moved.envelope <= bound + _ROUNDING * abs(bound) and _is_finite(moved):
+            if moved.envelope <= bound + _ROUNDING * abs(bound) and moved.is_finite:
                 self._ahead, self._gradient = (found := moved), self._objective.gradient(moved)
                 self._factors, short = trial, length
                 change = self._chain(self._gradient, trial) - slopes
-                if length == reach or dot(change, direction) >= (_WOLFE - 1) * descent:
+                if length == radius or dot(change, direction) >= (_WOLFE - 1) * descent:
                     break
             else:
                 long = length
-            length = min(4 * length, reach) if long == np.inf else (short + long) / 2
+            length = min(4 * length, radius) if long == np.inf else (short + long) / 2
         if found and (curvature := dot(move := self._factors - factors, change)) > 0:
             self._pairs.append((move, change, curvature))
         return found
@@ -192,10 +194,6 @@ def steps_for(problem: ConvexProblem) -> ProjectedSteps:
     barrier = term and not np.isfinite(term.value(term.argument(zero, zero)))
     bounded = problem.convex and objective.quadratic.moduli.all() and not barrier
     return (FactoredSteps if problem.space.is_cone and not bounded else ProjectedSteps)(problem)
-
-
-def _is_finite(point: Point) -> bool:
-    return bool(np.isfinite(point.value) and np.isfinite(point.slopes).all())
 
 
 def _require_convex(first: Point, second: Point) -> None:

@@ -72,11 +72,8 @@ class WorkingSet:
         self._pieces = np.array(pieces, np.float64) * (lam, lam, 1 / lam, 1)
         self._n_refreshes = 0
         self._onset = problem.penalty.onset()
-        self.holds_all_explicit = (
-            len(problem.rows) <= 2 * _FEW * count
-            or self._onset == -np.inf
-            or problem.free is not None
-        )
+        few = len(problem.rows) <= 2 * _FEW * count
+        self.holds_all_explicit = few or self._onset == -np.inf or problem.free is not None
         if isinstance(start, MarginSolution) and start.weights.shape == (count, width):
             self.weights[:], self.margins[:] = start.weights, start.margins * free
             # The numbers may be another problem's. Any constraint of this one is safe to hold.
@@ -99,9 +96,8 @@ class WorkingSet:
         self.numbers, self.held = numbers[order], unsorted.take(order)
         held = self.held
         starts = np.searchsorted(held.near[:, 0], np.arange(len(self.weights) + 1))
-        self.constraints = Constraints(
-            starts, held.near, held.far, held.offset, held.weight, self._pieces, duals[order]
-        )
+        arrays = held.near, held.far, held.offset, held.weight
+        self.constraints = Constraints(starts, *arrays, self._pieces, duals[order])
         self.most_duals = int(np.diff(starts).max()) * len(self._pieces)
 
     def refresh(self) -> tuple[float, float]:
@@ -137,9 +133,8 @@ class WorkingSet:
     def absolute_sums(self, factors: Floats) -> tuple[Floats, Floats]:
         """Bound `|A| 1` and `|A|' factors`, where A holds the gradients of z in the weights."""
         X, held = self.problem.data.X, self.held
-        near, far = (
-            Rows(near=s, far=s[:, [0, 0]], offset=0 * factors) for s in (held.near, held.far)
-        )
+        sides = held.near, held.far
+        near, far = (Rows(near=s, far=s[:, [0, 0]], offset=0 * factors) for s in sides)
         lengths = near.values(X, np.ones(X.shape)) + far.values(X, np.ones(X.shape))
         return lengths, near.force(X, factors) + far.force(X, factors)
 

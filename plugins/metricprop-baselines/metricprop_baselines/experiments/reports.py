@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from metricprop.model_selection import statistics
@@ -20,7 +21,7 @@ def summarize(results: pd.DataFrame, *keys: str) -> pd.DataFrame:
 def table_one(paper: Paper, results: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each set and method, with the printed error beside ours."""
     table, printed = summarize(results, "dataset", "method"), paper.printed()
-    best = {name: statistics.among_best(e) for name, e in statistics.errors_by_set(results).items()}
+    best = {name: among_best(e) for name, e in statistics.errors_by_set(results).items()}
     cells = list(zip(table["dataset"], table["method"], strict=True))
     table["printed"] = [printed.to_dict().get(m, {}).get(name, math.nan) for name, m in cells]
     table["among_best"] = [method in best[name] for name, method in cells]
@@ -72,7 +73,7 @@ def timing_markdown(paper: Paper, results: pd.DataFrame) -> str:
     rows = []
     for claim in paper.timings:
         runs = results[results["dataset"] == claim.dataset] if claim.dataset else results
-        ratio, count = statistics.time_ratio(runs, claim.slow, claim.fast)
+        ratio, count = time_ratio(runs, claim.slow, claim.fast)
         ours = f"{ratio:.2f}" if count else "not run"
         rows.append(
             [f"{claim.slow} / {claim.fast}", claim.dataset or str(count), ours, claim.ratio]
@@ -113,3 +114,18 @@ def write(path: Path, content: str | pd.DataFrame) -> None:
 def _tally(paper: Paper, results: pd.DataFrame, name: str, rival: str) -> str:
     printed = paper.tallies[name].get(rival)
     return statistics.win_tie_loss(results, name, rival) + (f" [{printed}]" if printed else "")
+
+
+def among_best(errors: pd.DataFrame) -> set[str]:
+    """Return the methods that a test cannot tell from the one of least mean error."""
+    best = str(errors.mean().idxmin())
+    return {name for name in errors.columns if statistics.compare(errors, best, name) in (0, -1)}
+
+
+def time_ratio(results: pd.DataFrame, slow: str, fast: str) -> tuple[float, int]:
+    """Return the geometric mean over sets of the ratio of median fit times, and how many sets."""
+    seconds = results.groupby(["dataset", "method"])["seconds"].median().unstack()
+    if slow not in seconds or fast not in seconds:
+        return np.nan, 0
+    ratios = (seconds[slow] / seconds[fast]).dropna().to_numpy()
+    return (float(np.exp(np.log(ratios).mean())) if len(ratios) else np.nan), len(ratios)
