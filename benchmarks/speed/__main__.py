@@ -49,6 +49,7 @@ PARTS = {
     "review": reviewing.against_a_fit,
     "million": large.against_a_forest,
     "wide": large.against_a_search,
+    "anchored": large.anchored,
     "sparse": large.word_counts,
     "sample": large.against_the_whole,
     "folders": folders.ten_times_the_files,

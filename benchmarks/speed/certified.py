@@ -1,13 +1,15 @@
 """The problems that are hardest to certify, and the heaviest of the other methods."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
-from common import MARGINS, error, fit_alone, timed, warm_up
+from common import error, fit_alone, timed, warm_up
 
 import metricprop as mp
+from metricprop.model_selection import Split
 
-LAMS = (10, 100, 1000, 10000)
+RECIPES, LAMS = ("isd-l1", "isd-l2"), (10, 100, 1000, 10000)
 
 
 def verdict(model, X, y):
@@ -16,25 +18,24 @@ def verdict(model, X, y):
 
 
 def hard_cases(bench):
-    yield "seconds", "default", *(f"{r} {lam}" for r in ("isd-l1", "isd-l2") for lam in LAMS)
+    yield "seconds", "default", *(f"{r} {lam}" for r in RECIPES for lam in LAMS)
     warm_up(mp.MetricPropagation())
     for name, X, y, _ in bench.sets():
-        models = [mp.recipe(r, loss__lam=lam) for r in ("isd-l1", "isd-l2") for lam in LAMS]
+        models = [mp.recipe(r, loss__lam=lam) for r in RECIPES for lam in LAMS]
         cells = (verdict(model, X, y) if len(y) <= 1000 else "" for model in models)
         yield name, verdict(mp.MetricPropagation(), X, y), *cells
 
 
 def large_sets_without_a_ridge(bench):
-    yield "set", "recipe", "fit, s", "against a ridge", "sweeps", "largest residual", "status"
-    warm_up(mp.MetricPropagation(**MARGINS))
+    """Two thirds of each class keep their labels, in three draws."""
+    yield "set", "recipe", "draw", "with a ridge, s", "without, s", "ratio", "both proved"
     warm_up(mp.recipe("isd-l2", solver__tol=1e-14, solver__max_iter=1_000))  # as far as Newton
-    for name, X, y, _ in bench.sets(fewest=1001):
-        default, _ = timed(partial(mp.MetricPropagation(**MARGINS).fit, X, y), 3)
-        for recipe in ("isd-l1", "isd-l2"):
-            seconds, model = timed(partial(mp.recipe(recipe).fit, X, y))
-            worst, solution = max(model.certificate_.residuals.values()), model.solution_
-            figures = f"{seconds:.1f}", f"{seconds / default:.0f}", solution.n_iter, f"{worst:.0e}"
-            yield name, recipe, *figures, solution.status
+    for (name, X, _, truth), recipe, draw in product(bench.sets(1001), RECIPES, range(3)):
+        y = Split(train=2 / 3).task(X, truth, draw).y
+        models = [mp.recipe(recipe, unlabeled=-1, graph__ridge=ridge) for ridge in (0.02, 0.0)]
+        ridged, plain = (timed(partial(model.fit, X, y))[0] for model in models)
+        proved = all(model.certificate_.is_proof for model in models)
+        yield name, recipe, draw, f"{ridged:.2f}", f"{plain:.1f}", f"{plain / ridged:.1f}", proved
 
 
 def other_methods(bench):

@@ -59,6 +59,13 @@ def against_a_search(bench):
     yield "recall of the guess's neighbours", f"{recall:.2f}", "", "", ""
 
 
+def anchored(bench):
+    yield "200,000 rows of 16, 2% labelled", "s", "peak MB", "error", "certified"
+    table = noisy_letter(bench, 200_000, 0.02)
+    seconds, peak, mistakes, ok = fit_alone(*table, loss="softmax", shape="anchored")
+    yield "softmax, anchored", f"{seconds:.1f}", f"{peak:.0f}", f"{mistakes:.4f}", ok
+
+
 def word_counts(bench):
     yield "news, 1/10 labelled", "fit, s", "peak MB", "error", "certified"
     X, truth = bench.load_wide("news")

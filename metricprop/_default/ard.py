@@ -24,6 +24,7 @@ from metricprop._default.regression import in_precision
 from metricprop._methods.geometry.discriminant import plain_scales
 from metricprop._methods.geometry.ties import equal_rows
 from metricprop._runtime import lapack
+from metricprop._runtime.arrays import column_variances
 from metricprop._runtime.threads import parallel_map
 from metricprop.interfaces import Backend, Data, Floats, Ints, Record
 
@@ -202,7 +203,7 @@ def fit_regions(
     """Return the regions, with their log factors times `strength`, unless there can be none."""
     gower, backend, rng = kernel.gower, data.backend, np.random.default_rng(data.seed)
     assert gower is not None
-    variances = np.bincount(gower.variable_of, relevance**2 * data.features.var(axis=0))
+    variances = np.bincount(gower.variable_of, relevance**2 * column_variances(data.features))
     free = np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)][:_MOST_VARIABLES]
     count, drawn = len(targets), rng.permutation(len(targets))[:_MOST_LABELS]
     if (leaf := min(_LEAF, count // 5)) < 2 or len(free) < 2:

@@ -50,7 +50,7 @@ from metricprop._methods.geometry.ties import kept_index, nearest
 from metricprop._methods.geometry.walks import mean_metric, mean_step, plain_steps, steps_to, stops
 from metricprop._methods.holdout import hold_out
 from metricprop._methods.predictors import settle_by_nearest
-from metricprop._runtime.arrays import Floats, Ints, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Sparse, by_spans, column_variances
 from metricprop._runtime.checks import check_choice, check_count
 from metricprop._runtime.memo import remembered
 from metricprop._runtime.progress import update
@@ -99,8 +99,9 @@ class ClassModel(PilotModel):
         gower, importance = self.regressions[0].kernel.gower, self.importance
         if gower is None or importance is None:
             return 0.0
-        missing = gower.layout.gaps(features) @ importance[:, None]
-        return np.asarray(missing / (importance.sum() or 1))
+        gaps = gower.layout.gaps
+        missing = by_spans(lambda rows: gaps(features[rows]) @ importance, *features.shape)
+        return np.asarray(missing[:, None] / (importance.sum() or 1))
 
     def without_imputed(self, means: Floats, features: Floats) -> Floats:
         """Let the first process speak for the second as far as that would read imputed values."""
@@ -166,7 +167,7 @@ def guess_classes(
     relevance = feature_relevance(data, tuning.final, skill)
     regions = before and before.processes.regions
     processes = processes.completed(relevance, skill * regional, regions)
-    scores = _scores(processes, spreading, np.arange(len(y)))
+    scores = _scores(processes, spreading, slice(None))
     confidence, unreached = stacking(scores).max(axis=1), np.zeros(len(y))
     scores[:2] += processes.correction
     if (chosen := selection_weights(confidence[labeled], confidence[y < 0])) is not None:
@@ -241,12 +242,12 @@ def _graph(data: Data, tuning: Tuning, k: int) -> tuple[Sparse, Sparse]:
 
 def _model(processes: Processes) -> ClassModel:
     data, regressions = processes.data, processes.regressions
-    importance = regressions[0].kernel.inverse_lengths ** 2 * data.features.var(axis=0)
+    importance = regressions[0].kernel.inverse_lengths ** 2 * column_variances(data.features)
     frequencies = np.bincount(data.y[data.labeled]) / len(data.labeled)
     return ClassModel(regressions=regressions, frequencies=frequencies, importance=importance)
 
 
-def _scores(processes: Processes, spreading: Floats, rows: Ints) -> Floats:
+def _scores(processes: Processes, spreading: Floats, rows: Ints | slice) -> Floats:
     """Return both processes' means and the spread labels at some rows, by expert."""
     model, features = _model(processes), processes.data.features[rows]
     means = model.without_imputed(processes.means[:, rows], features)
@@ -390,9 +391,14 @@ class EnsemblePredictor(ProcessPredictor):
             if state.local:
                 cells.append(state.local.cells(data.features, lambda: field, backend))
             state = replace(state, cells=np.array(cells))
-        rows = np.flatnonzero(y < 0)
-        scores = state.scores(data.features[rows], means[:, rows], steps[rows], backend)
-        return state, settle_by_nearest(scores, field.points[rows], field, y, backend)
+        unlabeled = np.flatnonzero(y < 0)
+
+        def answer(span: slice) -> Floats:
+            rows = unlabeled[span]
+            scores = state.scores(data.features[rows], means[:, rows], steps[rows], backend)
+            return settle_by_nearest(scores, field.points[rows], field, y, backend)
+
+        return state, by_spans(answer, len(unlabeled), field.points.shape[1])
 
     def scores(self, field: MetricField, y: Ints, queries: Queries, state: Ensemble) -> Floats:
         rows, backend = inputs(queries, state.on_points), queries.backend
@@ -419,7 +425,7 @@ class EnsemblePredictor(ProcessPredictor):
         k, count = self._degree(field), len(field.points)
         if isinstance(measure, str):
             return steps_to(*nearest(field, order, queries, k, measure), count)
-        points = remembered(measure, "stops", lambda: measure(field.points[order]), field)
+        points = remembered(measure, "stops", lambda: measure(field.points)[order], field)
         index = kept_index(measure, points, queries.backend)
         neighbors, squares = index.nearest(measure(queries.points), k)
         return steps_to(order[neighbors], squares, count)

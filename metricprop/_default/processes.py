@@ -23,7 +23,7 @@ from metricprop._default.regression import Regional, Regression, regress
 from metricprop._methods.geometry.discriminant import plain_scales
 from metricprop._methods.holdout import Split, relearned
 from metricprop._methods.predictors import Transductive
-from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse
+from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse, column_variances
 from metricprop._runtime.checks import check_number
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import begin, update
@@ -165,6 +165,7 @@ class Processes:
         """Fit the global processes, with means at the labelled rows alone."""
         update("the regressions")
         split, anchors = tuning.split, data.features[data.labeled]
+        data = replace(data, X=data.features)  # so that the centred copy is not kept
         precisions = weights * split.weights
 
         def both(settings: Hyperparameters) -> tuple[list[Regression], Floats]:
@@ -226,13 +227,13 @@ class Processes:
         weighted = change / self.noises[:, None]
         slope = (weighted * residuals).sum() / ((weighted * change).sum() or 1.0)
         # The slope is squared, since the factors have seen these labels.
-        correction, weight = 0 * self.correction, min(1.0, float(max(slope, 0) ** 2 + trust))
+        weight = min(1.0, float(max(slope, 0) ** 2 + trust))
         if weight < _NEGLIGIBLE / 2:
             return self.without_local()
         local = Local(regression=regression, keys=source, mix=self.mix, weight=weight)
-        rows, features = data.y < 0, data.features[data.y < 0]
-        cells = regression.cells(features, data.backend, keys[rows])
-        correction[rows] = local.correction(self.means[:, rows], features, cells, data.backend)
+        cells, unlabeled = regression.cells(data.features, data.backend, keys), data.y < 0
+        correction = local.correction(self.means, data.features, cells, data.backend)
+        correction *= unlabeled[:, None]
         return replace(self, local=local, correction=correction)
 
     def updates(self, data: Data, targets: Floats, weights: Floats) -> tuple[Regression, ...]:
@@ -290,7 +291,7 @@ def feature_relevance(data: Data, settings: Hyperparameters, skill: float = 1.0)
     scales = plain * np.exp(count * shrunk)
     if skill < 1:
         columns = data.layout.columns if data.layout else np.arange(width)
-        variances = np.bincount(columns, data.X.var(axis=0) * plain**2)
+        variances = np.bincount(columns, column_variances(data.X) * plain**2)
         median = np.median(variances[variances > 0]) if variances.any() else 1.0
         even = plain * np.sqrt(median / np.maximum(variances, median))[columns]
         scales = even * (scales / even) ** skill
@@ -336,7 +337,7 @@ class ProcessPredictor(Transductive):
             data = replace(data, X=field.points, features=field.points, layout=None)
             guess, basis, on_points = self._fit(data), sparse.eye_array(data.X.shape[1]), True
             factors = field.diagonals(Projection(matrix=basis, offset=0 * data.X[0]))
-        weights = data.features.var(axis=0) * guess.relevance**2
+        weights = column_variances(data.features) * guess.relevance**2
         weights, means, expected = weights / (weights.sum() or 1.0), None, guess.sensitivities
         if factors is not None:
             means = np.maximum(_normalized(factors.mean(axis=0)[None], weights)[0], 1e-16)

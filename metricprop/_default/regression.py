@@ -18,7 +18,7 @@ from scipy import sparse
 from metricprop._default.kernels import Kernel, Points
 from metricprop._methods.geometry.ties import FEW_QUERIES, equal_rows
 from metricprop._runtime import lapack
-from metricprop._runtime.arrays import Floats, Ints, batches, blocks
+from metricprop._runtime.arrays import Floats, Ints, batches, blocks, by_spans
 from metricprop._runtime.progress import update
 from metricprop._runtime.threads import parallel_map
 from metricprop.interfaces import Backend, Record
@@ -73,10 +73,9 @@ class Regression(Record):
 
     def cells(self, features: Floats, backend: Backend, keys: Floats | None = None) -> Ints:
         """Return the cell that answers for each row."""
-        if len(self.members) == 1:
-            return np.zeros(len(features), np.intp)
-        locations = _locations(self.kernel, features - self.anchors[0], keys)
-        return _nearest_cells(locations, self.sites, len(self.members), backend)
+        return _nearest_cells(
+            self.kernel, features, self.anchors[0], keys, self.sites, len(self.members), backend
+        )
 
     def predict(self, features: Floats, backend: Backend, cells: Ints | None = None) -> Floats:
         """Return the means at some rows, whose cells may be known."""
@@ -238,17 +237,27 @@ def _bisect(anchors: Floats, rows: Ints, n_parts: int) -> list[Ints]:
 def _cell_factors(
     kernel: Kernel, regional: Regional, sites: Floats, n_cells: int, backend: Backend
 ) -> Floats:
-    origin = regional.features[regional.labeled[0]]
-    locations = _locations(kernel, regional.features - origin, regional.keys)
-    cells = _nearest_cells(locations, sites, n_cells, backend)
-    means = pd.DataFrame(regional.factors).groupby(cells).mean()
-    return np.ascontiguousarray(means.reindex(range(n_cells), fill_value=1.0))
+    features, factors, keys, labeled = regional
+    cells = _nearest_cells(kernel, features, features[labeled[0]], keys, sites, n_cells, backend)
+    members = sparse.eye_array(n_cells, format="csc")[:, cells]
+    sizes = members.sum(axis=1)[:, None]
+    return np.where(sizes, members @ factors / np.maximum(sizes, 1), 1.0)
 
 
-def _nearest_cells(locations: Floats, sites: Floats, n_cells: int, backend: Backend) -> Ints:
+def _nearest_cells(
+    kernel: Kernel, features: Floats, origin: Floats, keys: Floats | None, sites: Floats,
+    n_cells: int, backend: Backend,
+) -> Ints:  # fmt: skip
     if n_cells == 1:
-        return np.zeros(len(locations), np.intp)
-    return backend.index(sites).nearest(locations, 1)[0][:, 0] // (len(sites) // n_cells)
+        return np.zeros(len(features), np.intp)
+    index = backend.index(sites)
+
+    def nearest(rows: slice) -> Ints:
+        own = None if keys is None else keys[rows]
+        return index.nearest(_locations(kernel, features[rows] - origin, own), 1)[0][:, 0]
+
+    found: Ints = by_spans(nearest, len(features), sites.shape[1])
+    return found // (len(sites) // n_cells)
 
 
 def _locations(kernel: Kernel, features: Floats, keys: Floats | None) -> Floats:

@@ -19,7 +19,7 @@ from metricprop._engine._records import Assembly, FitResult, asks_for_guess
 from metricprop._engine._sampling import draw, for_sample, take, with_other_rows
 from metricprop._engine._warm_start import Earlier, equal
 from metricprop._plugins.registry import describe, name_of
-from metricprop._runtime.arrays import Floats, Ints, product
+from metricprop._runtime.arrays import Floats, Ints, column_variances, product
 from metricprop._runtime.errors import warn
 from metricprop._runtime.progress import begin
 from metricprop.interfaces import (
@@ -164,13 +164,13 @@ def by_coordinates(data: Data, features: Floats, projection: Projection) -> Data
         return data
     tiny, squares = np.finfo(float).eps, sparse.csc_array(projection.matrix) ** 2
     wanted, alone_in = np.maximum(data.guess.sensitivities, tiny), _coordinate_of(projection)
-    shares = sparse.diags_array(features.var(axis=0) + tiny) @ squares
+    shares = sparse.diags_array(column_variances(features) + tiny) @ squares
     weights = np.sqrt(shares.sum(axis=0) / np.maximum(product(wanted**-2, shares), 1e-300))
     if alone_in.min() >= 0:
         lacking = wanted * squares.sum(axis=1) - product(weights, squares.T)
         weights[:, alone_in] += np.maximum(lacking, 0) / squares[:, alone_in].diagonal()
     # A row with small weights would be near everything, so all see the table at one mean distance.
-    variances, neglect = data.X.var(axis=0) + tiny, data.guess.neglect
+    variances, neglect = column_variances(data.X) + tiny, data.guess.neglect
     weights /= np.maximum(weights @ variances / variances.sum(), tiny)[:, None]
     if alone_in.min() >= 0 and neglect is not None and neglect.any():
         # Where the labels say nothing, as in a class that has none, the features count as they are.

@@ -1,5 +1,6 @@
 """Array types, and blocks of rows, so that no array holds a number for every pair of rows."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +30,18 @@ def blocks(count: int, width: int, numbers: int = _NUMBERS) -> list[Ints]:
 def batches(count: int, width: int) -> list[slice]:
     """Split new rows into the portions that a model answers at once."""
     return spans(count, width, _BATCH)
+
+
+def by_spans(function: Callable[[slice], NDArray[Any]], count: int, width: int) -> NDArray[Any]:
+    """Join a function's results for blocks of rows, so that no temporary is a whole table."""
+    return np.concatenate([function(rows) for rows in spans(count, width) or [slice(0)]])
+
+
+def column_variances(X: Floats) -> Floats:
+    """Return `X.var(axis=0)`, without its copy of X."""
+    mean = X.mean(axis=0)
+    sums = [np.square(X[rows] - mean).sum(axis=0) for rows in spans(*X.shape)]
+    return np.asarray(np.sum(sums, axis=0) / len(X))
 
 
 def product(X: Floats, matrix: Floats | Sparse, offset: Floats | float = 0.0) -> Floats:

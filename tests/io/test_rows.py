@@ -1,5 +1,7 @@
 """No row is lost, invented or shifted without a word."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -155,3 +157,12 @@ def test_joined_files_repeat_their_header(read, mark):
 def test_a_row_that_only_shares_words_or_numbers_with_the_header_is_data(read):
     assert len(read(CLEAN + "site,8.5,2,kind\n")) == 9
     assert len(read("0,1,2\n4.5,1.5,3.5\n0,1,2\n", header_row=1)) == 2
+
+
+def test_an_empty_row_among_the_data_makes_no_notes_of_the_last_unlabelled_texts():
+    rows = ["a cat,pet", "", "an oak,tree", "a dog,pet", "an elm,tree", "a hen,pet", "a fir,"]
+    Path("t.csv").write_text("\n".join(["text,kind", *rows]))
+    assert read_table("t.csv")["text"].tolist() == [row.split(",")[0] for row in rows if row]
+    Path("t.csv").write_text("\n".join(["text,kind", *rows[2:-1], "", "Seen in May,"]))
+    with pytest.warns(DataWarning, match="looks like a note"):
+        assert len(read_table("t.csv")) == 4

@@ -5,6 +5,7 @@ from typing import final
 import numpy as np
 from scipy import linalg, sparse
 
+from metricprop._runtime.arrays import column_variances
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Basis, Data, Floats, Ints, Projection, check_number
 
@@ -40,7 +41,7 @@ def directions_and_scales(
         shrinkage = shrinkage or usual_shrinkage(*known.shape)
         directions = scales[:, None] * _discriminants(known, members, shrinkage)
     directions /= np.sqrt((X @ directions).var(axis=0).sum() / variance) or 1.0
-    return directions, scales / (np.sqrt(X.var(axis=0) @ scales**2) or 1.0)
+    return directions, scales / (np.sqrt(column_variances(X) @ scales**2) or 1.0)
 
 
 def usual_shrinkage(count: int, width: int) -> float:

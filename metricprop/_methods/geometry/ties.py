@@ -6,6 +6,7 @@ then be of the first class. So the built-in parts search the rows in the order o
 
 import numpy as np
 
+from metricprop._runtime.arrays import by_spans
 from metricprop._runtime.memo import remembered
 from metricprop.interfaces import Backend, Direction, Floats, Index, Ints, MetricField, Queries
 
@@ -90,5 +91,7 @@ def _line_up(numbers: Ints, k: int, y: Ints | None) -> Ints:
 
 def even_sample(points: Floats, size: int) -> Ints:
     """Pick up to `size` points, evenly by distance from the centre, so that order is irrelevant."""
-    ranked = np.argsort(np.square(points - points.mean(axis=0)).sum(axis=1), kind="stable")
+    centre = points.mean(axis=0)
+    squares = by_spans(lambda rows: np.square(points[rows] - centre).sum(axis=1), *points.shape)
+    ranked = np.argsort(squares, kind="stable")
     return ranked.take(np.linspace(0, len(points) - 1, min(size, len(points))).round().astype(int))

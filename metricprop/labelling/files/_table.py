@@ -252,12 +252,16 @@ def count_footer(
         return 0
     ends = [_texts(cells, last) for cells in columns[:_FIRST_COLUMNS]]
     filled = [[(f, text) for f, text in enumerate(row) if text] for row in zip(*ends, strict=True)]
-    # Where empty rows are common, they set nothing apart.
-    breaks = [] if len(empty_rows) > len(numbers) / 4 + 1 else empty_rows
+    full, end = max(map(len, filled)), 0
+    for row, cells in zip(numbers[last], filled, strict=True):
+        if 2 * len(cells) > full and not any(p.match(fold(cells[0][1])) for p in (_TOTAL, _NOTE)):
+            end = row
+    # Empty rows set nothing apart where they are common, or have rows of data below them.
+    breaks = [] if len(empty_rows) > len(numbers) / 4 + 1 else [e for e in empty_rows if e > end]
     for row, cells in zip(numbers[last[:1:-1]], filled[:1:-1], strict=True):
         place, text = cells[0] if cells else (0, "")
         apart = any(row - _LAST_ROWS / 3 < empty < row for empty in breaks)
-        total, full = _TOTAL.fullmatch(fold(text)), max(map(len, filled))
+        total = _TOTAL.fullmatch(fold(text))
         if not (total or _is_note(text, len(cells), full, apart)):
             break
         if (names := _texts(columns[place], rows)).count(text) > 1:

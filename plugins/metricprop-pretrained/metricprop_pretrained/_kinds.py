@@ -123,7 +123,7 @@ def _network(kind: type[Pretrained], model: str, revision: str, device: str | No
 class SentenceKind(Pretrained):
     """Free text, as the embedding of a sentence transformer (Reimers and Gurevych, 2019)."""
 
-    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    model: str = "intfloat/e5-small-v2"
 
     def _content(self, cell: Any) -> bytes:
         return " ".join(str(cell).split()).encode(errors="replace")

@@ -1,4 +1,4 @@
-"""These download the two default models."""
+"""These download the two default models, and MiniLM."""
 
 import runpy
 import subprocess
@@ -39,11 +39,12 @@ def drawn(name, size):
     return path
 
 
-def test_texts_get_the_library_s_own_embedding_and_labels_by_meaning():
-    kind = mp.create("column", "sentence-transformer")
+@pytest.mark.parametrize("settings", [{}, {"model": "sentence-transformers/all-MiniLM-L6-v2"}])
+def test_texts_get_the_library_s_own_embedding_and_labels_by_meaning(settings):
+    kind = mp.create("column", "sentence-transformer", **settings)
     found = kind.transform(X["note"], kind.fit(X["note"], None, None))
     np.testing.assert_allclose(found, SentenceTransformer(kind.model).encode(TEXTS), atol=1e-5)
-    assert fit().predict(NEW).tolist() == ["a", "b"]
+    assert fit(**settings).predict(NEW).tolist() == ["a", "b"]
 
 
 def test_it_keeps_the_laws():
