@@ -14,7 +14,7 @@ from sklearn.datasets import load_wine
 
 import metricprop as mp
 
-MARGINS = {"basis": "discriminant", "graph": "knn", "loss": "pair", "predictor": "kernel"}
+MARGINS = {"basis": "discriminant", "loss": "pair"}
 """A method whose work is its margin problem: it makes no guess, and has a ridge."""
 
 

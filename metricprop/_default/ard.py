@@ -114,7 +114,8 @@ def fit_length_scales(
     points = gower.points(X, gower.by_variable(start), truncated, X[0])
     order = np.argsort(truncated, kind="stable")
     # Early stopping: with few labels, the later steps would drop features that do matter.
-    for step in range(int(_STEPS * np.clip(count / (3 * BATCH), 1 / 2, 1))):
+    path = np.empty((int(_STEPS * np.clip(count / (3 * BATCH), 1 / 2, 1)), len(logs)))
+    for step in range(len(path)):
         scales, turns = factors()[order], rng.permutation(count)
         if step % 2 and count > size:  # the rows around one show what a sparse sample cannot
             scaled = points.take(turns, scales)
@@ -131,6 +132,9 @@ def fit_length_scales(
         gradient[:-2] += adam.prior_gradient(centred)
         adam.step(gradient)
         logs[-1] = np.clip(logs[-1], *np.log(np.divide(_NOISES, _FIRST_NOISE)))
+        path[step] = logs
+    if count > size:  # Polyak's averaging takes out the minibatches' noise
+        logs[:] = path[len(path) // 2 :].mean(axis=0)
     kernel = Kernel(inverse_lengths=start * factors()[gower.variable_of], gower=gower)
     return kernel, float(_FIRST_NOISE * np.exp(logs[-1]))
 
