@@ -10,6 +10,7 @@ import numpy as np
 
 from metricprop._runtime.arrays import Floats, Ints, Sparse
 from metricprop._runtime.jit import kernel
+from metricprop._runtime.simd import DOUBLES, load, padded, store, total, zeros
 from metricprop.interfaces import Pairs
 
 
@@ -33,12 +34,14 @@ class MatrixPairs(Pairs):
         places, self._n_bases = np.argsort(pairs[:, 0], kind="stable"), z.shape[1]
         starts = np.searchsorted(pairs[places, 0], np.arange(len(points) + 1))
         shares = z.indptr.astype(np.intp), z.indices.astype(np.intp), z.data.astype(np.float64)
-        self._layout = Layout(self.points, starts, pairs[places, 1], places, *shares)
+        X = padded(self.points, points.shape[1]) if self._n_bases == 1 else self.points
+        self._layout = Layout(X, starts, pairs[places, 1], places, *shares)
 
     def distances(self, weights: Floats) -> Floats:
         found, X = np.empty(len(self.pairs)), self.points
         if self._n_bases == 1:
-            shared_distances(self._layout, X @ weights.reshape(X.shape[1], -1), found)
+            images = padded(X @ weights.reshape(X.shape[1], -1), X.shape[1])
+            shared_distances(self._layout, images, found)
         else:
             matrix_distances(self._layout, np.ascontiguousarray(weights), found)
         return found
@@ -46,8 +49,9 @@ class MatrixPairs(Pairs):
     def gradient(self, slopes: Floats) -> Floats:
         slopes, X = np.ascontiguousarray(slopes), self.points
         if self._n_bases == 1:
-            add_shared_forces(self._layout, slopes, forces := np.zeros(X.shape))
-            return np.asarray(((half := X.T @ forces / 2) + half.T).reshape(1, -1))
+            add_shared_forces(self._layout, slopes, forces := np.zeros(self._layout.X.shape))
+            half = X.T @ forces[:, : X.shape[1]] / 2
+            return np.asarray((half + half.T).reshape(1, -1))
         found = np.zeros((self._n_bases, X.shape[1] ** 2))
         add_matrix_gradient(self._layout, slopes, found)
         return found
@@ -67,13 +71,13 @@ def matrix_distances(of: Layout, bases: Floats, distances: Floats) -> None:
         for r in range(of.starts[i], of.starts[i + 1]):
             for f in range(width):
                 gap[f] = of.X[i, f] - of.X[of.others[r], f]
-            total = 0.0
+            square = 0.0
             for f in range(width):
                 row, image = matrix[f * width : (f + 1) * width], 0.0
                 for g in range(width):
                     image += row[g] * gap[g]
-                total += image * gap[f]
-            distances[of.places[r]] = total
+                square += image * gap[f]
+            distances[of.places[r]] = square
 
 
 @kernel
@@ -102,10 +106,11 @@ def shared_distances(of: Layout, images: Floats, distances: Floats) -> None:
     """Write each pair's distance to its place, given the points' images under the one matrix."""
     for i in range(len(of.X)):
         for r in range(of.starts[i], of.starts[i + 1]):
-            j, total = of.others[r], 0.0
-            for f in range(of.X.shape[1]):
-                total += (of.X[i, f] - of.X[j, f]) * (images[i, f] - images[j, f])
-            distances[of.places[r]] = total
+            j, sums = of.others[r], zeros(images)
+            for f in range(0, images.shape[1], DOUBLES):
+                gap = load(of.X, (i, f)) - load(of.X, (j, f))
+                sums += gap * (load(images, (i, f)) - load(images, (j, f)))
+            distances[of.places[r]] = total(sums)
 
 
 @kernel
@@ -114,7 +119,7 @@ def add_shared_forces(of: Layout, slopes: Floats, forces: Floats) -> None:
     for i in range(len(of.X)):
         for r in range(of.starts[i], of.starts[i + 1]):
             j, slope = of.others[r], slopes[of.places[r]]
-            for f in range(of.X.shape[1] if slope else 0):
-                pull = slope * (of.X[i, f] - of.X[j, f])
-                forces[i, f] += pull
-                forces[j, f] -= pull
+            for f in range(0, of.X.shape[1] if slope else 0, DOUBLES):
+                pull = slope * (load(of.X, (i, f)) - load(of.X, (j, f)))
+                store(forces, (i, f), load(forces, (i, f)) + pull)
+                store(forces, (j, f), load(forces, (j, f)) - pull)

@@ -5,7 +5,8 @@
 The other Python is that of `against_metric_learn.py`. Each table has numbers and a column `target`;
 a numeric one is for MLKR alone. Each published objective is computed here from each side's matrix,
 over all pairs for LMNN, NCA and MLKR. NCA's is one over the expected accuracy, so that lower is
-better in all. The race fails if one of ours is over 1% higher.
+better in all. The race fails if one of ours is over 1% higher. Their LMNN is stopped after 30
+times our time.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import time
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -28,12 +30,31 @@ def theirs():
     """Runs in the other environment: read a case, and write the matrix and the seconds."""
     from metric_learn import ITML, LMNN, LSML, MLKR, MMC
 
-    name, X, y, pairs, bounds = pickle.load(sys.stdin.buffer)
+    name, X, y, pairs, bounds, patience = pickle.load(sys.stdin.buffer)
     X, y, pairs = map(np.array, (X, y, pairs))
     ends, signs, start = X[pairs[:, :2]], pairs[:, 2], time.perf_counter()
+
+    class Stopped(LMNN):
+        """Gives the best map that it has met once its time is up."""
+
+        best = np.inf, None
+
+        def _loss_grad(self, X, L, *rest):
+            if time.perf_counter() > start + patience:
+                raise TimeoutError
+            found = super()._loss_grad(X, L, *rest)
+            self.best = min(self.best, (found[1], L), key=lambda pair: pair[0])
+            return found
+
+        def fit(self, X, y):
+            with suppress(TimeoutError):
+                return super().fit(X, y)
+            self.components_ = self.best[1]
+            return self
+
     fit = {
         "itml": lambda: ITML().fit(ends, signs, bounds=np.array(bounds)),
-        "lmnn": lambda: LMNN(n_neighbors=3, init="identity").fit(X, y),
+        "lmnn": lambda: Stopped(n_neighbors=3, init="identity").fit(X, y),
         "lsml": lambda: LSML().fit(np.hstack([ends[signs > 0], ends[signs < 0]])),
         "mlkr": lambda: MLKR(init="identity").fit(X, y),
         "mmc": lambda: MMC().fit(ends, signs),
@@ -94,7 +115,9 @@ def race(python, name, X, y, pairs):
         found = NeighborhoodComponentsAnalysis(init="identity").fit(X, y).components_
         matrix, other = found.T @ found, time.perf_counter() - start
     else:
-        case = pickle.dumps((name, *(each.tolist() for each in (X, y, pairs, bounds))))
+        case = pickle.dumps(
+            (name, *(each.tolist() for each in (X, y, pairs, bounds)), 30 * seconds)
+        )
         answer = subprocess.check_output([python, __file__, "--theirs"], input=case)
         matrix, other = pickle.loads(answer)
     ours, peer = (objective(name, X, y, pairs, bounds, M) for M in (linear @ linear.T, matrix))
