@@ -23,7 +23,7 @@ plugins:
 validation:
   anchors: warn
   omitted_files: warn
-not_in_nav: /parts/*/*.md
+not_in_nav: /parts/*.md
 nav:
   - index.md
   - gallery.md
@@ -32,7 +32,6 @@ nav:
       - variant.md
       - plugins/index.md
       - The contract: plugins/contract.md
-      - For pilots and back ends: plugins/contract-more.md
       - plugins/loss.md
       - plugins/shape.md
       - plugins/graph.md

@@ -1,6 +1,5 @@
 """Writes a page for each built-in part, from its docstring: python tools/part_pages.py [FOLDER]"""
 
-import inspect
 import sys
 import warnings
 from functools import cache
@@ -38,8 +37,8 @@ NOTICE = "<!-- Made by tools/part_pages.py. Edit the part's docstring. -->"
 INDEX = """\
 # Built-in parts
 
-A model is [assembled from parts](../choosing.md), one of each kind. Each page below has a part's
-formula, its parameters, and what it can be combined with.
+A model is [assembled from parts](../choosing.md), one of each kind. Each has its formula here, its
+parameters, and what it cannot be combined with. Set a parameter as in `loss__lam=10`.
 
 | In the formulas | Means |
 |---|---|
@@ -48,18 +47,13 @@ formula, its parameters, and what it can be combined with.
 | `z`, `phi(z)` | a constraint's value, which is above 0 if it is violated, and its penalty |
 | `G`, `E` | the strengths of the graph's edges; `E_ij` is `G_ij` over the root of both rows' sums |
 
-[The margin problem](../methods/margin.md) shows how they fit together. The combinations were found
-by fitting each pair of parts, with the loss `pair` and the graph `knn` wherever the pair leaves
-those open.
+[The margin problem](../methods/margin.md) shows how they fit together. Any two parts are tried
+with the loss `pair` and the graph `knn`, wherever they leave those open.
 """
 
 
 def sections(cls: type) -> list[griffe.DocstringSection]:
     return griffe.Docstring(cls.__doc__ or "").parse("google")
-
-
-def summary(kind: str, name: str) -> str:
-    return inspect.cleandoc(type(mp.create(kind, name)).__doc__).partition("\n")[0]
 
 
 def meanings(cls: type) -> dict[str, str]:
@@ -94,54 +88,55 @@ def tasks(parts: frozenset[tuple[str, str]]) -> list[str]:
     return able
 
 
-def combinations(kind: str, name: str) -> list[str]:
-    lines = []
+def refusals(kind: str, name: str) -> str:
+    """Name the parts that do not go with this one, and any task that it cannot serve."""
+    sentences = []
     for other in (k for k in SLOTS if {(kind, k), (k, kind)} & PAIRS):
-        names = [n for n in NAMES[other] if tasks(frozenset({(kind, name), (other, n)}))]
-        links = ", ".join(f"[`{n}`](../{other}/{n}.md)" for n in names)
-        lines.append(f"- **{other.capitalize()}:** {links or 'none'}")
-    lines.append(f"- **{'Other parts' if lines else 'Parts'}:** any")
-    alone = tasks(frozenset({(kind, name)})) or tasks(frozenset({(kind, name), ("loss", "ismets")}))
-    return [*lines, f"- **Tasks:** {' and '.join(alone)}"]
+        able = [n for n in NAMES[other] if tasks(frozenset({(kind, name), (other, n)}))]
+        unable, noun = [n for n in NAMES[other] if n not in able], other.replace("_", " ")
+        if not able:
+            sentences.append(f"No {noun} applies.")
+        elif len(able) < len(unable):
+            sentences.append(f"The {noun} must be `{'` or `'.join(able)}`.")
+        elif unable:
+            sentences.append(f"The {noun} cannot be `{'` or `'.join(unable)}`.")
+    alone = tasks(frozenset({(kind, name)}))
+    return " ".join(sentences + [f"It is for {task} only." for task in alone if len(alone) == 1])
 
 
-def page(kind: str, name: str) -> str:
+def section(kind: str, name: str) -> str:
     part = mp.create(kind, name)
     text, formula, *_ = sections(type(part))
     assert formula.title == "Formula", f"The {kind} {name!r} has no formula."
     described, defaults = meanings(type(part)), part.get_params(deep=False)
     keys = sorted(defaults, key=list(described).index)  # fails if one is not described
-    rows = [f"| `{key}` | `{defaults[key]!r}` | {described[key]} |" for key in keys]
-    table = "\n".join(["| Name | Default | Meaning |", "|---|---|---|", *rows])
-    usage = f'Choose it with `{SLOTS[kind]}="{name}"`'
-    usage += f", and set a parameter with `{SLOTS[kind]}__NAME`." if rows else "."
-    blocks = [
-        f"# The {kind} `{name}`",
-        NOTICE,
-        text.value,
-        f"```text\n{formula.value.contents}\n```",
-        f"The [list of parts](../index.md) explains the symbols. {usage}",
-        "## Parameters",
-        table if rows else "It has none.",
-        "## Combines with",
-        "\n".join(combinations(kind, name)),
-    ]
-    return "\n\n".join(blocks) + "\n"
+    parameters = "\n".join(f"- `{key}={defaults[key]!r}`: {described[key]}" for key in keys)
+    blocks = text.value, f"```text\n{formula.value.contents}\n```", parameters, refusals(kind, name)
+    return "\n\n".join(filter(None, [f"## `{name}`", *blocks]))
+
+
+def page(kind: str) -> str:
+    usage = f"Name one as `{SLOTS[kind]}`. The [list of parts](index.md) explains the symbols."
+    parts = [section(kind, name) for name in NAMES[kind]]
+    return "\n\n".join([f"# {title(kind)}", NOTICE, usage, *parts]) + "\n"
+
+
+def title(kind: str) -> str:
+    return kind.replace("_", " ").replace("backend", "back end").capitalize()
 
 
 def index() -> str:
-    lines = [INDEX, NOTICE]
+    lines = [INDEX, NOTICE, "", "| Kind | Parts |", "|---|---|"]
     for kind, names in NAMES.items():
-        lines += ["", f"## {kind.capitalize()}", "", "| Name | What it does |", "|---|---|"]
-        lines += [f"| [`{name}`]({kind}/{name}.md) | {summary(kind, name)} |" for name in names]
+        links = ", ".join(f"[`{name}`]({kind}.md#{name})" for name in names)
+        lines.append(f"| {title(kind)} | {links} |")
     return "\n".join(lines) + "\n"
 
 
 def main(folder: Path) -> None:
-    for kind, names in NAMES.items():
-        (folder / kind).mkdir(parents=True, exist_ok=True)
-        for name in names:
-            (folder / kind / f"{name}.md").write_text(page(kind, name), encoding="utf-8")
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind in NAMES:
+        (folder / f"{kind}.md").write_text(page(kind), encoding="utf-8")
     (folder / "index.md").write_text(index(), encoding="utf-8")
 
 
