@@ -102,7 +102,9 @@ def race(python, name, X, y, pairs):
     # Theirs have the slack's weight gamma = 1, and the mean violation's weight 1.
     lam = {"itml": STRENGTH * len(pairs), "lsml": STRENGTH}
     model = mp.recipe(name, preprocess=None, n_jobs=1)
-    if name != "lmnn":
+    if name == "lmnn":
+        model.set_params(basis__max_anchors=len(X))
+    else:
         model.set_params(basis="identity", **{"loss__lam": lam[name]} if name in lam else {})
     given = {"pairs": pairs} if name in ("itml", "lsml", "mmc") else {"y": y}
     model.fit(X, **given)  # so that nothing is left to load

@@ -150,13 +150,15 @@ class LargeMarginProblem(DescentProblem):
         mapped_a, mapped_b = A @ linear, B @ linear
         left = np.column_stack([mapped_a, (mapped_a**2).sum(axis=1), np.ones(len(A))])
         right = np.vstack([-2 * mapped_b.T, np.ones(len(B)), (mapped_b**2).sum(axis=1)])
-        hinge, violations, push = 0.0, np.zeros(margins.shape), np.zeros(linear.shape)
+        hinge, violations = 0.0, np.zeros(margins.shape)
+        by_impostor, sums = np.zeros(len(B)), np.empty(A.shape)  # of each anchor's impostors
+        rivals = np.arange(self.y.max() + 1)[:, None] != self.y[rows]  # for each class
         step = max(1, _PAIRS_AT_ONCE // len(B))
         for begin in range(0, len(A), step):
             block = slice(begin, begin + step)
             far = left[block] @ right
             inside = far < margins[block].max(axis=1, keepdims=True)
-            inside &= self.y[self.anchors[block], None] != self.y[rows]
+            inside &= rivals[self.y[self.anchors[block]]]
             pairs = np.flatnonzero(inside)
             anchor, impostor = np.divmod(pairs, len(B))
             distances, counts = far.ravel()[pairs], np.zeros(len(pairs))
@@ -167,9 +169,8 @@ class LargeMarginProblem(DescentProblem):
                 violations[block, target] = np.bincount(anchor, active, len(far))
                 counts += active
             starts = np.searchsorted(anchor, np.arange(len(far) + 1))
-            weights = csr_array((counts, impostor, starts), shape=far.shape)
-            by_anchor = violations[block].sum(axis=1, keepdims=True)
-            by_impostor = np.bincount(impostor, counts, len(B))[:, None]
-            push += A[block].T @ (by_anchor * mapped_a[block] - weights @ mapped_b)
-            push += B.T @ (by_impostor * mapped_b - weights.T @ mapped_a[block])
-        return hinge, violations, push
+            sums[block] = csr_array((counts, impostor, starts), shape=far.shape) @ B
+            by_impostor += np.bincount(impostor, counts, len(B))
+        # The sum of (a - b)(a - b)' over the violations, multiplied out.
+        scatter = (A.T * violations.sum(axis=1)) @ A + (B.T * by_impostor) @ B
+        return hinge, violations, (scatter - A.T @ sums - sums.T @ A) @ linear
