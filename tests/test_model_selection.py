@@ -71,7 +71,7 @@ def test_scikit_learns_search_is_right_with_any_scorer(y, scoring):
 
 def test_the_search_agrees_with_cold_fits():
     grid = {**LAMS, "graph__n_neighbors": [4, 12], "predictor__n_neighbors": [3, 9]}
-    model = mp.MetricPropagation(predictor="knn")
+    model = mp.MetricPropagation(loss="pair")
     frame = pd.DataFrame(X, columns=[*"abc"], index=range(60, 0, -1))
     model.set_params(solver__tol=1e-6)
     theirs = GridSearchCV(model, grid, scoring="neg_log_loss", cv=LabeledKFold(2))

@@ -62,7 +62,7 @@ def test_a_weight_below_zero_is_rejected():
 
 
 def test_changing_an_answer_in_place_is_noticed():
-    problem, answer = fitted("default")
+    problem, answer = fitted("self-training")
     answer = replace(answer, weights=answer.weights.copy())
     before = problem.objective(answer)
     answer.weights[:] = 0
@@ -84,7 +84,7 @@ def test_the_gap_bounds_the_distance_to_the_optimum(recipe, seed, log_size):
 
 
 def test_row_kernels_match_the_sparse_matrix():
-    for recipe in ("default", "fssm"):
+    for recipe in ("self-training", "fssm"):
         problem, answer = fitted(recipe)
         rows, points = problem.take(answer.rows), problem.data.X
         matrix = rows.matrix(points)
@@ -107,10 +107,11 @@ class Boaster(Solver):
 
 
 def test_a_solver_s_word_is_not_taken():
+    model = mp.recipe("default", solver=Boaster(), loss="self-training", loss__lam=0.3)
     with pytest.warns(ConvergenceWarning, match="not certified"):
-        model = mp.MetricPropagation(solver=Boaster(), loss="self-training").fit(X, Y)
+        model.fit(X, Y)
     assert model.solution_.status == "inaccurate"
-    assert model.solution_.objective > fitted("default")[1].objective
+    assert model.solution_.objective > fitted("self-training")[1].objective
 
 
 def test_a_faint_pull_towards_far_larger_weights_is_noticed():

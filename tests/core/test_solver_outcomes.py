@@ -60,7 +60,7 @@ def test_no_solver_writes_to_standard_output(solver, capfd):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_tiny_objective_is_still_solved(solver):
-    model = mp.MetricPropagation(solver=solver).set_params(loss__lam=1e-10, graph__ridge=1e-10)
+    model = mp.recipe("default", loss="pair", solver=solver, loss__lam=1e-10, graph__ridge=1e-10)
     assert 0 <= model.fit(X, Y).solution_.objective < 1e-4
 
 
@@ -85,7 +85,7 @@ def test_convexity_is_not_left_to_an_eigenvalue_solver(penalty, monkeypatch):
         pytest.fail("cvxpy checked the eigenvalues")
 
     monkeypatch.setattr("cvxpy.utilities.linalg.is_psd_within_tol", fail)
-    model = mp.MetricPropagation(solver="cvxpy").set_params(loss__penalty=penalty)
+    model = mp.MetricPropagation(loss="pair", solver="cvxpy").set_params(loss__penalty=penalty)
     assert model.fit(X, Y).certificate_.ok
 
 

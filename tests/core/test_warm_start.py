@@ -159,7 +159,7 @@ def test_duals_follow_their_constraints_to_the_new_numbers(recipe):
 
 @pytest.mark.parametrize("recipe", ["default", "isd-l1", "fssm"])
 def test_the_same_problem_again_takes_far_fewer_sweeps(recipe):
-    model = mp.recipe(recipe, warm_start=True)
+    model = mp.recipe(recipe, warm_start=True, **{"loss": "pair"} if recipe == "default" else {})
     cold = model.set_params(loss__lam=30).fit(X, Y).solution_.n_iter
     assert model.fit(X, Y).solution_.n_iter <= cold / 3
 

@@ -175,7 +175,9 @@ def test_class_weights_are_the_rows_weights():
 
 @pytest.mark.parametrize("predictor", PREDICTORS)
 def test_a_model_file_keeps_weights_margins_and_priors(predictor, tmp_path):
-    fitted = model(predictor=predictor, class_weight={0: 3.0}, loss__margin=WEIGHTS / 8)
+    fitted = model(
+        loss="pair", predictor=predictor, class_weight={0: 3.0}, loss__margin=WEIGHTS / 8
+    )
     fitted.set_params(graph__prior=WEIGHTS[:, None]).fit(X, Y, sample_weight=WEIGHTS)
     fitted.save(tmp_path / "model")
     loaded = mp.load(tmp_path / "model")
@@ -206,10 +208,8 @@ def test_a_search_gives_each_fold_its_own_weights_margins_and_priors():
 @pytest.mark.parametrize("shape", [X.shape, X.shape[1:], (len(X), 1)])
 def test_a_strong_ridge_holds_the_weights_to_an_array(graph, shape):
     prior = np.random.default_rng(0).uniform(1, 2, shape)
-    one, shaped = (
-        model(basis="identity", graph=graph, graph__ridge=1e7, graph__prior=p).fit(X, Y)
-        for p in (1.0, prior)
-    )
+    held = {"basis": "identity", "loss": "pair", "graph": graph, "graph__ridge": 1e7}
+    one, shaped = (model(**held, graph__prior=p).fit(X, Y) for p in (1.0, prior))
     np.testing.assert_allclose(shaped.field_.weights, one.field_.weights * prior, rtol=1e-3)
 
 
@@ -265,9 +265,9 @@ class Unweighted(Loss):
 
 
 def test_a_plugin_that_knows_nothing_of_weights_does_not_drop_them_silently():
-    assert model(solver=Wrapper()).fit(X, Y, sample_weight=np.ones(45)).certificate_.ok
+    assert model(loss="pair", solver=Wrapper()).fit(X, Y, sample_weight=np.ones(45)).certificate_.ok
     with pytest.raises(mp.IncompatibleError, match=r"uses weights\. Use solver="):
-        model(solver=Wrapper()).fit(X, Y, sample_weight=WEIGHTS)
+        model(loss="pair", solver=Wrapper()).fit(X, Y, sample_weight=WEIGHTS)
     with pytest.warns(mp.DataWarning, match="predictor 'Even' ignores the weights"):
         model(predictor=Even()).fit(X, Y, sample_weight=WEIGHTS)
     with pytest.raises(mp.IncompatibleError, match="'Unweighted' cannot use the weights"):

@@ -43,7 +43,7 @@ class Steep(PiecewisePenalty):
 
 
 def fitted(penalty):
-    return mp.recipe("default", loss__penalty=penalty).fit(X, Y)
+    return mp.recipe("default", loss="pair", loss__penalty=penalty).fit(X, Y)
 
 
 BROKEN = {
@@ -119,7 +119,7 @@ def test_a_hook_of_a_later_release_may_be_optional(install):
 
 
 def test_a_plugin_may_offer_a_recipe(install):
-    entry = "Entry(kind='recipe', name='steeply', target={'loss__penalty': 'steep'})"
+    entry = "Entry(kind='recipe', name='steeply', target=dict(loss='pair', loss__penalty='steep'))"
     install("cook", plugin("steep", more=f"yield {entry}"))
     assert type(mp.recipe("steeply").fit(X, Y).problem_.penalty).__module__ == "cook"
 

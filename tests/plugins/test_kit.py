@@ -170,8 +170,8 @@ def test_a_short_penalty_runs_on_every_solver(solver):
     assert "cvxpy" not in source
     X, y = load_wine(return_X_y=True)
     mp.register("penalty", "elbow", Elbow)
-    model = mp.recipe("default", loss__penalty="elbow", solver=solver).fit(X[::8, :4], y[::8])
-    assert model.certificate_.ok
+    model = mp.recipe("default", loss="pair", loss__penalty="elbow", solver=solver)
+    assert model.fit(X[::8, :4], y[::8]).certificate_.is_proof
     assert model.solution_.objective == pytest.approx(Oracle(model.problem_).optimum(), rel=1e-4)
 
 
