@@ -170,7 +170,8 @@ class Neighbors(Estimator):
         """
         result, given = fitted(self)[1], np.ravel(rows)
         count = len(result.y)
-        if given.size and not (given.dtype.kind in "iu" and 0 <= min(given) <= max(given) < count):
+        whole = given.dtype.kind in "iu"
+        if given.size and not (whole and 0 <= given.min() <= given.max() < count):
             raise InputError(
                 f"rows must be positions from 0 to {count - 1}, not {given[:5].tolist()}."
             )

@@ -157,8 +157,8 @@ def _read(stream: IO[bytes]) -> SavedModel:
         )
     nodes = {**manifest["state"].pop("fitted")["value"], **manifest["state"]}
     backend = _decode_backend(nodes.pop("backend"), fetch)
-    records = partial(_upgrade.record, decode(nodes["y"], fetch))
-    upgrade = records if manifest["version"] < 4 else None
+    is_old = manifest["version"] < 4
+    upgrade = partial(_upgrade.record, decode(nodes["y"], fetch)) if is_old else None
     values = {name: decode(node, fetch, upgrade) for name, node in nodes.items()}
     names = "y", "projection", "solution", "certificate", "predictor", "state"
     optional = {name: values.pop(name) for name in _OPTIONAL if name in values}

@@ -67,8 +67,8 @@ def convex(part: Graph | Scheme, trial: Trial) -> None:
         require(least >= -1e-9, finding)
     left, right = (trial.draw(name, _strategies.weights(shape)) for name in ("left", "right"))
     for end in (right, np.full(shape, cost.prior)):
-        middle = cost.value((left + end) / 2)
-        require(middle >= -1e-9 * (1 + abs(cost.value(left))), f"the value is {middle:.8g}")
+        middle, chord = cost.value((left + end) / 2), (cost.value(left) + cost.value(end)) / 2
+        require(middle >= -1e-9 * (1 + abs(chord)), f"the value is {middle:.8g}")
         require_below_chord(cost.value, left, end, "the value")
 
 

@@ -33,13 +33,12 @@ _CHANGES = 0.3, 1e3  # the least and the greatest factor on a damping, in one st
 _OVERCORRECTION = 1.5  # constants on aggregates have more energy than the errors they stand for
 _JACOBI = 0.625  # of a row's absolute sum: above 1/2, Jacobi's method converges on any matrix
 _SHIFT = 1e-12  # of a block's diagonal, so that rounding leaves it definite
+_FIRST_STEPS, _MORE_STEPS = 20, 3  # of conjugate gradients: early Newton steps may be inexact
 _TOLERANCE, _MOST_STEPS = 0.01, 150  # looser solves never settle the flattest directions
 
 
 class NewtonSteps:
     """Moves all rows at once."""
-
-    _effort = 20
 
     def __init__(self, working: WorkingSet, sweeps: ColoredSweeps) -> None:
         cost = working.problem.coupling.regularizer
@@ -51,6 +50,7 @@ class NewtonSteps:
         self._unit = max(1.0, abs(working.objective())) / (len(working.numbers) + 1)
         self._damping = np.full(len(working.weights), self._unit / 100)
         self._of_bounds = np.full(working.weights.shape, self._unit / 100 * _OF_BOUNDS)
+        self._cg_steps = _FIRST_STEPS
         self._last_step = np.zeros(working.weights.shape), np.zeros(len(working.weights))
         self._last_start = np.inf, working.primal.variables.copy()
 
@@ -95,8 +95,8 @@ class NewtonSteps:
         )  # fmt: skip
         own = np.einsum("iff->if", blocks)
         own += 2 * cost.ridge + 1 / (1 / self._stiffest + weights**2 / self._of_bounds)
-        self._effort = min(self._effort + 3, _MOST_STEPS)  # early steps need not be exact
-        step = self._multigrid.solve(blocks, pull, self._effort)
+        self._cg_steps = min(self._cg_steps + _MORE_STEPS, _MOST_STEPS)
+        step = self._multigrid.solve(blocks, pull, self._cg_steps)
         shift = -(centres * step).sum(axis=1)
 
         # Each spring is set to give twice its slack: a stiffer one would never reach its kink.
