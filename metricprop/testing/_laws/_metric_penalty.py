@@ -81,7 +81,7 @@ def kkt(penalty: MetricPenalty, trial: Trial) -> None:
     # With an anchor for each row the shares are nearly singular, which is no fault of a penalty.
     few = {"n_anchors": 2} if shape == "anchored" else {}
     problem = problem.in_shape(create("shape", shape, **few)).penalized(penalty)
-    found = create("solver", "primal-dual").solve(problem, SolveOptions())
+    found = create("solver", "primal-dual", max_iter=1_000).solve(problem, SolveOptions())
     require(problem.certify(found).ok, f"the answer is {problem.certify(found)}")
     if not (conic := create("solver", "cvxpy")).unsupported(problem):
         best = conic.solve(problem, SolveOptions()).objective
