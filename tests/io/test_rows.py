@@ -163,6 +163,21 @@ def test_an_empty_row_among_the_data_makes_no_notes_of_the_last_unlabelled_texts
     rows = ["a cat,pet", "", "an oak,tree", "a dog,pet", "an elm,tree", "a hen,pet", "a fir,"]
     Path("t.csv").write_text("\n".join(["text,kind", *rows]))
     assert read_table("t.csv")["text"].tolist() == [row.split(",")[0] for row in rows if row]
-    Path("t.csv").write_text("\n".join(["text,kind", *rows[2:-1], "", "Seen in May,"]))
+
+
+@pytest.mark.parametrize("tail", ["", ",seen"])
+def test_a_lone_text_below_texts_is_never_dropped_unasked(read, tail):
+    rows = ["text,kind", "an oak,tree", "a dog,pet", "an elm,tree", "a hen,pet"]
+    table, last = "".join(f"{row}{tail}\n" for row in rows), "a tall fir," + tail[:1]
+    assert read(table + last)["text"].iloc[-1] == "a tall fir"
+    with pytest.raises(InputError, match=r"Row 7 could be a note or a row.*`skip_rows=7`"):
+        read(f"{table}\n{last}")
+    assert read(f"{table}\n{last}", skip_rows=[7]).equals(read(table))
     with pytest.warns(DataWarning, match="looks like a note"):
-        assert len(read_table("t.csv")) == 4
+        assert read(f"{table}\nSource: {last}").equals(read(table))
+
+
+def test_a_lone_text_below_numbers_is_a_note(read):
+    table = "height,kind\n1.5,ash\n2.5,ash\n8.5,oak\n9.5,oak\n"
+    with pytest.warns(DataWarning, match="looks like a note"):
+        assert len(read(f"{table}\nSeen in May,")) == 4

@@ -30,6 +30,7 @@ SAVED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _NO_NAME = re.compile(r"Unnamed: \d+(\.\d+)?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean|median):?")
 _NOTE = re.compile(r"(sources?|notes?):|[*†©#]+ ?[^\W\d]+ ")
+_PHRASE = re.compile(r"[^\W\d] +\S")
 _LAST_ROWS, _FIRST_COLUMNS = 30, 100
 _ROUNDING = 0.005
 
@@ -266,6 +267,15 @@ def count_footer(
             break
         if (names := _texts(columns[place], rows)).count(text) > 1:
             break
+        # In a narrow table of texts, a lone text may as well be a row that waits for its label.
+        among_texts = full <= 3 and 2 * sum(map(bool, map(_PHRASE.search, names))) > len(names)
+        if among_texts and not (total or _NOTE.match(fold(text))):
+            if apart:
+                raise InputError(
+                    f"Row {row} could be a note or a row of data. Pass `skip_rows={row}` if it is "
+                    "a note, or else delete the empty row above it."
+                )
+            break
         if total and not apart and 2 * len(cells) > full:  # or the word is a category
             above = rows[[not _TOTAL.fullmatch(fold(name)) for name in names]]
             sums = [_sums_up(own, _texts(columns[f], above), total[0]) for f, own in cells[1:11]]
@@ -291,7 +301,7 @@ def _sums_up(cell: str, above: list[str], word: str) -> bool:
 
 
 def _is_note(text: str, filled: int, full: int, apart: bool) -> bool:
-    words = bool(re.search(r"[^\W\d] +\S", text))
+    words = bool(_PHRASE.search(text))
     if apart and 2 * filled <= full:
         return words or full > 2
     is_note = bool(_NOTE.match(fold(text)) and filled <= max(2, full - 2))
