@@ -14,6 +14,7 @@ import metricprop as mp
 from metricprop._plugins import registry
 
 os.environ["MPLBACKEND"] = "Agg"
+os.environ.setdefault("METRICPROP_DISABLE", "*")  # an installed plugin has tests of its own
 
 # Seeded and without deadlines: the first example of a test may compile a kernel.
 settings.register_profile(

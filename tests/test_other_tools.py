@@ -23,7 +23,7 @@ X, TRUTH = load_iris(return_X_y=True)
 Y = np.where(np.arange(150) % 3 == 0, -1, TRUTH)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def islands():
     """Five far clusters, each with a pair of equal rows."""
     centres = 30 * np.random.default_rng(0).normal(size=(5, 3))

@@ -22,7 +22,7 @@ X["a"] += 3 * TRUTH
 Y = np.where(np.arange(50) < 30, np.array(["_x", "$^$"])[TRUTH], None)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def model():
     return mp.MetricPropagation().fit(X, Y)
 

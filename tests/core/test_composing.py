@@ -165,7 +165,7 @@ def test_a_sample_takes_its_rows_entries():
     np.testing.assert_array_equal(problem.coupling.regularizer.prior[:, :1], prior[rows])
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def wines():
     rows, truth = load_wine(return_X_y=True)
     y = np.where(np.arange(178) % 4 == 0, truth, -1)

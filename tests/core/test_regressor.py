@@ -28,7 +28,7 @@ def shown(targets, count=200):
     return np.where(np.arange(len(targets)) < count, targets, np.nan)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def model():
     return Regressor().fit(X[:400], shown(TRUTH[:400]))
 

@@ -32,7 +32,7 @@ def islands(sizes, every=3):
     return X, np.where(np.arange(len(X)) % every, -1, truth), truth
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def digits():
     X, truth = load_digits(return_X_y=True)
     return X[:900], truth[:900]

@@ -28,7 +28,7 @@ def hidden(truth):
     return np.where(np.arange(len(truth)) < 60, truth, np.nan)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def fitted():
     X, truth = texts(300, 3_000)
     return mp.MetricPropagation().fit(X, hidden(truth)), X, truth

@@ -17,12 +17,12 @@ FRAME = pd.DataFrame(RNG.random((300, 3)), np.arange(300) * 2, ["a", "b", "c"])
 KINDS = np.where(FRAME["a"] > 0.5, "high", "low")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def classifier():
     return mp.MetricPropagation().fit(FRAME[:100], KINDS[:100])
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def regressor():
     return mp.MetricPropagationRegressor().fit(FRAME[:100], FRAME["a"][:100])
 

@@ -58,7 +58,7 @@ def archive_claiming(sizes):
     return data
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def refusals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limits")
     with (folder / "large.csv").open("wb") as sparse_file:

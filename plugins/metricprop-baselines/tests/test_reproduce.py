@@ -43,7 +43,7 @@ def wait_for(condition):
         time.sleep(0.01)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def undisturbed(folder, tmp_path_factory):
     output = tmp_path_factory.mktemp("undisturbed")
     assert reproduce("isd", folder, output, *TABLE) == 0
