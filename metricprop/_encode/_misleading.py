@@ -138,11 +138,11 @@ def give_away(names: list[str], table: Any, target: Target | None) -> dict[str, 
         return {}
     known, frame = ~np.isnan(target.outputs[:, 0]), pd.DataFrame(table, copy=False)
     found = dict.fromkeys(_twins(frame, known), "is empty wherever the target is")
-    labels, first = target.labels.astype(object), int(known.argmax())
+    labels, some = target.labels.astype(object), np.flatnonzero(known)[:: 1 + known.sum() // 16]
     # Whole numbers, such as those of a tick, may agree with the classes by right.
     telling = known.sum() >= FEW_ROWS and any(map(_is_telling, labels[known]))
-    for place, cell in enumerate(frame.iloc[first : first + 1].to_numpy(object)[0]):
-        if np.isscalar(cell) and cell == labels[first]:
+    for place, sample in enumerate(frame.iloc[some].to_numpy(object).T):  # spares most columns
+        if all(map(np.isscalar, sample)) and (sample == labels[some]).all():
             cells = frame.iloc[:, place].astype(object).to_numpy(object, na_value=np.nan)
             named = isinstance(table, pd.DataFrame) and (telling or names[place] == target.name)
             marked = (~known).sum() >= FEW_ROWS and (cells[~known] == labels[~known]).all()
