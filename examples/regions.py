@@ -20,5 +20,5 @@ figure, (left, right) = plt.subplots(1, 2, figsize=(13, 3.6), layout="constraine
 plot.ellipses(model, X, n_rows=45, ax=left)
 dots = right.scatter(X.width, X.height, c=share, s=14, cmap="PuOr", vmin=0.1, vmax=0.9)
 right.set(title="explain(): how much height counts at each row", xlabel="width")
-figure.colorbar(dots, label="Share of the metric")
+figure.colorbar(dots, label="Attribution")
 figure.savefig("regions.png")

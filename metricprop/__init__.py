@@ -1,6 +1,7 @@
 """A distance metric for every row, learned from a few labels by methods that you compose."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from metricprop._plugins.registry import available, create, register
@@ -34,16 +35,6 @@ __all__ = [
     "recipe",
     "register",
 ]
-_MODULES = (
-    "fields",
-    "graphs",
-    "interfaces",
-    "labelling",
-    "model_selection",
-    "plot",
-    "problems",
-    "testing",
-)
 
 
 def __getattr__(name: str) -> Any:
@@ -52,7 +43,7 @@ def __getattr__(name: str) -> Any:
         return getattr(import_module("metricprop._estimator"), name)
     if name == "read_table":
         return import_module("metricprop.labelling.files").read_table
-    if name in _MODULES:
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"metricprop.{name}"):
         return import_module(f"metricprop.{name}")
     raise AttributeError(f"module 'metricprop' has no attribute {name!r}")
 

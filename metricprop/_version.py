@@ -1,3 +1,3 @@
 """The release, where every layer can read it."""
 
-__version__ = "0.4.0.dev0"
+__version__ = "0.4.0"

@@ -38,11 +38,6 @@ class Entry:
         target: The class, or `"module:Class"` to import it on first use. For a recipe, the
             parameters of `MetricPropagation.set_params`.
         summary: One line for listings; by default the first line of the class's docstring.
-
-    Examples:
-        >>> from metricprop.hookspecs import Entry
-        >>> Entry(kind="recipe", name="strict", target={"loss__lam": 100.0}).name
-        'strict'
     """
 
     kind: str

@@ -166,7 +166,7 @@ def weights(
     ax.set_yticks(range(image.shape[1]), [_literal(name) for name in image.columns])
     ax.set_xlabel("Class" if by == "class" else "Rows, by class")
     ax.set_title(f"What each {by}'s metric looks at")
-    ax.figure.colorbar(drawn, ax=ax, label="Share of the metric")
+    ax.figure.colorbar(drawn, ax=ax, label="Attribution")
     return ax
 
 

@@ -6,7 +6,7 @@ from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.margin.program import QuadraticProgram
 from metricprop._methods.convex.rows import Rows
-from metricprop._methods.mixture.problem import MixtureProblem, MixtureSolution
+from metricprop._methods.mixture.ismets import MixtureProblem, MixtureSolution
 from metricprop._methods.propagation.proximal import ProximalRegularizer, ProximalScheme
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
 from metricprop._methods.scatter import ScatterProblem, ScatterSolution

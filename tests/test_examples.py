@@ -1,4 +1,7 @@
-"""What users call or subclass has an example in its docstring, and every example is right."""
+"""What users call has an example in its docstring, and every example is right.
+
+The manual has those of the parts that they subclass.
+"""
 
 import doctest
 import inspect
@@ -19,6 +22,7 @@ PUBLIC = {
     if (inspect.isclass(thing := getattr(module, name)) or inspect.isfunction(thing))
     and thing.__module__.startswith("metricprop")
     and ("Examples:" in thing.__doc__ or hasattr(thing, "get_params") or inspect.isfunction(thing))
+    and ("Examples:" in thing.__doc__ or not inspect.isabstract(thing))
     and not name.startswith("metricprop_")  # the manual shows the hooks
 }
 

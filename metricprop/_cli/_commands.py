@@ -101,24 +101,18 @@ def demo(labeled: float, quiet: bool, **method: Any) -> None:
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
 
-    from metricprop import labelling
-
-    model = labelling.make_model(**method)
+    model = mp.labelling.make_model(**method)
     X, y = load_digits(return_X_y=True)
     rows, seed = np.arange(len(y)), method["seed"]
     kept, hidden = train_test_split(rows, train_size=labeled, stratify=y, random_state=seed)
     with progress("Fitting", quiet=quiet):
-        found = replace(labelling.evaluate(model, X, y, folds=[hidden]), recipe=method["recipe"])
+        found = mp.labelling.evaluate(model, X, y, folds=[hidden])
     show(
         "Handwritten digits (UCI, by E. Alpaydin and C. Kaynak; comes with scikit-learn)",
         f"{len(y):,} images of 8 x 8 pixels: {len(kept):,} labels kept, {len(hidden):,} hidden",
         "",
-        *str(found).splitlines()[:3],
+        *str(replace(found, recipe=method["recipe"])).splitlines()[:3],
         "",
         f"Parts: {found.parts}.",
-        *(
-            f"Solution: {certificate}"
-            for certificate in found.certificates
-            if certificate.residuals
-        ),
+        *(f"Solution: {each}" for each in found.certificates if each.residuals),
     )

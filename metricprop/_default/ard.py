@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from metricprop._default.kernels import Gower, Kernel, Points, decay
 from metricprop._default.regression import in_precision
-from metricprop._methods.geometry.discriminant import plain_scales
+from metricprop._methods.geometry.bases import plain_scales
 from metricprop._methods.geometry.ties import equal_rows
 from metricprop._runtime import lapack
 from metricprop._runtime.arrays import column_variances

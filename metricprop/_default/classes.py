@@ -9,7 +9,7 @@ With far more features than rows, all rows are about equally far apart, and it i
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, final, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -41,7 +41,7 @@ from metricprop._methods.calibration import (
     selection_weights,
 )
 from metricprop._methods.extrapolation import LabelledRange, unlabelled_regions
-from metricprop._methods.geometry.discriminant import (
+from metricprop._methods.geometry.bases import (
     DIRECTIONS_VARIANCE,
     directions_and_scales,
     feature_scales,
@@ -51,7 +51,7 @@ from metricprop._methods.geometry.walks import mean_metric, mean_step, plain_ste
 from metricprop._methods.holdout import hold_out
 from metricprop._methods.predictors import settle_by_nearest
 from metricprop._runtime.arrays import Floats, Ints, Sparse, by_spans, column_variances
-from metricprop._runtime.checks import check_choice, check_count
+from metricprop._runtime.checks import Count
 from metricprop._runtime.memo import remembered
 from metricprop._runtime.progress import update
 from metricprop.interfaces import (
@@ -322,7 +322,6 @@ class Ensemble(Record):
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 
-@final
 class EnsemblePredictor(ProcessPredictor):
     """Stacks Gaussian processes and label spreading, all under the learned metrics.
 
@@ -345,17 +344,10 @@ class EnsemblePredictor(ProcessPredictor):
         ridge: The noise variance of the processes. None keeps the pilot's.
     """
 
-    n_neighbors: int = 10
-    n_steps: int | None = None
+    n_neighbors: Count = 10
+    n_steps: Count | None = None
     direction: Direction | None = None
     capabilities = Capabilities(uses={"labels", "weights", "guess"})
-
-    def validate(self) -> None:
-        super().validate()
-        check_count(self, "n_neighbors")
-        if self.n_steps is not None:
-            check_count(self, "n_steps")
-        check_choice(self, "direction", None, *get_args(Direction))
 
     def transduce(self, field: MetricField, data: Data) -> tuple[Ensemble, Floats]:
         direction = self.direction or (None if data.affinity is None else "reference")

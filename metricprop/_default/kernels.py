@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from metricprop._runtime.jit import kernel
 from metricprop.interfaces import Backend, Data, Floats, Ints, Layout, Mask, Record, Sparse
 
 _FAR = 1e20  # beyond every cap, and a float32 even if it is multiplied
@@ -52,18 +53,18 @@ class Points(NamedTuple):
 
     def truncated_distances(self, others: Self) -> Floats:
         """Return the truncated coordinates' part of them."""
-        from metricprop._default.truncated import distances  # numba loads on first use
 
-        return distances(self.truncated, self.caps, others.truncated, others.caps)
+        sums = np.zeros((len(self.truncated), len(others.truncated)), self.truncated.dtype)
+        ours = np.ascontiguousarray(self.truncated), np.ascontiguousarray(self.caps)
+        _by_pair(*ours, others.truncated.T.copy(), others.caps.T.copy(), sums)
+        return sums
 
     def weighted_differences(self, weights: Floats, backend: Backend) -> Floats:
         """Return `sum_ij weights_ij |x_if - x_jf|` for each coordinate f."""
-        sums = backend.weighted_gaps(self.plain, weights)
-        if not self.truncated.shape[1]:
-            return sums
-        from metricprop._default.truncated import weighted_differences
-
-        return np.append(sums, weighted_differences(self.truncated, self.caps, weights))
+        sums = np.zeros(self.truncated.shape[1])
+        if len(sums):
+            _by_coordinate(self.truncated.T.copy(), self.caps.T.copy(), weights + weights.T, sums)
+        return np.append(backend.weighted_gaps(self.plain, weights), sums)
 
     def differences(self, column: int, rows: Ints | slice = slice(None)) -> Floats:
         """Return `|x_if - x_jf|` in one coordinate f, for some rows i and all rows j."""
@@ -249,3 +250,26 @@ class Kernel(Record):
 def decay(distances: Floats) -> Floats:
     """Return `exp(-distances)`, in their place."""
     return np.exp(np.negative(distances, out=distances), out=distances)
+
+
+@kernel
+def _by_pair(points: Floats, caps: Floats, others: Floats, theirs: Floats, sums: Floats) -> None:
+    for i in range(len(points)):
+        for f in range(len(others)):
+            value, cap = points[i, f], caps[i, f]
+            for j in range(others.shape[1]):
+                difference = abs(others[f, j] - value)
+                least = cap if cap < theirs[f, j] else theirs[f, j]
+                sums[i, j] += difference if difference < least else least
+
+
+@kernel
+def _by_coordinate(columns: Floats, caps: Floats, weights: Floats, sums: Floats) -> None:
+    for i in range(len(weights)):
+        for f in range(len(sums)):
+            value, cap, total = columns[f, i], caps[f, i], weights.dtype.type(0)
+            for j in range(i):
+                difference = abs(columns[f, j] - value)
+                least = cap if cap < caps[f, j] else caps[f, j]
+                total += weights[i, j] * (difference if difference < least else least)
+            sums[f] += total

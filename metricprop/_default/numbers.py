@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple, final
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -31,7 +31,7 @@ from metricprop._default.processes import (
 )
 from metricprop._default.regression import Regression, regress
 from metricprop._methods.extrapolation import Trend, normal_deviation
-from metricprop._methods.geometry.discriminant import feature_scales
+from metricprop._methods.geometry.bases import feature_scales
 from metricprop._methods.geometry.ties import even_sample, line_up, neighbors
 from metricprop._methods.holdout import hold_out
 from metricprop._runtime.arrays import Floats, Ints
@@ -316,7 +316,6 @@ class Posterior(Record):
         return np.column_stack([values, np.hypot(deviations, values - self.model.values(means))])
 
 
-@final
 class GaussianProcess(ProcessPredictor):
     """Predicts numbers by a rough and a smooth Gaussian process, under the learned metrics.
 

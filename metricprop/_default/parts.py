@@ -1,7 +1,7 @@
 """The default model as a pilot, and the basis, graph and loss that turn its guess into metrics."""
 
 from dataclasses import replace
-from typing import ClassVar, final
+from typing import ClassVar, Literal
 
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
@@ -11,11 +11,11 @@ from metricprop._default.numbers import guess_numbers
 from metricprop._methods.convex.losses import MARGIN_LOSS, given_constraints
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.rows import Rows
-from metricprop._methods.geometry.discriminant import FisherBasis, usual_shrinkage
+from metricprop._methods.geometry.bases import FisherBasis, usual_shrinkage
 from metricprop._methods.geometry.ties import even_sample
 from metricprop._methods.propagation.graphs import IdentityGraph, KnnGraph, priors
 from metricprop._runtime.arrays import Floats
-from metricprop._runtime.checks import check_count, check_number, check_numbers, check_weights
+from metricprop._runtime.checks import Count, NonNegative, Numbers, Positive, check_weights
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import (
     Capabilities,
@@ -39,7 +39,6 @@ _SAMPLE, _MAIN = 1_000, 64  # rows and coordinates
 _WIDTH = 4  # with a narrower margin, the metrics meet it before any label changes
 
 
-@final
 class KernelPilot(Pilot):
     """Guesses by Gaussian processes with automatic relevance determination.
 
@@ -57,17 +56,10 @@ class KernelPilot(Pilot):
         n_steps: The mean length of its walks. None makes them longer when labels are few.
     """
 
-    ridge: float | None = None
-    n_neighbors: int = 10
-    n_steps: int | None = None
+    ridge: Positive | None = None
+    n_neighbors: Count = 10
+    n_steps: Count | None = None
     capabilities = Capabilities(uses={"labels", "targets", "weights"})
-
-    def validate(self) -> None:
-        check_count(self, "n_neighbors")
-        if self.n_steps is not None:
-            check_count(self, "n_steps")
-        if self.ridge is not None:
-            check_number(self, "ridge", positive=True)
 
     def guess(self, data: Data) -> Guess:
         if data.targets is None:
@@ -75,7 +67,6 @@ class KernelPilot(Pilot):
         return guess_numbers(data, self.ridge)
 
 
-@final
 class RelevanceBasis(FisherBasis):
     """Scales the features by their learned relevance, and adds discriminant directions.
 
@@ -106,7 +97,6 @@ class RelevanceBasis(FisherBasis):
         return self._beside_directions(guessed, data.guess.relevance, variance, shrinkage)
 
 
-@final
 class GuidedGraph(Graph):
     """The graph `knn`, with a prior for each row that comes from the pilot's guess.
 
@@ -129,15 +119,12 @@ class GuidedGraph(Graph):
     """
 
     scheme: Scheme | str | None = None
-    ridge: float = 3.0
+    ridge: NonNegative = 3.0
     prior: float | Floats = 1.0
-    bandwidth: str | float = "local"
-    n_neighbors: int = 15
+    bandwidth: Literal["local", "mean"] | Positive = "local"
+    n_neighbors: Count = 15
     per_row: ClassVar = {"prior": 2}
     capabilities = Capabilities(uses={"scheme", "metrics", "guess"})
-
-    def validate(self) -> None:
-        self._knn().validate()
 
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
         if data.guess is None:
@@ -176,7 +163,6 @@ def _stretch(points: Floats, prior: Floats) -> Floats:
     return np.asarray(stretch.round(3))
 
 
-@final
 class GivenLoss(Loss):
     """Asks for your own pairs and triplets, and for nothing else.
 
@@ -198,16 +184,11 @@ class GivenLoss(Loss):
     """
 
     penalty: Penalty | str = "hinge"
-    lam: float = 1000.0
-    margin: float | Floats = 0.5
-    threshold: float | Floats = 0.55
+    lam: Positive = 1000.0
+    margin: Numbers = 0.5
+    threshold: Numbers = 0.55
     per_row: ClassVar = {"margin": 1, "threshold": 1}
     capabilities = replace(MARGIN_LOSS, uses={*MARGIN_LOSS.uses, "guess"} - {"labels"})
-
-    def validate(self) -> None:
-        check_number(self, "lam", positive=True)
-        check_numbers(self, "margin")
-        check_numbers(self, "threshold")
 
     def has_constraints(self, data: Data) -> bool:
         return data.pairs is not None or data.triplets is not None

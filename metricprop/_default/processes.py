@@ -20,11 +20,11 @@ from sklearn.preprocessing import normalize
 from metricprop._default.ard import Regions, damping, fit_regions
 from metricprop._default.kernels import Kernel
 from metricprop._default.regression import Regional, Regression, regress
-from metricprop._methods.geometry.discriminant import plain_scales
+from metricprop._methods.geometry.bases import plain_scales
 from metricprop._methods.holdout import Split, relearned
 from metricprop._methods.predictors import Transductive
 from metricprop._runtime.arrays import Floats, Ints, Mask, Sparse, column_variances
-from metricprop._runtime.checks import check_number
+from metricprop._runtime.checks import Positive
 from metricprop._runtime.errors import InputError
 from metricprop._runtime.progress import begin, update
 from metricprop._runtime.threads import parallel_map
@@ -302,11 +302,7 @@ def feature_relevance(data: Data, settings: Hyperparameters, skill: float = 1.0)
 class ProcessPredictor(Transductive):
     """Answers by Gaussian processes, which it takes over from the pilot `kernel` where it can."""
 
-    ridge: float | None = None
-
-    def validate(self) -> None:
-        if self.ridge is not None:
-            check_number(self, "ridge", positive=True)
+    ridge: Positive | None = None
 
     def calibration(self, state: Any) -> Calibration | None:
         return state.calibration if state.calibration and len(state.calibration.left_out) else None

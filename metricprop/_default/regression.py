@@ -9,7 +9,7 @@ little, because under these kernels near anchors screen off far ones.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -62,14 +62,6 @@ class Regression(Record):
     coefficients: Floats
     sites: Floats
     factors: Floats | None = None
-
-    @classmethod
-    def of_one_cell(cls, kernel: Kernel, anchors: Floats, coefficients: Floats) -> Self:
-        """Return the regression with these coefficients."""
-        return cls(
-            kernel=kernel, anchors=anchors, members=np.arange(len(anchors))[None],
-            coefficients=coefficients[None], sites=anchors[:0],
-        )  # fmt: skip
 
     def cells(self, features: Floats, backend: Backend, keys: Floats | None = None) -> Ints:
         """Return the cell that answers for each row."""
@@ -166,9 +158,7 @@ def _solve(
     """Return a, and for the last `n_core` anchors the diagonal of A^-1 and held-out residuals."""
     points = in_precision(points, noises, backend) if kernel.form == "laplacian" else points
     A, start = np.ascontiguousarray(kernel.matrix(points, points, backend)), len(noises) - n_core
-    if (
-        kernel.form == "linear"
-    ):  # without an intercept, the other centred targets would tell one's own
+    if kernel.form == "linear":  # without an intercept, the centred targets give one another away
         A += 1
     A.reshape(-1)[:: len(A) + 1] += noises
     lapack.cholesky(A)

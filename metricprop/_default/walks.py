@@ -1,7 +1,6 @@
 """A kernel regression with a walk over the learned metrics' neighbours."""
 
 from dataclasses import dataclass, replace
-from typing import final, get_args
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +12,7 @@ from metricprop._methods.calibration import class_weights, label_weights
 from metricprop._methods.geometry.ties import even_sample, line_up, nearest
 from metricprop._methods.predictors import WEIGHTED, Transductive, settle_by_nearest
 from metricprop._runtime.arrays import Floats, Ints, Sparse, blocks
-from metricprop._runtime.checks import check_choice, check_count, check_number
+from metricprop._runtime.checks import Count, Positive
 from metricprop.interfaces import Data, Direction, MetricField, Queries, Record
 
 _RIDGES = (0.02, 0.1, 0.3, 1.0)  # from clean labels to noise as large as the kernel's peak
@@ -35,7 +34,6 @@ class Walks(Record):
         return np.asarray(np.maximum(direct + step @ self.walked, LEAST_SCORE) * self.class_weights)
 
 
-@final
 class KernelPredictor(Transductive):
     """A kernel regression of the labels, averaged over short walks between neighbours.
 
@@ -55,18 +53,11 @@ class KernelPredictor(Transductive):
         ridge: The ridge of the regression. None picks one by leave-one-out.
     """
 
-    n_neighbors: int = 10
-    n_steps: int = 4
+    n_neighbors: Count = 10
+    n_steps: Count = 4
     direction: Direction = "reference"
-    ridge: float | None = None
+    ridge: Positive | None = None
     capabilities = WEIGHTED
-
-    def validate(self) -> None:
-        check_count(self, "n_neighbors")
-        check_count(self, "n_steps")
-        check_choice(self, "direction", *get_args(Direction))
-        if self.ridge is not None:
-            check_number(self, "ridge", positive=True)
 
     def transduce(self, field: MetricField, data: Data) -> tuple[Walks, Floats]:
         labeled, points, backend = data.labeled, field.points, data.backend
@@ -80,8 +71,10 @@ class KernelPredictor(Transductive):
             system = self._system(replace(data, X=scaled), step)
             ridge = self.ridge or _best_ridge(system[np.ix_(sample, sample)], targets[sample])
             system[np.diag_indices_from(system)] += ridge / trusted
-            coefficients = np.linalg.solve(system, targets) / 2
-            regression = Regression.of_one_cell(kernel, anchors, coefficients)
+            regression = Regression(  # of one cell
+                kernel=kernel, anchors=anchors, members=np.arange(len(anchors))[None],
+                coefficients=np.linalg.solve(system, targets)[None] / 2, sites=anchors[:0],
+            )  # fmt: skip
         else:
             few = scaled[labeled[sample]]
             ridge = self.ridge or _best_ridge(decay(backend.cityblock(few, few)), targets[sample])

@@ -8,7 +8,7 @@ singular directions, as in latent semantic analysis (Deerwester et al., 1990).
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -102,7 +102,6 @@ class Text:
         return np.hstack([weighted @ self.slopes, weighted[:, : len(self.axes)] @ self.axes])
 
 
-@final
 class TextKind(ColumnKind):
     """Free text, as its terms' scores for the target, its topics, and its share of rare words.
 

@@ -181,10 +181,8 @@ def _refusal(assembly: Assembly, slot: str, reason: str) -> IncompatibleError:
 
 def _ignored(assembly: Assembly, data: Data) -> Iterator[str]:
     """Word each setting that would have no effect."""
-    graph = assembly.graph
-    loss = assembly.loss
-    pilot = assembly.pilot
-    predictor = assembly.predictor
+    graph, loss = assembly.graph, assembly.loss
+    pilot, predictor = assembly.pilot, assembly.predictor
     chosen = "pilot" in assembly.named or _chosen(pilot, pilot.get_params(deep=False), loss)
     if chosen and not assembly.guided:
         default = "ensemble" if data.targets is None else "gaussian-process"

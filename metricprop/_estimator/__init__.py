@@ -1,6 +1,6 @@
 """The scikit-learn estimators, each of which holds the engine's result."""
 
-from metricprop._estimator._base import calibrate, encoding_of, fitted, in_words, portable, remember
+from metricprop._estimator._base import calibrate, encoding_of, fitted, in_words, remember
 from metricprop._estimator._classifier import MetricPropagation, guesses, scored_rows
 from metricprop._estimator._factories import (
     Model,
@@ -12,7 +12,7 @@ from metricprop._estimator._factories import (
     planned_parts,
     recipe,
 )
-from metricprop._estimator._metrics import MetricEstimator, explained_by_halves
+from metricprop._estimator._metrics import MetricEstimator
 from metricprop._estimator._regressor import MetricPropagationRegressor
 from metricprop._estimator._resampling import fitted_features
 from metricprop._estimator._review import nearest_of_class

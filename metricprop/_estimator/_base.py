@@ -26,7 +26,7 @@ from metricprop._plugins.slots import Auto, HasSlots
 from metricprop._runtime import progress
 from metricprop._runtime.arrays import Floats
 from metricprop._runtime.atomic import PathLike
-from metricprop._runtime.checks import check_affinity, check_choice, check_count
+from metricprop._runtime.checks import Flag, Whole, check_affinity, check_count, check_declared
 from metricprop._runtime.errors import InputError, warn
 from metricprop._runtime.threads import count_threads, library_threads
 from metricprop.interfaces import (
@@ -67,13 +67,13 @@ class _Parameters(HasSlots):
     shape: Shape | str = "diagonal"
     metric_penalty: MetricPenalty | str | None = None
     backend: Backend | str = "auto"
-    preprocess: str | None = "auto"
-    encode: str = "auto"
+    preprocess: Literal["auto", "rank", "shared", "minmax"] | None = "auto"
+    encode: Literal["auto", "plain"] = "auto"
     columns: Mapping[str, Any] | None = None
     unlabeled: Any = "auto"
-    n_refinements: int = 0
+    n_refinements: Whole = 0
     subsample: int | Literal["auto"] | None = "auto"
-    warm_start: bool = False
+    warm_start: Flag = False
     n_jobs: int | None = None
     random_state: Any = None
     verbose: bool = False
@@ -158,10 +158,7 @@ class Estimator(_Parameters):
 
     def _assembly(self, *, labeled: bool = True) -> Assembly:
         """Resolve "auto": a named loss or graph gets plain parts, unless one asks for the pilot."""
-        check_choice(self, "preprocess", "auto", "rank", "shared", "minmax", None)
-        check_choice(self, "encode", "auto", "plain")
-        check_choice(self, "warm_start", False, True)
-        check_count(self, "n_refinements", minimum=0)
+        check_declared(self)
         if self.subsample not in ("auto", None):
             check_count(self, "subsample", minimum=2)
         foreign = not isinstance(self.basis, Part) and hasattr(self.basis, "transform")

@@ -1,6 +1,5 @@
 """The methods that read a fit's metrics, whatever its task."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -60,7 +59,7 @@ class MetricEstimator(TransformerMixin, Neighbors):
             return found
         # A half's distance from the whole has its bias too, and that between two halves misses
         # what both shrink away.
-        pairs = np.array(list(explained_by_halves(self, X, affinity)))
+        pairs = self._explained_by_halves(X, affinity)
         squares = np.square(pairs - own.to_numpy()).mean(axis=1) / 2 + pairs.var(axis=1) / 2
         return found, pd.DataFrame(np.sqrt(np.mean(squares, axis=0)), own.index, own.columns)
 
@@ -107,18 +106,19 @@ class MetricEstimator(TransformerMixin, Neighbors):
             ratio = (points @ root).var(axis=0).sum() / (known.var(axis=0).sum() or 1)
             return np.hstack([queries.points @ root, np.sqrt(_OUTPUT_VARIANCE * ratio) * new])
 
-    def _explained_by_halves(self, X: Any, affinity: Any) -> Iterator[Floats]:
-        """Yield the shares of `explain` by fits on halves of the labels, in pairs."""
+    def _explained_by_halves(self, X: Any, affinity: Any = None) -> Floats:
+        """Return the shares of `explain` by fits on halves of the labels: by split, and by half."""
         with self._asking(X, affinity) as (result, queries), listening(self):
             encoder, data = self._encoder, self._data(result)
             rows = fitted_features(encoder, result) if X is None else queries.features
             assert rows is not None
-            size = len(rows), len(data.X)
+            size, found = (len(rows), len(data.X)), []
             edges = data.affinity if X is None else check_affinity(affinity, size)
             for half in halves(data, result.refittable, self._options()):
                 whole = X is None and len(half.y) == len(rows)
                 field = half.field if whole else half.queries(rows, edges).field()
-                yield shares(column_weights(encoder, half.projection, field, X)[1])
+                found.append(shares(column_weights(encoder, half.projection, field, X)[1]))
+        return np.reshape(found, (-1, 2, *found[0].shape))
 
     def _data(self, result: FitResult) -> Data:
         """Return what the fit was given, for the rows that it saw."""
@@ -160,14 +160,6 @@ class MetricEstimator(TransformerMixin, Neighbors):
 
     def _output_names(self) -> list[str]:
         raise NotImplementedError
-
-
-def explained_by_halves(
-    model: MetricEstimator, X: Any, affinity: Any = None
-) -> Iterator[tuple[Floats, Floats]]:
-    """Yield pairs of `explain`'s shares, by fits on two halves of the labels."""
-    found = model._explained_by_halves(X, affinity)  # noqa: SLF001
-    return zip(found, found, strict=True)
 
 
 def column_weights(

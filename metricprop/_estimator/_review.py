@@ -15,7 +15,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from metricprop._engine import FitResult
-from metricprop._methods.geometry.discriminant import plain_scales
+from metricprop._methods.geometry.bases import plain_scales
 from metricprop._methods.geometry.ties import equal_rows, line_up, neighbors
 from metricprop._methods.geometry.walks import label_density, mean_step, steps_to
 from metricprop._runtime.threads import library_threads

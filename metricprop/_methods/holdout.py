@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from metricprop._methods.geometry.discriminant import plain_scales
+from metricprop._methods.geometry.bases import plain_scales
 from metricprop._methods.geometry.ties import equal_rows, even_sample, neighbors
 from metricprop.interfaces import Backend, Data, Floats, Index, Ints, Mask
 

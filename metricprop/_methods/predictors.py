@@ -1,18 +1,18 @@
 """The predictors that let labelled rows vote, and how all predictors settle ties."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, final, get_args
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import expit
 
 from metricprop._methods.calibration import label_weights
 from metricprop._methods.extrapolation import Trend, normal_deviation
-from metricprop._methods.geometry.discriminant import plain_scales
+from metricprop._methods.geometry.bases import plain_scales
 from metricprop._methods.geometry.ties import even_sample, line_up, nearest
 from metricprop._methods.holdout import hold_out
 from metricprop._runtime.arrays import Floats, Ints, Mask, blocks
-from metricprop._runtime.checks import check_choice, check_count
+from metricprop._runtime.checks import Count
 from metricprop.interfaces import (
     Backend,
     Capabilities,
@@ -97,7 +97,6 @@ class Voters(Record):
         return np.column_stack([means, self.unit * spreads])
 
 
-@final
 class KnnPredictor(Predictor):
     """Lets the nearest labelled rows vote, or takes the mean of their targets.
 
@@ -112,16 +111,10 @@ class KnnPredictor(Predictor):
             the `"symmetric"` mean of both.
     """
 
-    n_neighbors: int | None = None
+    n_neighbors: Count | None = None
     weights: Literal["uniform", "distance"] = "distance"
     direction: Direction = "reference"
     capabilities = Capabilities(uses={"labels", "targets", "weights"})
-
-    def validate(self) -> None:
-        if self.n_neighbors is not None:
-            check_count(self, "n_neighbors")
-        check_choice(self, "weights", "uniform", "distance")
-        check_choice(self, "direction", *get_args(Direction))
 
     def prepare(self, field: MetricField, data: Data) -> Voters:
         points, y = field.points[data.labeled], data.y[data.labeled]
@@ -183,7 +176,6 @@ class Lines(Record):
     weights: Floats
 
 
-@final
 class CalibratedVote(Predictor):
     """Lets every labelled row vote by its own estimate that the query is of its class.
 

@@ -22,7 +22,7 @@ from metricprop._methods.geometry.shapes import Full
 from metricprop._methods.geometry.ties import even_sample, neighbors
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer, modulus
 from metricprop._runtime.arrays import Floats, Ints, Sparse, dot, spans
-from metricprop._runtime.checks import check_choice, check_count, check_number
+from metricprop._runtime.checks import Count, Flag, NonNegative, Positive
 from metricprop._runtime.errors import InputError, SolverError
 from metricprop._runtime.limits import check_memory
 from metricprop.interfaces import (
@@ -69,7 +69,6 @@ class _Pairs(NamedTuple):
         return np.asarray(np.hstack(parts) * len(points))  # so that the owners' mean trace is 1
 
 
-@final
 class ScatterLoss(Loss):
     """Learns a whole matrix for each row, from how the classes scatter around it.
 
@@ -96,14 +95,14 @@ class ScatterLoss(Loss):
         self_training: Whether all rows have scatters, by the pilot's guess of their classes.
     """
 
-    strength: float | None = None
-    tangent: float | None = None
-    between: float = 3.0
-    lam: float = 30.0
-    n_neighbors: int = 5
-    n_components: int = 30
-    n_candidates: int | None = 50
-    self_training: bool = False
+    strength: NonNegative | None = None
+    tangent: NonNegative | None = None
+    between: NonNegative = 3.0
+    lam: Positive = 30.0
+    n_neighbors: Count = 5
+    n_components: Count = 30
+    n_candidates: Count | None = 50
+    self_training: Flag = False
 
     @property
     def capabilities(self) -> Capabilities:
@@ -114,18 +113,9 @@ class ScatterLoss(Loss):
         )  # fmt: skip
 
     def validate(self) -> None:
-        for name in ("strength", "tangent"):
-            if getattr(self, name) is not None:
-                check_number(self, name)
+        super().validate()
         if (self.tangent or 0) > 1:
             raise InputError(f"tangent must be at most 1, not {self.tangent!r}.")
-        check_number(self, "between")
-        check_number(self, "lam", positive=True)
-        check_count(self, "n_neighbors")
-        check_count(self, "n_components")
-        if self.n_candidates is not None:
-            check_count(self, "n_candidates")
-        check_choice(self, "self_training", False, True)
 
     def unsupported(self, coupling: Coupling) -> str | None:
         if coupling.prior_matrix is not None:
@@ -256,10 +246,6 @@ class ScatterProblem(Problem):
         directions: The axes V on which they are measured, as columns.
         strength: The one that was given or chosen.
         factors: Each row's weight on its learned matrix.
-
-    Examples:
-        >>> mp.recipe("scatter").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_.strength
-        6.0
     """
 
     points: Floats
@@ -302,7 +288,6 @@ class ScatterProblem(Problem):
         return value, dot(rough, rough) / (modulus(cost) or np.nan)
 
 
-@final
 class ConjugateGradientSolver(IterativeSolver):
     """Conjugate gradients (Hestenes and Stiefel, 1952), for the linear system of `scatter`.
 

@@ -7,7 +7,7 @@ from metricprop.hookspecs import Entry, hookimpl
 METRICPROP_API = 1
 
 # Of a kind's parts, an earlier one is chosen or suggested before a later one.
-_PARTS = {
+PARTS = {
     "loss": {
         "pair": "_methods.convex.losses:PairLoss",
         "self-training": "_methods.convex.losses:SelfTrainingLoss",
@@ -59,10 +59,11 @@ _PARTS = {
     },
     "basis": {
         "identity": "_methods.geometry.bases:IdentityBasis",
-        "discriminant": "_methods.geometry.discriminant:DiscriminantBasis",
+        "discriminant": "_methods.geometry.bases:DiscriminantBasis",
         "relevance": "_default.parts:RelevanceBasis",
         "pca": "_methods.geometry.bases:PcaBasis",
     },
+    "pilot": {"kernel": "_default.parts:KernelPilot"},
     "shape": {
         "diagonal": "_methods.geometry.shapes:Diagonal",
         "full": "_methods.geometry.shapes:Full",
@@ -76,7 +77,6 @@ _PARTS = {
         "group-lasso": "_methods.convex.metric_penalties:GroupLasso",
     },
     "column": {"text": "_encode._text:TextKind"},
-    "pilot": {"kernel": "_default.parts:KernelPilot"},
     "backend": {"cpu": "_methods.cpu:CpuBackend"},
     "field": {
         "diagonal": "fields:DiagonalField",
@@ -109,10 +109,8 @@ _PARTS = {
     },
 }
 
-_PAPER: dict[str, object] = {
-    "preprocess": "minmax",
-    "encode": "plain",
-    "basis": "identity",
+_FEATURES: dict[str, object] = {"preprocess": "minmax", "encode": "plain", "basis": "identity"}
+_PAPER = _FEATURES | {
     "predictor": "knn",
     "predictor__n_neighbors": 5,
     "predictor__weights": "uniform",
@@ -128,15 +126,7 @@ _ISD = {
     "loss__margin": 0.0,
     "loss__n_same": 5,
 }
-_FROME: dict[str, object] = {
-    "preprocess": "minmax",
-    "encode": "plain",
-    "basis": "identity",
-    "graph": "identity",
-    "loss": "triplet",
-    "predictor": "calibrated-vote",
-}
-
+_FROME = _FEATURES | {"graph": "identity", "loss": "triplet", "predictor": "calibrated-vote"}
 _RECIPES: dict[str, tuple[str, dict[str, object]]] = {
     "default": ("The most accurate assembly that we know; a release may improve it.", {}),
     "isd-l1": ("Instance-specific distances with the hinge (Zhan et al., 2009).", _ISD),
@@ -214,7 +204,7 @@ FOR_NUMBERS = {"ensemble": "gaussian-process", "pair": "least-squares"}
 
 @hookimpl
 def metricprop_parts() -> Iterator[Entry]:
-    for kind, targets in _PARTS.items():
+    for kind, targets in PARTS.items():
         for name, target in targets.items():
             yield Entry(kind=kind, name=name, target=f"metricprop.{target}")
     for name, (summary, parameters) in _RECIPES.items():

@@ -16,20 +16,8 @@ from metricprop._runtime.errors import PluginError, suggest
 from metricprop._version import __version__
 from metricprop.hookspecs import API_VERSION, Entry
 
-PART_KINDS = (
-    "loss",
-    "penalty",
-    "graph",
-    "scheme",
-    "solver",
-    "predictor",
-    "basis",
-    "pilot",
-    "shape",
-    "metric_penalty",
-    "column",
-)
-SLOTS = (*PART_KINDS, "backend")
+SLOTS = tuple(kind for kind in builtin.PARTS if kind not in ("field", "record"))
+PART_KINDS = tuple(kind for kind in SLOTS if kind != "backend")
 KINDS = (*PART_KINDS, "recipe", "backend", "field", "record")
 DISABLE_VARIABLE = "METRICPROP_DISABLE"
 CORE = "metricprop"

@@ -1,14 +1,42 @@
 """Checks of parameters and arguments, with messages that say what would be accepted."""
 
 import math
+from functools import partial
+from inspect import get_annotations
+from itertools import chain
 from numbers import Integral, Real
-from typing import Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
 from scipy import sparse
 
 from metricprop._runtime.arrays import Floats, Sparse
 from metricprop._runtime.errors import InputError, suggest
+
+Count: TypeAlias = Annotated[int, "a whole number of at least 1"]
+Whole: TypeAlias = Annotated[int, "a whole number of at least 0"]
+Positive: TypeAlias = Annotated[float, "a finite number above 0"]
+NonNegative: TypeAlias = Annotated[float, "a finite number of at least 0"]
+Numbers: TypeAlias = Annotated[float | Floats, "one such number, or an array of them"]
+Flag: TypeAlias = Literal[False, True]
+_UNIONS: tuple[object, ...] = Union, UnionType
+
+
+def check_declared(owner: object) -> None:
+    """Hold each attribute to its annotations, if they have only these types, `Literal` or None."""
+    for name, hint in chain(*(get_annotations(cls).items() for cls in type(owner).__mro__)):
+        options = get_args(hint) if get_origin(hint) in _UNIONS else (hint,)
+        ranges = [check for kind, check in _RANGES if kind in options]
+        choices = [get_args(option) for option in options if get_origin(option) is Literal]
+        choices += [(None,)] * (NoneType in options)
+        if len(ranges) + len(choices) < len(options):
+            continue
+        value, allowed = getattr(owner, name), sum(choices, ())
+        if not ranges or (isinstance(value, str) and any(allowed)):
+            require_choice(name, value, *allowed)
+        elif not (value is None and None in allowed):
+            ranges[0](owner, name)
 
 
 def check_number(part: object, name: str, *, positive: bool = False) -> None:
@@ -89,3 +117,12 @@ def check_affinity(affinity: Any, shape: tuple[int, int]) -> Sparse:
     if not np.isfinite(matrix.data).all() or (matrix.data < 0).any():
         raise InputError("The affinity has negative or non-finite entries. Set them to 0.")
     return matrix
+
+
+_RANGES: tuple[tuple[object, Any], ...] = (
+    (Count, check_count),
+    (Whole, partial(check_count, minimum=0)),
+    (Positive, partial(check_number, positive=True)),
+    (NonNegative, check_number),
+    (Numbers, check_numbers),
+)

@@ -1,7 +1,7 @@
 """Spares the same work twice."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,20 +10,7 @@ from numpy.typing import NDArray
 Result = TypeVar("Result")
 
 
-class LastResult(Generic[Result]):
-    """Remembers one result by the values of the arrays that decide it, so that none is trusted."""
-
-    _last: tuple[list[NDArray[Any]], Result] | None = None
-
-    def get(self, compute: Callable[[], Result], *arrays: NDArray[Any]) -> Result:
-        """Return the last result if it was for these arrays, and otherwise compute it."""
-        last = self._last
-        if not last or len(last[0]) != len(arrays) or not all(map(np.array_equal, last[0], arrays)):
-            last = self._last = [array.copy() for array in arrays], compute()
-        return last[1]
-
-
-_derived: WeakKeyDictionary[Any, dict[str, tuple[object, Any]]] = WeakKeyDictionary()
+_derived: WeakKeyDictionary[Any, dict[str, tuple[Any, Any]]] = WeakKeyDictionary()
 
 
 def remembered(
@@ -36,4 +23,15 @@ def remembered(
     known = _derived.setdefault(owner, {})
     if (last := known.get(name)) is None or last[0] is not version:
         last = known[name] = version, compute()
+    return cast(Result, last[1])
+
+
+def last_result(
+    owner: object, name: str, compute: Callable[[], Result], *arrays: NDArray[Any]
+) -> Result:
+    """Do the same for a result that arrays decide. They may have changed, so they are compared."""
+    known = _derived.setdefault(owner, {})
+    last = known.get(name)
+    if not last or len(last[0]) != len(arrays) or not all(map(np.array_equal, last[0], arrays)):
+        last = known[name] = [array.copy() for array in arrays], compute()
     return cast(Result, last[1])

@@ -13,16 +13,18 @@ from metricprop._runtime.arrays import (
     Sparse as Sparse,
 )
 from metricprop._runtime.checks import (
+    Count as Count,
+    NonNegative as NonNegative,
+    Positive as Positive,
     check_choice as check_choice,
     check_count as check_count,
     check_number as check_number,
 )
 from metricprop.interfaces._backend import Backend, Index, Pairs as Pairs, weighted_distances
-from metricprop.interfaces._column import ColumnKind
 from metricprop.interfaces._field import Direction, MetricField, Queries
 from metricprop.interfaces._metric_penalty import MetricPenalty
-from metricprop.interfaces._part import Capabilities, Part, forms, spelled
-from metricprop.interfaces._parts import Basis, Graph, Loss, Pilot, Predictor, Scheme
+from metricprop.interfaces._part import Capabilities, Part, forms, overrides, spelled
+from metricprop.interfaces._parts import Basis, ColumnKind, Graph, Loss, Pilot, Predictor, Scheme
 from metricprop.interfaces._penalty import Penalty, Piece, PiecewisePenalty
 from metricprop.interfaces._problem import (
     Certificate,

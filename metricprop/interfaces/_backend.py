@@ -96,12 +96,6 @@ class Backend(Part):
         n_jobs: The most threads that it may use. A model lowers it to its own `n_jobs`.
         single_precision: Whether its city-block distances and gaps also take and give float32.
         at_once: How many weights of a convex problem it is given to project at once.
-
-    Examples:
-        >>> backend = mp.create("backend", "cpu")
-        >>> positions, squares = backend.neighbors(np.array([[0.0], [1.0], [3.0]]), 1)
-        >>> positions.ravel(), squares.ravel()
-        (array([1, 0, 1]), array([1., 1., 4.]))
     """
 
     kind: ClassVar[str] = "backend"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from metricprop._runtime.arrays import Floats
-from metricprop._runtime.checks import check_number
+from metricprop._runtime.checks import Positive
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces._part import Part
 
@@ -20,34 +20,11 @@ class MetricPenalty(Part):
         strength: A factor on the value. The library applies it.
         takes_diagonals: Whether the methods also take a stack of diagonals, which is what they
             then get in a shape without cross terms.
-
-    Examples:
-        >>> class Sparse(mp.interfaces.MetricPenalty):
-        ...     def value(self, metrics, counts):
-        ...         return counts @ np.abs(metrics).sum(axis=(1, 2))
-        ...     def prox(self, metrics, counts, step):
-        ...         return metrics - np.clip(metrics, -step, step)
-        >>> model = mp.MetricPropagation(loss="pair", shape="full", metric_penalty=Sparse())
-        >>> model.fit([[0, 1], [1, 0], [8, 1], [9, 0]], [0, 0, 1, 1]).certificate_.is_proof
-        True
     """
 
     kind: ClassVar[str] = "metric_penalty"
     takes_diagonals: ClassVar[bool] = False
-    strength: float = 0.01
-
-    @property
-    def has_prox(self) -> bool:
-        """Whether its class has written `prox`."""
-        return type(self).prox is not MetricPenalty.prox
-
-    @property
-    def has_expression(self) -> bool:
-        """Whether its class has written `expression`."""
-        return type(self).expression is not MetricPenalty.expression
-
-    def validate(self) -> None:
-        check_number(self, "strength", positive=True)
+    strength: Positive = 0.01
 
     @abstractmethod
     def value(self, metrics: Floats, counts: Floats) -> float:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, dataclass_transform
 
 from metricprop._plugins.slots import HasSlots
+from metricprop._runtime.checks import check_declared
 from metricprop._runtime.errors import InputError, suggest
 
 Form = tuple[type, ...]
@@ -43,10 +44,6 @@ class Capabilities:
         needs: What it cannot work without. If that is missing, the fit is refused.
         gives: What it hands to later parts. None says nothing, and leaves the matter to those
             parts' `unsupported`.
-
-    Examples:
-        >>> mp.interfaces.Capabilities(uses={"labels", "pairs", "regularizer"}).needs
-        frozenset()
     """
 
     uses: Declared = frozenset()
@@ -65,6 +62,11 @@ class Capabilities:
 def forms(declared: Declared | None) -> list[Form]:
     """Return the forms in a declaration, in a fixed order."""
     return sorted((_form(entry) for entry in declared or () if entry not in _WORDS), key=spelled)
+
+
+def overrides(part: object, method: str) -> bool:
+    """Say whether a part has its own version of a method that its interface has too."""
+    return sum(method in vars(cls) for cls in type(part).__mro__) > 1
 
 
 def spelled(form: Form) -> str:
@@ -113,7 +115,11 @@ class Part(HasSlots, ABC):
         return Capabilities()
 
     def validate(self) -> None:
-        """Raise `InputError` if a parameter cannot be used. Called before the part is used."""
+        """Raise `InputError` if a parameter cannot be used. Called before the part is used.
+
+        By default it checks those annotated `Count`, `Positive`, `NonNegative` or `Literal`.
+        """
+        check_declared(self)
 
     def part(self, kind: str) -> Any:
         """Return the validated part in this part's slot, such as a loss's `"penalty"`."""

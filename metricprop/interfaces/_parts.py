@@ -1,4 +1,4 @@
-"""The abstract parts, in the order in which a fit uses them."""
+"""The abstract parts of a few methods each."""
 
 from abc import abstractmethod
 from typing import Any, ClassVar
@@ -20,20 +20,7 @@ from metricprop.interfaces._records import (
 
 
 class Pilot(Part):
-    """Makes a first model of the labels, by which the later parts can be guided.
-
-    Examples:
-        >>> class Even(mp.interfaces.Pilot):
-        ...     def guess(self, data):
-        ...         (count, width), n_classes = data.X.shape, data.y.max() + 1
-        ...         return mp.interfaces.Guess(
-        ...             probabilities=np.full((count, n_classes), 1 / n_classes),
-        ...             relevance=np.ones(width), sensitivities=np.ones((count, width)),
-        ...         )
-        >>> model = mp.MetricPropagation(pilot=Even()).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
-        >>> model.problem_.data.guess.relevance
-        array([1.])
-    """
+    """Makes a first model of the labels, by which the later parts can be guided."""
 
     kind: ClassVar[str] = "pilot"
 
@@ -62,16 +49,7 @@ class Basis(Part):
 
 
 class Graph(Part):
-    """Says who is near whom, and what smoothness costs.
-
-    Examples:
-        >>> class Unridged(mp.interfaces.Graph):
-        ...     def build(self, data, field=None):
-        ...         return mp.create("graph", "knn", ridge=0.0).build(data, field)
-        >>> model = mp.recipe("isd-l1", graph=Unridged()).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
-        >>> model.problem_.coupling.regularizer.ridge
-        0.0
-    """
+    """Says who is near whom, and what smoothness costs."""
 
     kind: ClassVar[str] = "graph"
 
@@ -86,18 +64,7 @@ class Graph(Part):
 
 
 class Scheme(Part):
-    """Turns a graph's affinity into the cost of metrics that differ along its edges.
-
-    Examples:
-        >>> from scipy.sparse.csgraph import laplacian
-        >>> class Plain(mp.interfaces.Scheme):
-        ...     def regularizer(self, affinity, *, ridge, prior):
-        ...         matrix = laplacian(affinity)
-        ...         return mp.problems.QuadraticRegularizer(matrix=matrix, ridge=ridge, prior=prior)
-        >>> model = mp.recipe("isd-l1", graph__scheme=Plain())
-        >>> model.fit([[0], [1], [8], [9]], [0, 0, 1, 1]).certificate_.ok
-        True
-    """
+    """Turns a graph's affinity into the cost of metrics that differ along its edges."""
 
     kind: ClassVar[str] = "scheme"
 
@@ -115,17 +82,6 @@ class Loss(Part):
     Attributes:
         convex: Whether its problems are. If not, they are solved to a stationary point, and no
             certificate of theirs is a proof.
-
-    Examples:
-        >>> class Apart(mp.interfaces.Loss):
-        ...     def problem(self, data, coupling):
-        ...         return mp.problems.MarginProblem(
-        ...             data=data, coupling=coupling, rows=mp.problems.Rows.join(),
-        ...             penalty=mp.create("penalty", "hinge"), lam=1.0, separation=1.0,
-        ...         )
-        >>> model = mp.MetricPropagation(loss=Apart()).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
-        >>> model.problem_.n_rows
-        8
     """
 
     kind: ClassVar[str] = "loss"
@@ -150,17 +106,7 @@ class Loss(Part):
 
 
 class Predictor(Part):
-    """Gives class scores from a field of metrics.
-
-    Examples:
-        >>> class Nearest(mp.interfaces.Predictor):
-        ...     def scores(self, field, y, queries, state):
-        ...         found, _ = field.take(np.flatnonzero(y >= 0)).nearest(queries, 1, "reference")
-        ...         return np.eye(y.max() + 1)[y[y >= 0][found[:, 0]]]
-        >>> model = mp.MetricPropagation(predictor=Nearest())
-        >>> model.fit([[0], [1], [8], [9]], [0, 0, 1, 1]).predict([[8.5]])
-        array([1])
-    """
+    """Gives class scores from a field of metrics."""
 
     kind: ClassVar[str] = "predictor"
 
@@ -200,3 +146,29 @@ class Predictor(Part):
     def calibration(self, state: Any) -> Calibration | None:
         """Vouch that the scores are probabilities. If not, `review` cross-validates the model."""
         return None
+
+
+class ColumnKind(Part):
+    """Turns cells into vectors, whose numbers keep their proportions when they are scaled.
+
+    It is named in a model's `columns`. The cells come as a pandas series, without missing ones, and
+    a cell's index is that of a row which has it.
+    """
+
+    kind: ClassVar[str] = "column"
+
+    def fit(self, cells: Any, targets: Floats, groups: Ints | None) -> Any:
+        """Return what `transform` needs: arrays, numbers, strings or records, if it is to be saved.
+
+        `targets` has a row for each cell, with NaN where there is no label. No label may shape the
+        numbers of its own row or group, or the confidence would be too high.
+        """
+        return None
+
+    @abstractmethod
+    def transform(self, cells: Any, state: Any) -> Floats:
+        """Return a row of numbers for each cell, or of NaN for one that cannot be read."""
+
+    def sections(self, state: Any, width: int) -> dict[str, int]:
+        """Name the runs of numbers that are each scaled as one vector, with their lengths."""
+        return {"number": width}

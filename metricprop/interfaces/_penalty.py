@@ -117,15 +117,7 @@ class Piece:
 
 
 class PiecewisePenalty(Penalty):
-    """A sum of pieces: convex by construction, and solved by every margin solver as it stands.
-
-    Examples:
-        >>> class Absolute(mp.interfaces.PiecewisePenalty):
-        ...     def pieces(self):
-        ...         return [mp.interfaces.Piece(lo=-1, hi=1)]
-        >>> Absolute().value(np.array([-2.0, 3.0]))
-        array([2., 3.])
-    """
+    """A sum of pieces: convex by construction, and solved by every margin solver as it stands."""
 
     @abstractmethod
     def pieces(self) -> Sequence[Piece]:

@@ -8,7 +8,7 @@ from math import inf, nan
 from typing import Any, ClassVar, NamedTuple
 
 from metricprop._runtime.arrays import Floats
-from metricprop._runtime.checks import check_count, check_number
+from metricprop._runtime.checks import Count, check_number
 from metricprop._runtime.errors import IncompatibleError, SolverError
 from metricprop.interfaces._field import MetricField
 from metricprop.interfaces._metric_penalty import MetricPenalty
@@ -156,11 +156,6 @@ class Solver(Part):
 
     Attributes:
         priority: Of the installed solvers that take a problem, `auto` prefers the highest.
-
-    Examples:
-        >>> problem = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
-        >>> mp.create("solver", "variational").unsupported(problem)
-        'it needs a MixtureProblem'
     """
 
     kind: ClassVar[str] = "solver"
@@ -190,23 +185,13 @@ class IterativeSolver(Solver):
         tol: The largest residual of the certificate at which it stops. A solver whose default is
             None runs `max_iter` iterations unless it is given one.
         max_iter: The most iterations.
-
-    Examples:
-        >>> class Sweeps(mp.interfaces.IterativeSolver):
-        ...     capabilities = mp.interfaces.Capabilities(needs={mp.problems.MixtureProblem})
-        ...     def steps(self, problem, options):
-        ...         solution = problem.start()
-        ...         while True:
-        ...             yield (solution := problem.sweep(solution))
-        >>> mp.recipe("ismets", solver=Sweeps()).fit([[0], [1], [8], [9]], [0, 0, 1, 1]).solver_
-        'Sweeps'
     """
 
     tol: float | None = 1e-4
-    max_iter: int = 10_000
+    max_iter: Count = 10_000
 
     def validate(self) -> None:
-        check_count(self, "max_iter")
+        super().validate()
         if self.tol is not None or type(self).tol is not None:
             check_number(self, "tol", positive=True)
 

@@ -13,16 +13,6 @@ class Shape(Part):
 
     Attributes:
         plain: Whether each row has its own weights, which are its matrix's diagonal.
-
-    Examples:
-        >>> class Round(mp.interfaces.Shape):
-        ...     def operator(self, width):
-        ...         return np.eye(width).reshape(1, -1)
-        ...     def project(self, weights):
-        ...         return np.maximum(weights, 0)
-        >>> X, y = [[0, 1], [1, 0], [8, 9], [9, 8]], [0, 0, 1, 1]
-        >>> mp.MetricPropagation(shape=Round()).fit(X, y).solution_.weights.shape
-        (4, 1)
     """
 
     kind: ClassVar[str] = "shape"

@@ -13,8 +13,7 @@ from metricprop._estimator import MetricPropagation, Model, guesses
 from metricprop._runtime.arrays import Ints
 from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import Earlier, named, texts
-from metricprop.labelling._targets import given_targets
-from metricprop.labelling._training import Training, features
+from metricprop.labelling._training import Training, features, given_targets
 from metricprop.labelling.files import (
     Cells,
     Table,

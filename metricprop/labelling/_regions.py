@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
 from metricprop._encode import Column, Encoder, text_of
-from metricprop._estimator import Model, explained_by_halves, fitted, fitted_features
+from metricprop._estimator import Model, fitted, fitted_features
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import InputError
 
@@ -87,7 +87,7 @@ def find_regions(model: Model, rows: Ints, raw: Floats) -> list[Region]:
 
     @cache
     def halves() -> Floats:
-        return np.array([(a[rows], b[rows]) for a, b in explained_by_halves(model, None)])
+        return model._explained_by_halves(None)[:, :, rows]  # noqa: SLF001
 
     def is_real(left: Ints, right: Ints) -> bool:
         gap = targets.iloc[left].mean().to_numpy() - targets.iloc[right].mean().to_numpy()

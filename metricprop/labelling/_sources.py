@@ -24,8 +24,7 @@ from metricprop.labelling._arguments import Columns
 from metricprop.labelling._earlier import texts
 from metricprop.labelling._filling import Answer, Answered
 from metricprop.labelling._output import Output
-from metricprop.labelling._targets import given_targets
-from metricprop.labelling._training import Training, as_training
+from metricprop.labelling._training import Training, as_training, given_targets
 from metricprop.labelling.files import (
     Cells,
     Partition,

@@ -49,11 +49,6 @@ class Outcome:
     Attributes:
         model: The fitted model.
         summary: What the command prints.
-
-    Examples:
-        >>> _ = open("trees.csv", "w").write("height,kind\\n1,ash\\n2,ash\\n3,\\n8,oak\\n9,oak\\n")
-        >>> mp.labelling.label("trees.csv", target="kind").table()["kind"].tolist()
-        ['ash', 'ash', 'ash', 'oak', 'oak']
     """
 
     model: Model

@@ -1,6 +1,7 @@
 """A grid search that keeps whatever names rows true to them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any, Self
@@ -28,6 +29,7 @@ _LAM = "loss__lam"
 _FOLDS = 5  # what None means in scikit-learn
 
 
+@dataclass(eq=False, repr=False)
 class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """A grid search that keeps `pairs`, `triplets` and `affinity` true to their rows.
 
@@ -63,22 +65,13 @@ class MetricSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         True
     """
 
-    def __init__(
-        self,
-        estimator: Model,
-        param_grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]],
-        *,
-        scoring: str | Callable[..., float] | None = None,
-        cv: Any = 5,
-        refit: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.scoring = scoring
-        self.cv = cv
-        self.refit = refit
-        self.n_jobs = n_jobs
+    estimator: Model
+    param_grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
+    _: KW_ONLY
+    scoring: str | Callable[..., float] | None = None
+    cv: Any = 5
+    refit: bool = True
+    n_jobs: int | None = None
 
     def fit(
         self,

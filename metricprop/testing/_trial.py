@@ -1,22 +1,26 @@
-"""What a law works with: the part on trial, and named values drawn for it."""
+"""What a law works with: the part on trial, named values drawn for it, and the requirements."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
 from hypothesis import strategies as st
+from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import clone
 
 from metricprop._engine import take
 from metricprop._plugins import registry
 from metricprop._runtime.errors import InputError
-from metricprop.interfaces import Data, Graph, Ints, Loss, Problem, Solver, declined
+from metricprop.interfaces import Data, Graph, Ints, Loss, Part, Problem, Solver, declined
+from metricprop.problems import ConvexProblem
 from metricprop.testing import _strategies
 
 Value = TypeVar("Value")
+Snapshot = dict[str, NDArray[Any]]
 
 
 class ViolationError(AssertionError):
@@ -180,3 +184,41 @@ class Trial:
 
 Law = Callable[[Any, Trial], None]
 """Takes a part and a trial. Its name is the law's name, and its docstring is the law."""
+
+
+def snapshot(value: object) -> Snapshot:
+    """Copy every number and string that a value holds, by its path."""
+    return {path.lstrip("."): np.array(leaf) for path, leaf in _leaves(value, "")}
+
+
+def difference(found: Snapshot, expected: Snapshot) -> str | None:
+    """Word the first difference beyond rounding."""
+    if odd := sorted(found.keys() ^ expected.keys()):
+        return f"{', '.join(odd)} comes or goes"
+    for path, array in expected.items():
+        same = array.shape == found[path].shape and (
+            np.allclose(found[path], array, rtol=1e-9, atol=1e-12, equal_nan=True)
+            if array.dtype.kind == found[path].dtype.kind == "f"
+            else np.array_equal(found[path], array)
+        )
+        if not same:
+            return f"{path} is different"
+    return None
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, object]]:
+    if isinstance(value, ConvexProblem):  # only their values show what its functions hold
+        yield f"{path}.loss", value.terms.value(value.terms.quadratic.prior)
+    if isinstance(value, Part):
+        value = vars(value)
+    elif is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    elif isinstance(value, list | tuple):
+        value = dict(enumerate(value))
+    if isinstance(value, Mapping):
+        for name, inner in value.items():
+            yield from _leaves(inner, f"{path}.{name}")
+    elif isinstance(value, np.ndarray | np.generic | int | float | str):
+        yield path, value
+    else:
+        yield path, value.toarray() if sparse.issparse(value) else type(value).__name__

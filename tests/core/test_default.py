@@ -342,3 +342,12 @@ def test_the_default_graph_has_edges_once_there_is_something_to_carry(settings, 
     model = mp.recipe("default", unlabeled=-1, **settings).fit(X, Y, **side)
     assert bool(model.problem_.coupling.affinity.nnz) == has_edges
     assert model.certificate_.is_proof == has_edges
+
+
+def test_the_minibatches_seed_hardly_moves_the_length_scales():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 6))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.5 * rng.normal(size=1000) > 0
+    fits = (mp.MetricPropagation(random_state=seed).fit(X, y) for seed in range(4))
+    logs = np.log([fit.problem_.data.guess.relevance for fit in fits])
+    assert 0 < logs.std(axis=0).mean() < 0.05  # the last step alone varies by 0.09

@@ -4,9 +4,9 @@ from scipy.optimize import minimize
 from tables import blobs
 
 import metricprop as mp
+from metricprop._methods.convex.solvers.alternating import smo
 from metricprop._methods.convex.solvers.dual_ascent import DualSweeps, ascend
 from metricprop._methods.convex.solvers.relaxation import Relaxation, color_rows
-from metricprop._methods.convex.solvers.smo import smo
 from metricprop._methods.convex.solvers.working_set import WorkingSet
 from metricprop.interfaces import SolveOptions
 from metricprop.problems import Rows

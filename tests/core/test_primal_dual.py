@@ -14,8 +14,8 @@ from tables import blobs
 import metricprop as mp
 from metricprop._methods.convex.margin.objective import dense
 from metricprop._methods.convex.solvers.saddle_point import conjugate_prox
-from metricprop._methods.propagation.edge_bound import bound
-from metricprop._methods.propagation.laplacian import Laplacian
+from metricprop._methods.propagation.flat_bound import Laplacian
+from metricprop._methods.propagation.proximal import bound
 from metricprop.interfaces import SolveOptions
 from metricprop.problems import ProximalScheme
 from metricprop.testing._oracle import Oracle

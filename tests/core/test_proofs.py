@@ -15,7 +15,7 @@ from tables import blobs
 
 import metricprop as mp
 from metricprop._methods.convex.margin.certificate import _least_change
-from metricprop._methods.propagation.laplacian import Laplacian
+from metricprop._methods.propagation.flat_bound import Laplacian
 from metricprop._methods.propagation.multigrid import is_definite
 from metricprop.interfaces import Backend, Capabilities, Index, Scheme
 from metricprop.problems import QuadraticRegularizer

@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 from textwrap import dedent
+from typing import Literal
 
 import pytest
 from sklearn.base import clone
@@ -10,7 +11,7 @@ from sklearn.datasets import load_iris
 import metricprop as mp
 from metricprop._cli import main
 from metricprop._plugins import registry
-from metricprop.interfaces import Penalty, Piece, PiecewisePenalty
+from metricprop.interfaces import Count, NonNegative, Penalty, Piece, PiecewisePenalty, Positive
 
 X, Y = (array[::5] for array in load_iris(return_X_y=True))
 
@@ -280,3 +281,28 @@ def test_without_its_plugin_reproduce_names_it(install, monkeypatch, capsys):
     with pytest.raises(SystemExit):
         main(["reproduce", "isd", "data"])
     assert "Install metricprop-baselines" in capsys.readouterr().err
+
+
+class Declared(Steep):
+    count: Count | None = None
+    positive: Positive | Literal["auto"] = "auto"
+    amount: NonNegative = 0.0
+    side: Literal["left", "right"] = "left"
+    free: float = -1.0
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("count", [1, None], [0, 1.0, True, "1"]),
+        ("positive", [1e-9, 2, "auto"], [0, None, float("inf"), "other"]),
+        ("amount", [0, 0.5], [-1e-9, float("nan"), None]),
+        ("side", ["right"], ["up", None]),
+    ],
+)
+def test_a_parameter_is_held_to_its_annotation(name, good, bad):
+    for value in good:
+        Declared(**{name: value}).validate()
+    for value in bad:
+        with pytest.raises(mp.InputError, match=name):
+            mp.recipe("isd-l1", loss__penalty=Declared(**{name: value})).fit(X, Y)

@@ -1,7 +1,7 @@
 """The losses that pose a margin problem: ISD's pairs, Frome's triplets, and their relatives."""
 
 from dataclasses import replace
-from typing import ClassVar, Literal, final
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -10,13 +10,7 @@ from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.rows import Rows
 from metricprop._methods.geometry.ties import line_up, neighbors
 from metricprop._plugins.registry import create
-from metricprop._runtime.checks import (
-    check_choice,
-    check_count,
-    check_number,
-    check_numbers,
-    check_weights,
-)
+from metricprop._runtime.checks import Count, Flag, Numbers, Positive, check_weights
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import Capabilities, Coupling, Data, Floats, Ints, Loss, Penalty
 
@@ -70,7 +64,6 @@ def given_constraints(
     return groups
 
 
-@final
 class NoLoss(Loss):
     """Has no constraints, so that every row's metric is the graph's prior.
 
@@ -106,20 +99,13 @@ class PairConstraints(Loss):
     """
 
     penalty: Penalty | str = "hinge"
-    lam: float = 1.0
-    margin: float | Floats = 0.25
-    threshold: float | Floats = 1.0
-    n_same: int = 10
-    free_margin: bool = False
+    lam: Positive = 1.0
+    margin: Numbers = 0.25
+    threshold: Numbers = 1.0
+    n_same: Count = 10
+    free_margin: Flag = False
     per_row: ClassVar = {"margin": 1, "threshold": 1}
     capabilities = MARGIN_LOSS
-
-    def validate(self) -> None:
-        check_number(self, "lam", positive=True)
-        check_numbers(self, "margin")
-        check_numbers(self, "threshold")
-        check_count(self, "n_same")
-        check_choice(self, "free_margin", False, True)
 
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
         alike = nearest_alike(data, self.n_same)
@@ -142,7 +128,6 @@ class PairConstraints(Loss):
         )
 
 
-@final
 class PairLoss(PairConstraints):
     """Keeps a row's nearest classmates within a threshold, and all other classes beyond it.
 
@@ -155,7 +140,6 @@ class PairLoss(PairConstraints):
     """
 
 
-@final
 class SelfTrainingLoss(PairConstraints):
     """The loss `pair` for every row, where an unlabelled row takes its guessed label.
 
@@ -182,7 +166,6 @@ class SelfTrainingLoss(PairConstraints):
         return super().problem(data, coupling)
 
 
-@final
 class TripletLoss(Loss):
     """Keeps a row of the same class nearer than a row of another class.
 
@@ -204,17 +187,11 @@ class TripletLoss(Loss):
     """
 
     penalty: Penalty | str = "hinge"
-    lam: float = 1.0
-    consistent: bool = False
+    lam: Positive = 1.0
+    consistent: Flag = False
     selection: Literal["per-feature", "nearest"] = "per-feature"
-    n_neighbors: int = 5
+    n_neighbors: Count = 5
     capabilities = MARGIN_LOSS
-
-    def validate(self) -> None:
-        check_number(self, "lam", positive=True)
-        check_choice(self, "consistent", False, True)
-        check_choice(self, "selection", "per-feature", "nearest")
-        check_count(self, "n_neighbors")
 
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
         ones = np.ones(len(data.X))
@@ -260,7 +237,6 @@ def _nearest_on_each_feature(X: Floats, anchor: int, others: Ints, k: int) -> In
     return np.asarray(np.sort(others[by_distance[chosen.any(axis=1)]]))
 
 
-@final
 class LeastSquaresLoss(Loss):
     """Makes the distance between neighbours follow the difference between their targets.
 
@@ -278,19 +254,14 @@ class LeastSquaresLoss(Loss):
     """
 
     penalty: Penalty | str = "squared"
-    lam: float = 3.0
-    n_neighbors: int = 15
-    self_training: bool = False
+    lam: Positive = 3.0
+    n_neighbors: Count = 15
+    self_training: Flag = False
 
     @property
     def capabilities(self) -> Capabilities:
         uses = {*MARGIN_LOSS.uses, "targets", *["guess"] * bool(self.self_training)} - {"labels"}
         return replace(MARGIN_LOSS, uses=uses, needs={"targets"})
-
-    def validate(self) -> None:
-        check_number(self, "lam", positive=True)
-        check_count(self, "n_neighbors")
-        check_choice(self, "self_training", False, True)
 
     def problem(self, data: Data, coupling: Coupling) -> MarginProblem:
         assert data.targets is not None

@@ -1,14 +1,13 @@
 """The built-in penalties on the metrics."""
 
 from collections.abc import Sequence
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 
 from metricprop.interfaces import Floats, MetricPenalty
 
 
-@final
 class LogDet(MetricPenalty):
     """The LogDet divergence from the identity, as in ITML (Davis et al., 2007).
 
@@ -38,7 +37,6 @@ class LogDet(MetricPenalty):
         return counts @ cp.hstack([cp.trace(M) - cp.log_det(M) - M.shape[0] for M in metrics])
 
 
-@final
 class Trace(MetricPenalty):
     """The trace, which is the nuclear norm of a metric, and so favours low rank or few coordinates.
 
@@ -60,7 +58,6 @@ class Trace(MetricPenalty):
         return counts @ cp.hstack([cp.trace(M) for M in metrics])
 
 
-@final
 class GroupLasso(MetricPenalty):
     """The group lasso (Yuan and Lin, 2006), which drops a coordinate from all metrics at once.
 

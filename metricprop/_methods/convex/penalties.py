@@ -1,15 +1,15 @@
 """The built-in penalties."""
 
 from math import inf
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 from scipy.special import entr, expit
 
-from metricprop.interfaces import Floats, Penalty, Piece, PiecewisePenalty, check_number
+from metricprop._runtime.checks import Positive
+from metricprop.interfaces import Floats, Penalty, Piece, PiecewisePenalty
 
 
-@final
 class Hinge(PiecewisePenalty):
     """Charges a violation by its size, which limits the harm of a wrong label.
 
@@ -21,7 +21,6 @@ class Hinge(PiecewisePenalty):
         return [Piece()]
 
 
-@final
 class SquaredHinge(PiecewisePenalty):
     """Charges a violation by its square, which is smooth but hard on large ones.
 
@@ -33,7 +32,6 @@ class SquaredHinge(PiecewisePenalty):
         return [Piece(hi=inf, curvature=0.5)]
 
 
-@final
 class HuberHinge(PiecewisePenalty):
     """The hinge with a rounded corner.
 
@@ -46,16 +44,12 @@ class HuberHinge(PiecewisePenalty):
         width: The length of the rounded part.
     """
 
-    width: float = 0.5
-
-    def validate(self) -> None:
-        check_number(self, "width", positive=True)
+    width: Positive = 0.5
 
     def pieces(self) -> list[Piece]:
         return [Piece(curvature=self.width)]
 
 
-@final
 class Squared(PiecewisePenalty):
     """Charges the square on both sides, so that a constraint is a target and not a bound.
 
@@ -67,7 +61,6 @@ class Squared(PiecewisePenalty):
         return [Piece(lo=-inf, hi=inf, curvature=0.5)]
 
 
-@final
 class Logistic(Penalty):
     """A smooth hinge that never quite reaches 0.
 

@@ -23,11 +23,6 @@ class Rows:
         far: The (i, j) that each constraint wants distant.
         offset: One number for each constraint.
         weight: How many times each constraint counts; one number stands for all.
-
-    Examples:
-        >>> near = mp.problems.Rows.pairs(np.array([0]), np.array([1]), alike=True)
-        >>> near.values(np.array([[0.0], [2.0]]), np.ones((2, 1)))  # 2^2 is 3 beyond 1
-        array([3.])
     """
 
     near: Ints

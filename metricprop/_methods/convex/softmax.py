@@ -1,17 +1,16 @@
 """The convex relative of neighbourhood components analysis (Globerson and Roweis, 2005)."""
 
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
 
 from metricprop._methods.convex.candidates import nearest_pairs
 from metricprop._methods.convex.general.problem import ConvexProblem
-from metricprop._runtime.checks import check_count, check_number
+from metricprop._runtime.checks import Count, Positive
 from metricprop.interfaces import Capabilities, Coupling, Data, Floats, Loss
 
 
-@final
 class SoftmaxLoss(Loss):
     """Asks each labelled row to pick a classmate, when it picks a neighbour by nearness.
 
@@ -23,15 +22,11 @@ class SoftmaxLoss(Loss):
         lam: The weight of the loss against the regulariser.
     """
 
-    n_neighbors: int = 30
-    lam: float = 1.0
+    n_neighbors: Count = 30
+    lam: Positive = 1.0
     capabilities = Capabilities(
         uses={"labels", "weights", "metrics", "regularizer"}, gives={ConvexProblem}
     )
-
-    def validate(self) -> None:
-        check_count(self, "n_neighbors")
-        check_number(self, "lam", positive=True)
 
     def problem(self, data: Data, coupling: Coupling) -> ConvexProblem:
         pairs = nearest_pairs(data, self.n_neighbors)

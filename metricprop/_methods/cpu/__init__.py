@@ -8,7 +8,6 @@ from metricprop._methods.convex.rows import Rows
 from metricprop.interfaces import Backend, Capabilities, Floats, Index, Ints, Pairs, Sparse
 
 
-@final
 class CpuBackend(Backend):
     """Runs exact searches on the CPU.
 

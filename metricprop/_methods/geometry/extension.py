@@ -1,7 +1,6 @@
 """How rows without a metric borrow their neighbours': new rows, and those whose weights are 0."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.special import softmax
 from metricprop._methods.geometry.ties import FEW_QUERIES, kept_index, line_up
 from metricprop._runtime.arrays import Floats, Ints, Sparse, batches
 from metricprop._runtime.errors import InputError, warn
-from metricprop.interfaces import Backend, Coupling, Data, Extension
+from metricprop.interfaces import Backend, Coupling, Data
 
 _ROUNDING = 1e-18  # of a squared distance: a projection's last digits vary with the processor
 _DEGENERATE = 1e-3  # a squared distance across all the data, where the losses ask for about 1
@@ -28,11 +27,6 @@ def borrowed(
         return
     for batch in batches(len(points), points.shape[1] + rule.n_neighbors):
         yield _gaussian_shares(field, points[batch], backend)
-
-
-def of_rows(rule: Extension, rows: Ints) -> Extension:
-    """Return the rule for some of the fitted points."""
-    return replace(rule, scales=None if rule.scales is None else rule.scales[rows])
 
 
 def _given_shares(affinity: Sparse | None) -> Sparse:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, final
+from typing import ClassVar, Self, final
 
 import numpy as np
 from scipy import sparse
 
-from metricprop._methods.geometry.extension import borrowed, of_rows
+from metricprop._methods.geometry.extension import borrowed
 from metricprop._methods.geometry.ties import kept_index
 from metricprop._runtime.arrays import Floats, Ints, Sparse, blocks, spans
 from metricprop._runtime.limits import check_memory
@@ -22,23 +22,37 @@ from metricprop.interfaces import (
 )
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Borrowing(MetricField):
+    """A field whose matrices are linear in some arrays by point, which new points average."""
+
+    extension: Extension = Extension()  # noqa: RUF009 (it is frozen)
+    _by_point: ClassVar[tuple[str, ...]]
+
+    def take(self, rows: Ints) -> Self:
+        taken = {name: getattr(self, name)[rows] for name in ("points", *self._by_point)}
+        scales = None if self.extension.scales is None else self.extension.scales[rows]
+        return replace(self, extension=replace(self.extension, scales=scales), **taken)
+
+    def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
+        shares = sparse.vstack([*borrowed(self, points, backend, affinity)], format="csr")
+        means = {name: shares @ getattr(self, name) for name in self._by_point}
+        return replace(self, points=points, extension=Extension(), **means)
+
+
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
-class DiagonalField(MetricField):
+class DiagonalField(_Borrowing):
     """Point i is at squared distance `sum(weights[i] * (points[i] - x) ** 2)` from x.
 
     Attributes:
         weights: Points by coordinates, non-negative.
         extension: The rule for new points.
-
-    Examples:
-        >>> field = mp.fields.DiagonalField(points=np.zeros((1, 2)), weights=np.array([[1.0, 4.0]]))
-        >>> field.distances(np.eye(2))
-        array([[1., 4.]])
     """
 
     weights: Floats
-    extension: Extension = Extension()  # noqa: RUF009 (it is frozen)
+
+    _by_point = ("weights",)
 
     def matrices(self) -> Floats:
         return self.weights[:, :, None] * np.eye(self.weights.shape[1])
@@ -65,11 +79,6 @@ class DiagonalField(MetricField):
             return queries.field().pairwise(self.as_queries(queries.backend), "reference").T
         return super().pairwise(queries, direction)
 
-    def take(self, rows: Ints) -> Self:
-        extension = of_rows(self.extension, rows)
-        points, weights = self.points[rows], self.weights[rows]
-        return replace(self, points=points, weights=weights, extension=extension)
-
     def nearest(
         self, queries: Queries, k: int, direction: Direction, *, exclude: Ints | None = None
     ) -> tuple[Ints, Floats]:
@@ -94,7 +103,7 @@ class DiagonalField(MetricField):
 
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
-class MatrixField(MetricField):
+class MatrixField(_Borrowing):
     """Point i has the matrix `sum_k mixing[i, k] * bases[k]`.
 
     Attributes:
@@ -105,7 +114,8 @@ class MatrixField(MetricField):
 
     bases: Floats
     mixing: Sparse
-    extension: Extension = Extension()  # noqa: RUF009 (it is frozen)
+
+    _by_point = ("mixing",)
 
     def matrices(self) -> Floats:
         flat = self.mixing @ self.bases.reshape(len(self.bases), -1)
@@ -119,16 +129,6 @@ class MatrixField(MetricField):
         if isinstance(theirs, MatrixField) and theirs.bases is self.bases:
             return np.maximum(theirs._coefficients @ self._lifted.T, 0.0)  # noqa: SLF001
         return super().pairwise(queries, direction)
-
-    def take(self, rows: Ints) -> Self:
-        extension = of_rows(self.extension, rows)
-        points, mixing = self.points[rows], self.mixing[rows]
-        return replace(self, points=points, mixing=mixing, extension=extension)
-
-    def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
-        shares = borrowed(self, points, backend, affinity)
-        mixing = sparse.vstack([block @ self.mixing for block in shares], format="csr")
-        return replace(self, points=points, mixing=mixing, extension=Extension())
 
     # A squared distance `x'Mx - 2 o'Mx + o'Mo` is linear in a lifting of the other point o, so all
     # of them are one product. The last term goes by basis or by entry, whichever are fewer.
@@ -161,7 +161,7 @@ class MatrixField(MetricField):
 
 @final
 @dataclass(frozen=True, kw_only=True, eq=False)
-class LowRankField(MetricField):
+class LowRankField(_Borrowing):
     """Point i has the matrix `diag(weights[i]) + V (sum_k mixing[i, k] * bases[k]) V'`.
 
     Attributes:
@@ -176,7 +176,8 @@ class LowRankField(MetricField):
     bases: Floats
     mixing: Sparse
     n_candidates: int | None = None
-    extension: Extension = Extension()  # noqa: RUF009 (it is frozen)
+
+    _by_point = ("weights", "mixing")
 
     @cached_property
     def summands(self) -> tuple[DiagonalField, MatrixField]:
@@ -205,20 +206,6 @@ class LowRankField(MetricField):
             return super().pairwise(queries, direction)
         both = zip(self.summands, theirs.summands, strict=True)
         return np.add(*(a.pairwise(b.as_queries(queries.backend), direction) for a, b in both))
-
-    def take(self, rows: Ints) -> Self:
-        return replace(
-            self, points=self.points[rows], weights=self.weights[rows], mixing=self.mixing[rows],
-            extension=of_rows(self.extension, rows),
-        )  # fmt: skip
-
-    def extend(self, points: Floats, backend: Backend, *, affinity: Sparse | None = None) -> Self:
-        batches = borrowed(self, points, backend, affinity)
-        shares = sparse.vstack([*batches], format="csr")
-        return replace(
-            self, points=points, weights=shares @ self.weights, mixing=shares @ self.mixing,
-            extension=Extension(),
-        )  # fmt: skip
 
     def nearest(
         self, queries: Queries, k: int, direction: Direction, *, exclude: Ints | None = None

@@ -2,7 +2,7 @@
 
 import warnings
 from math import isqrt
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +11,9 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from metricprop._runtime.checks import Count, NonNegative
 from metricprop._runtime.threads import library_threads
-from metricprop.interfaces import Coupling, Data, Floats, Shape, Sparse, check_count, check_number
+from metricprop.interfaces import Coupling, Data, Floats, Shape, Sparse
 
 _MOST_ENTRIES = 25_000_000  # a solver holds a dozen copies, and decomposes each matrix at each step
 _STEPS = 100  # any shares on the simplex give a sound problem, so these need only be near the best
@@ -46,7 +47,6 @@ class _Matrices(Shape):
         return matrices.reshape(weights.shape)
 
 
-@final
 class Diagonal(_Weights):
     """Gives each row a weight for each coordinate. This is the default shape.
 
@@ -57,7 +57,6 @@ class Diagonal(_Weights):
     plain = True
 
 
-@final
 class Global(_Weights):
     """Gives all rows the same weights: the baseline that shows what per-row metrics earn.
 
@@ -69,7 +68,6 @@ class Global(_Weights):
         return sparse.csr_array(np.ones((len(data.X), 1)))
 
 
-@final
 class Full(_Matrices):
     """Gives each row a whole matrix. It suits some thousands of rows of a few tens of coordinates.
 
@@ -81,7 +79,6 @@ class Full(_Matrices):
         return _too_large(len(data.X), data.X.shape[1], "Use shape='anchored', or")
 
 
-@final
 class GlobalFull(_Matrices):
     """Gives all rows the same whole matrix: the Mahalanobis metric of classical metric learning.
 
@@ -96,7 +93,6 @@ class GlobalFull(_Matrices):
         return _too_large(1, data.X.shape[1], "Use shape='global', or")
 
 
-@final
 class Anchored(_Matrices):
     """Mixes each row's matrix from those of a few anchors (Wang, Kalousis and Woznica, 2012).
 
@@ -113,12 +109,8 @@ class Anchored(_Matrices):
         smoothness: How alike the shares of neighbours are held.
     """
 
-    n_anchors: int = 20
-    smoothness: float = 3.0
-
-    def validate(self) -> None:
-        check_count(self, "n_anchors")
-        check_number(self, "smoothness")
+    n_anchors: Count = 20
+    smoothness: NonNegative = 3.0
 
     def mixing(self, data: Data, coupling: Coupling) -> Sparse:
         return anchor_shares(data, coupling.affinity, self.n_anchors, self.smoothness)

@@ -38,7 +38,7 @@ def plain_steps(
     """
     order = stops(points, k, y)
     if len(points) > _MANY_ROWS and points.shape[1] > 2 * _DIRECTIONS:
-        points = points @ _principal_axes(points[_enough(order, points)])
+        points = points @ _principal_axes(points, order)
     queries = points if rows is None else points[rows]
     found, squares = backend.index(points[order]).nearest(queries, k)
     return steps_to(order[found], squares, len(points))
@@ -52,19 +52,16 @@ def mean_metric(field: MetricField, order: Ints) -> Projection:
     root = field.mean_root()
     if len(order) > _MANY_ROWS:
         # A sparse product rounds a row alike in every batch, so that its ties fall alike.
-        points = product(field.points[_enough(order, field.points)], root)
-        root = sparse.csr_array(root @ _principal_axes(points))
+        root = sparse.csr_array(root @ _principal_axes(field.points, order, root))
     return Projection(matrix=root, offset=np.zeros(root.shape[1]))
 
 
-def _enough(rows: Ints, points: Floats) -> Ints:
-    """Return the rows, or as many as show the leading directions of very many."""
-    return rows[:: 1 + len(rows) // _MANY_ROWS] if points.shape[1] > 2 * _DIRECTIONS else rows
-
-
-def _principal_axes(points: Floats) -> Floats:
-    """Return the directions in which the points vary, or of very many the leading ones."""
-    if points.shape[1] > 2 * _DIRECTIONS:
+def _principal_axes(points: Floats, rows: Ints, root: Floats | Sparse | None = None) -> Floats:
+    """Return the directions in which some rows vary after any root. Of very many, the leading."""
+    wide = points.shape[1] > 2 * _DIRECTIONS
+    points = points[rows[:: 1 + wide * len(rows) // _MANY_ROWS]]
+    points = points if root is None else product(points, root)
+    if wide:
         return np.asarray(randomized_svd(points, _DIRECTIONS, n_iter=2, random_state=0)[2].T)
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))
     return axes[:, variances >= variances[-1] * len(axes) * np.finfo(float).eps]

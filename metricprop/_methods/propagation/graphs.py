@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, final
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy import sparse
@@ -11,13 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from metricprop._methods.geometry import ties
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
 from metricprop._runtime.arrays import Floats, Ints, Sparse
-from metricprop._runtime.checks import (
-    check_affinity,
-    check_choice,
-    check_count,
-    check_number,
-    check_numbers,
-)
+from metricprop._runtime.checks import Count, NonNegative, Positive, check_affinity, check_numbers
 from metricprop._runtime.errors import InputError
 from metricprop.interfaces import (
     Capabilities,
@@ -58,19 +52,10 @@ class AffinityGraph(Graph):
         ridge: How strongly every weight is drawn to the prior.
         prior: The weights when nothing is known: one number, an array of rows by coordinates or of
             one row or one column, or a positive semidefinite matrix of coordinates by coordinates.
-
-    Examples:
-        >>> from scipy.spatial.distance import cdist
-        >>> class Cauchy(mp.graphs.AffinityGraph):
-        ...     def edges(self, data, field):
-        ...         return mp.graphs.Edges(affinity=1 / (1 + cdist(data.X, data.X) ** 2))
-        >>> model = mp.MetricPropagation(graph=Cauchy()).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
-        >>> model.certificate_.ok
-        True
     """
 
     scheme: Scheme | str = "pairwise"
-    ridge: float = 0.02
+    ridge: NonNegative = 0.02
     prior: float | Floats = 1.0
     per_row: ClassVar = {"prior": 2}
 
@@ -79,9 +64,6 @@ class AffinityGraph(Graph):
         """Those of any graph, and the scheme."""
         inherited = super().capabilities
         return replace(inherited, uses={*inherited.uses, "scheme"})
-
-    def validate(self) -> None:
-        check_number(self, "ridge")
 
     @abstractmethod
     def edges(self, data: Data, field: MetricField | None) -> Edges:
@@ -141,15 +123,8 @@ class GaussianGraph(AffinityGraph):
             is the root mean square length of all edges, and a number is used as it is.
     """
 
-    bandwidth: Literal["local", "mean"] | float = "local"
+    bandwidth: Literal["local", "mean"] | Positive = "local"
     capabilities = Capabilities(uses={"scheme", "metrics"})
-
-    def validate(self) -> None:
-        super().validate()
-        if isinstance(self.bandwidth, str):
-            check_choice(self, "bandwidth", "local", "mean")
-        else:
-            check_number(self, "bandwidth", positive=True)
 
     @abstractmethod
     def _degree(self, count: int) -> int:
@@ -188,7 +163,6 @@ class GaussianGraph(AffinityGraph):
         return np.asarray(np.sqrt(np.maximum(local, 1e-2 * typical)))
 
 
-@final
 class KnnGraph(GaussianGraph):
     """Joins each row to its nearest rows, with Gaussian edges.
 
@@ -202,17 +176,12 @@ class KnnGraph(GaussianGraph):
         n_neighbors: How many rows each row is joined to.
     """
 
-    n_neighbors: int = 15
-
-    def validate(self) -> None:
-        super().validate()
-        check_count(self, "n_neighbors")
+    n_neighbors: Count = 15
 
     def _degree(self, count: int) -> int:
         return self.n_neighbors
 
 
-@final
 class DenseGraph(GaussianGraph):
     """Joins all rows with Gaussian edges.
 
@@ -231,7 +200,6 @@ class DenseGraph(GaussianGraph):
         return count - 1
 
 
-@final
 class PrecomputedGraph(AffinityGraph):
     """Uses your own graph, passed as `fit(X, y, affinity=...)`.
 
@@ -249,7 +217,6 @@ class PrecomputedGraph(AffinityGraph):
         return Edges(affinity=data.affinity, extension=Extension(precomputed=True))
 
 
-@final
 class IdentityGraph(Graph):
     """Has no edges, so that each row learns alone, as in Frome's methods.
 
@@ -262,13 +229,10 @@ class IdentityGraph(Graph):
             one row or one column, or a positive semidefinite matrix of coordinates by coordinates.
     """
 
-    ridge: float = 0.5
+    ridge: NonNegative = 0.5
     prior: float | Floats = 0.0
     per_row: ClassVar = {"prior": 2}
     capabilities = Capabilities(gives={"regularizer"})
-
-    def validate(self) -> None:
-        check_number(self, "ridge")
 
     def build(self, data: Data, field: MetricField | None = None) -> Coupling:
         empty = sparse.csr_array((len(data.X), len(data.X)))

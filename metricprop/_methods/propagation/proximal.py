@@ -1,18 +1,34 @@
-"""Schemes that are a convex function of the differences along edges, given by its prox."""
+"""Schemes that are a convex function of the differences along edges, given by its prox.
+
+An edge's term is `price_e * cost((D W)_e)`, and its *slope* is a subgradient of that cost. The
+certificate bounds how far `edges(W) + ridge * |W - prior|^2 + sum(force * W)` is above its minimum
+over W >= 0. Any slopes s put a plane under the edges' terms, which leaves `sum(g * W)` with
+`g = force + D' (prices * s)`. With a ridge, that has a minimum for any g. Without one it needs
+g >= 0, so the slopes first get a flow that carries the surplus to where g is below 0. If that takes
+them out of the cost's range, only a share of them and of the force can be used.
+"""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, final
+from typing import Any, NamedTuple, Protocol, final
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from metricprop._methods.propagation.edge_bound import EdgeTerms, bound, search
+from metricprop._methods.propagation.flat_bound import Laplacian, deficits, is_laplacian, null_space
 from metricprop._runtime.conic import prox_of
 from metricprop._runtime.errors import InputError
-from metricprop.interfaces import Capabilities, Floats, Regularizer, Scheme, Sparse
+from metricprop.interfaces import Capabilities, Floats, Regularizer, Scheme, Sparse, overrides
+
+_BLOCK = 2_048  # edges: at some tens of coordinates, their arrays stay in the cache
+LONG_STEP = 1e6  # a prox so long hardly moves a slope, and still leaves ten digits of the gap
+_SHARES = 1 - np.r_[0, np.geomspace(1e-9, 1, 19)]
+_ROUNDING = 1e-11  # of a slope that two long proxes return
+_LOOKS, _STEPS_PER_LOOK = 100, 100
+_ENOUGH = 1e-6  # of the objective: far within any tolerance that a first-order method is given
 
 
 class ProximalScheme(Scheme):
@@ -20,16 +36,6 @@ class ProximalScheme(Scheme):
 
     The cost is any convex function that is 0 for no gap, and never less. The solver `primal-dual`
     takes such a scheme at any size, and its certificate is a proof as long as `prox` is right.
-
-    Examples:
-        >>> class TotalVariation(mp.problems.ProximalScheme):
-        ...     def cost(self, gaps):
-        ...         return np.abs(gaps).sum(axis=1)
-        ...     def prox(self, gaps, step):
-        ...         return gaps - np.clip(gaps, -step, step)
-        >>> model = mp.MetricPropagation(graph="knn").set_params(graph__scheme=TotalVariation())
-        >>> model.fit([[0], [1], [8], [9]], [0, 0, 1, 1]).certificate_.is_proof
-        True
     """
 
     @property
@@ -91,10 +97,10 @@ class ProximalRegularizer(Regularizer):
     @property
     def has_prox(self) -> bool:
         """Whether the scheme has a prox of its own."""
-        return type(self.scheme).prox is not ProximalScheme.prox
+        return overrides(self.scheme, "prox")
 
     @cached_property
-    def edges(self) -> EdgeTerms:
+    def edges(self) -> "EdgeTerms":
         """The edges' terms, in blocks."""
         return EdgeTerms(self.scheme, self.operator, self.prices)
 
@@ -116,3 +122,150 @@ class ProximalRegularizer(Regularizer):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "edges"}
+
+
+class Cost(Protocol):
+    """The two methods of a `ProximalScheme` that do the work."""
+
+    def cost(self, gaps: Floats) -> Floats: ...
+
+    def prox(self, gaps: Floats, step: Floats) -> Floats: ...
+
+
+class EdgeTerms:
+    """The operator D, the prices and the cost.
+
+    Attributes:
+        blocks: Some edges, and their rows of D.
+        lengths: The absolute sum of each edge's row of D, as a column.
+        loads: The absolute sum of each column of D, by the prices, as a column.
+    """
+
+    def __init__(self, scheme: Cost, operator: Sparse, prices: Floats) -> None:
+        self._scheme, self._operator, self.prices = scheme, operator, prices
+        cuts = (slice(start, start + _BLOCK) for start in range(0, len(prices), _BLOCK))
+        self.blocks = [(cut, operator[cut]) for cut in cuts]
+        self._priced = sparse.csr_array(operator.T * prices)
+        self.lengths = abs(operator).sum(axis=1)[:, None]
+        self.loads = abs(self._priced).sum(axis=1)[:, None]
+
+    def value(self, weights: Floats) -> float:
+        """Return the sum of the terms."""
+        costs = (self.prices[cut] * self._scheme.cost(D @ weights) for cut, D in self.blocks)
+        return float(sum(cost.sum() for cost in costs))
+
+    def force(self, slopes: Floats) -> Floats:
+        """Return `D' (prices * slopes)`."""
+        return np.asarray(self._priced @ slopes)
+
+    def ascend(self, slopes: Floats, gaps: Floats, step: Floats) -> Floats:
+        """Return the conjugate's prox at `slopes + gaps / step`, by Moreau's identity."""
+        moved = gaps + step * slopes
+        return np.asarray((moved - self._scheme.prox(moved, step)) / step)
+
+    def tangents(self, slopes: Floats, gaps: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return true slopes near these, the gaps at which the cost has them, and its conjugate.
+
+        A prox gives a point and a subgradient there, so nothing about the slopes is trusted.
+        """
+        moved = gaps + LONG_STEP * slopes
+        points = self._scheme.prox(moved, np.full((len(moved), 1), LONG_STEP))
+        true = (moved - points) / LONG_STEP
+        return true, points, np.einsum("ef,ef->e", true, points) - self._scheme.cost(points)
+
+    def gaps(self, weights: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Yield each block's edges and gaps."""
+        return ((cut, D @ weights) for cut, D in self.blocks)
+
+    @cached_property
+    def network(self) -> Laplacian | None:
+        """The prices as conductances, if D takes the differences along their edges, in order."""
+        Q, ones = sparse.csr_array(self._priced @ self._operator), np.ones(len(self.loads))
+        if not is_laplacian(Q, ones):
+            return None
+        Q.sort_indices()
+        network = Laplacian(Q, ones)
+        same = network.incidence.shape == self._operator.shape
+        return network if same and not (network.incidence != self._operator).nnz else None
+
+
+class Bound(NamedTuple):
+    """With F the function above and `pull = sum(force * W)`, for every V >= 0:
+
+        F(W) - F(V)  <=  gap + (1 - share) * (pull(W) - pull(V)).
+
+    Where there is no such bound, `unmet` is the root of the sum of squares of g below 0.
+    """
+
+    gap: float
+    share: float = 1.0
+    unmet: float | None = None
+
+    def residuals(self, scale: float, rest: float) -> dict[str, float]:
+        """Return them, given a bound on what the unused share of the force may gain."""
+        if self.unmet is not None:
+            return {"duality": abs(self.gap) / scale, "stationarity": self.unmet / scale**0.5}
+        return {"gap": (self.gap + (self.share < 1 and (1 - self.share) * rest)) / scale}
+
+
+def bound(
+    edges: EdgeTerms, ridge: float, prior: float | Floats, weights: Floats, force: Floats,
+    slopes: Floats,
+) -> Bound:  # fmt: skip
+    """Return the bound that some slopes give."""
+    true, conjugates = np.empty(slopes.shape), np.empty(len(slopes))
+    for cut, gaps in edges.gaps(weights):
+        true[cut], _, conjugates[cut] = edges.tangents(slopes[cut], gaps)
+    value, pull = edges.value(weights), float((force * weights).sum())
+    g, total = force + edges.force(true), value + pull + float((edges.prices * conjugates).sum())
+    if ridge:
+        best = np.maximum(prior - g / (2 * ridge), 0.0)
+        ridges = ridge * (np.square(weights - prior) - np.square(best - prior))
+        return Bound(total + float((ridges - g * best).sum()))
+    if (network := edges.network) is None:
+        return Bound(total, unmet=float(np.sqrt(np.square(np.minimum(g, 0.0)).sum())))
+    if deficits(network, force).any():
+        return Bound(np.inf)
+    null, surplus = null_space(network), np.maximum(g, 0.0)
+    kept = (null.T @ force) / np.maximum(null.T @ surplus, np.finfo(float).tiny)
+    true += network.flow(surplus * kept[network.component] - g) / edges.prices[:, None]
+    for share in _SHARES:
+        if (conjugate := _conjugate(edges, share * true, weights)) < np.inf:
+            return Bound(value + share * pull + conjugate, share)
+    return Bound(np.inf)
+
+
+def search(
+    edges: EdgeTerms, ridge: float, prior: float | Floats, weights: Floats, force: Floats,
+    scale: float,
+) -> Floats:  # fmt: skip
+    """Find slopes for an answer that came without any, by Chambolle and Pock's method."""
+    slopes, moved = np.zeros((len(edges.prices), weights.shape[1])), weights
+    for cut, gaps in edges.gaps(weights):
+        slopes[cut] = edges.ascend(slopes[cut], gaps, 1e-4 * edges.lengths[cut])
+    value, unit = edges.value(weights), 0.1 * np.abs(weights).mean() or 1.0
+    rate = unit / np.maximum(edges.loads, 1e-12)
+    for _ in range(_LOOKS):
+        found = bound(edges, ridge, prior, weights, force, slopes)
+        ridges = ridge * (np.square(weights - prior) - np.square(moved - prior))
+        gain = value - edges.value(moved) + (ridges + force * (weights - moved)).sum()
+        if max(found.residuals(scale, scale).values()) <= max(_ENOUGH, 2 * gain / scale):
+            break
+        for _ in range(_STEPS_PER_LOOK):
+            g = force + edges.force(slopes) - 2 * ridge * prior
+            last, moved = moved, np.maximum((moved - rate * g) / (1 + 2 * ridge * rate), 0.0)
+            for cut, gaps in edges.gaps(2 * moved - last):
+                slopes[cut] = edges.ascend(slopes[cut], gaps, unit * edges.lengths[cut])
+    return slopes
+
+
+def _conjugate(edges: EdgeTerms, slopes: Floats, weights: Floats) -> float:
+    """Return the terms' conjugate at just these slopes, or infinity if the cost lacks one."""
+    total = 0.0
+    for cut, gaps in edges.gaps(weights):
+        _, points, _ = edges.tangents(slopes[cut], gaps)
+        true, _, conjugates = edges.tangents(slopes[cut], points)
+        if not np.allclose(true, slopes[cut], _ROUNDING, _ROUNDING):
+            return np.inf
+        total += float((edges.prices[cut] * conjugates).sum())
+    return total

@@ -7,8 +7,13 @@ from typing import Any, final
 import numpy as np
 from scipy import sparse
 
-from metricprop._methods.propagation.flat_bound import Factored, Form, flat_bound
-from metricprop._methods.propagation.laplacian import Laplacian, is_laplacian
+from metricprop._methods.propagation.flat_bound import (
+    Factored,
+    Form,
+    Laplacian,
+    flat_bound,
+    is_laplacian,
+)
 from metricprop._methods.propagation.multigrid import is_definite
 from metricprop._runtime.arrays import dot
 from metricprop._runtime.errors import InputError
@@ -28,12 +33,6 @@ class QuadraticRegularizer(Regularizer):
             in the cost, so that is what is kept.
         null: A positive vector that Q maps to 0, if that is not all ones. Without a ridge, it
             spares the certificate a factorisation.
-
-    Examples:
-        >>> Q = np.array([[1.0, -1.0], [-1.0, 1.0]])
-        >>> cost = mp.problems.QuadraticRegularizer(matrix=Q, ridge=0.0, prior=1.0)
-        >>> cost.value(np.array([[1.0], [4.0]]))
-        9.0
     """
 
     matrix: Sparse

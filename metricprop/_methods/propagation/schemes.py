@@ -1,16 +1,16 @@
 """The built-in schemes, which all charge along the normalised affinity E = U^-1/2 G U^-1/2."""
 
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from metricprop._methods.propagation.proximal import ProximalScheme
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
-from metricprop.interfaces import Floats, Regularizer, Scheme, Sparse, check_count, check_number
+from metricprop._runtime.checks import Count, Positive
+from metricprop.interfaces import Floats, Regularizer, Scheme, Sparse
 
 
-@final
 class Pairwise(Scheme):
     """Charges each edge for the squared difference between its rows' weights.
 
@@ -24,7 +24,6 @@ class Pairwise(Scheme):
         return QuadraticRegularizer(matrix=_laplacian(affinity), ridge=ridge, prior=prior)
 
 
-@final
 class Normalized(Scheme):
     """Smooths by the normalised Laplacian, as label spreading does.
 
@@ -41,7 +40,6 @@ class Normalized(Scheme):
         return QuadraticRegularizer(matrix=matrix, null=null, ridge=ridge, prior=prior)
 
 
-@final
 class Iterated(Scheme):
     """Smooths by a power of the Laplacian of `pairwise`.
 
@@ -54,10 +52,7 @@ class Iterated(Scheme):
         power: The exponent. 1 is the same as `pairwise`.
     """
 
-    power: int = 2
-
-    def validate(self) -> None:
-        check_count(self, "power")
+    power: Count = 2
 
     def regularizer(self, affinity: Sparse, *, ridge: float, prior: Any) -> Regularizer:
         matrix = sparse.linalg.matrix_power(_laplacian(affinity), self.power)
@@ -74,12 +69,9 @@ def _normalize(affinity: Sparse) -> Sparse:
 
 def _laplacian(affinity: Sparse) -> Sparse:
     scaled = _normalize(affinity)
-    count = scaled.shape[0]
-    places = np.arange(count + 1, dtype=scaled.indices.dtype)
-    return sparse.csr_array((scaled.sum(axis=1), places[:-1], places), scaled.shape) - scaled
+    return sparse.diags_array(scaled.sum(axis=1), format="csr") - scaled
 
 
-@final
 class NetworkLasso(ProximalScheme):
     """Charges each edge for the length of the difference, so that regions share one metric.
 
@@ -92,23 +84,16 @@ class NetworkLasso(ProximalScheme):
         strength: A factor on the sum. A larger one makes fewer regions.
     """
 
-    strength: float = 1.0
-
-    def validate(self) -> None:
-        check_number(self, "strength", positive=True)
+    strength: Positive = 1.0
 
     def cost(self, gaps: Floats) -> Floats:
-        return self.strength * _lengths(gaps)
+        return np.asarray(self.strength * np.sqrt(np.vecdot(gaps, gaps)))
 
     def prox(self, gaps: Floats, step: Floats) -> Floats:
-        cut = self.strength * step
-        return gaps * (1 - cut / np.maximum(_lengths(gaps)[:, None], cut))
+        cut, lengths = self.strength * step, np.sqrt(np.vecdot(gaps, gaps))
+        return np.asarray(gaps * (1 - cut / np.maximum(lengths[:, None], cut)))
 
     def expression(self, gaps: Any) -> Any:
         import cvxpy as cp
 
         return self.strength * cp.norm(gaps, 2, axis=1)
-
-
-def _lengths(gaps: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.einsum("ef,ef->e", gaps, gaps)))

@@ -12,7 +12,6 @@ from metricprop._runtime.errors import InputError, suggest
 from metricprop._version import __version__
 from metricprop.hookspecs import API_VERSION
 
-_JOINED = str.maketrans("", "", "-_")
 _SLOTS = {"penalty": "loss__penalty", "scheme": "graph__scheme"}
 
 
@@ -46,16 +45,14 @@ def write(given: str, kind: str, directory: Path) -> Path:
 
 def _render(name: str, kind: str) -> dict[str, str]:
     module = f"metricprop_{name.replace('-', '_')}"
+    title = f"{name.removesuffix('-' + kind.replace('_', '-'))}-{kind}".title()
+    setting = f'{_SLOTS.get(kind, kind)}="{name}"'
     words = {
         "name": name,
         "kind": kind,
         "module": module,
-        "Class": f"{name.removesuffix('-' + kind.replace('_', '-'))}-{kind}".title().translate(
-            _JOINED
-        ),
-        "setting": f'{_SLOTS.get(kind, kind)}="{name}"'
-        if kind != "column"
-        else f'columns={{"x0": "{name}"}}',
+        "Class": re.sub("[-_]", "", title),
+        "setting": f'columns={{"x0": "{name}"}}' if kind == "column" else setting,
         # A named loss brings plain parts, which leave the answers to this one.
         "base": "" if kind == "pilot" else 'loss="pair"',
         "api": API_VERSION,

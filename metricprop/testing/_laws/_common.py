@@ -23,8 +23,16 @@ from metricprop.testing._laws import (
     _predictor,
     _shape,
 )
-from metricprop.testing._snapshot import Snapshot, difference, snapshot
-from metricprop.testing._trial import NotApplicableError, Trial, only_if, require, require_close
+from metricprop.testing._trial import (
+    NotApplicableError,
+    Snapshot,
+    Trial,
+    difference,
+    only_if,
+    require,
+    require_close,
+    snapshot,
+)
 
 
 def parameters(part: Part, trial: Trial) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from metricprop._plugins.registry import create
-from metricprop.interfaces import Floats, MetricPenalty, SolveOptions
+from metricprop.interfaces import Floats, MetricPenalty, SolveOptions, overrides
 from metricprop.testing import _strategies
 from metricprop.testing._trial import (
     Trial,
@@ -36,7 +36,7 @@ def counts(penalty: MetricPenalty, trial: Trial) -> None:
 
 def gradient(penalty: MetricPenalty, trial: Trial) -> None:
     """Without a prox, it has a gradient that agrees with differences of the value."""
-    only_if(not penalty.has_prox)
+    only_if(not overrides(penalty, "prox"))
     at, direction = metrics(trial, "at"), metrics(trial, "towards", [1.0]) - np.eye(3)
     step = _STEP * np.linalg.eigvalsh(at).min() * direction
     rise = penalty.value(at + step, _COUNTS) - penalty.value(at - step, _COUNTS)
@@ -47,7 +47,7 @@ def gradient(penalty: MetricPenalty, trial: Trial) -> None:
 
 def prox(penalty: MetricPenalty, trial: Trial) -> None:
     """No point near what `prox` returns is better."""
-    only_if(penalty.has_prox)
+    only_if(overrides(penalty, "prox"))
     at, step = metrics(trial, "at") - np.eye(3), trial.draw("step", st.sampled_from([0.3, 1e-3, 9]))
     found = penalty.prox(at.copy(), _COUNTS, step)
 
@@ -68,7 +68,7 @@ def diagonals(penalty: MetricPenalty, trial: Trial) -> None:
 
 def cvxpy_form(penalty: MetricPenalty, trial: Trial) -> None:
     """The expression is convex by cvxpy's rules, and equals the value."""
-    only_if(penalty.has_expression)
+    only_if(overrides(penalty, "expression"))
     at = metrics(trial, "at")
     expression = penalty.expression([cp.Variable((3, 3), value=each) for each in at], _COUNTS)
     require_same_form(expression, penalty.value(at, _COUNTS))
@@ -101,4 +101,6 @@ def metrics(trial: Trial, name: str, scales: list[float] | None = None) -> Float
 
 def work(penalty: MetricPenalty, at: Floats) -> Floats:
     """Return what a solver asks for: the prox, or else the gradient."""
-    return penalty.prox(at, _COUNTS, 0.3) if penalty.has_prox else penalty.gradient(at, _COUNTS)
+    if overrides(penalty, "prox"):
+        return penalty.prox(at, _COUNTS, 0.3)
+    return penalty.gradient(at, _COUNTS)

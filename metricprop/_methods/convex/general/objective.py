@@ -19,7 +19,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, minimize
 
 from metricprop._methods.convex.general.space import Space
-from metricprop._methods.propagation.edge_bound import LONG_STEP, Cost
+from metricprop._methods.propagation.proximal import LONG_STEP, Cost
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer, modulus
 from metricprop._runtime.arrays import dot
 from metricprop._runtime.errors import InputError

@@ -25,7 +25,7 @@ from metricprop._methods.propagation.proximal import ProximalRegularizer
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import IncompatibleError, InputError, SolverError
-from metricprop._runtime.memo import LastResult
+from metricprop._runtime.memo import last_result
 from metricprop.interfaces import (
     Certificate,
     Coupling,
@@ -36,6 +36,7 @@ from metricprop.interfaces import (
     Shape,
     Solution,
     Status,
+    overrides,
 )
 
 if TYPE_CHECKING:
@@ -192,7 +193,7 @@ class ConvexProblem(Problem):
         answer = self._own(solution)
         optional = (np.empty(0) if each is None else each for each in (answer.slopes, answer.free))
         variables = answer.weights, *optional, *answer.duals
-        return deepcopy(self._last_certificate.get(partial(self._measure, answer), *variables))
+        return deepcopy(last_result(self, "verdict", partial(self._measure, answer), *variables))
 
     def _measure(self, answer: ConvexSolution) -> Certificate:
         if not np.isfinite(answer.weights).all():
@@ -218,10 +219,6 @@ class ConvexProblem(Problem):
         return {name: wrap(item) if isfunction(item) else item for name, item in state.items()}
 
     @cached_property
-    def _last_certificate(self) -> LastResult[Certificate]:
-        return LastResult()
-
-    @cached_property
     def space(self) -> Space:
         """The map from the weights to the distances."""
         return Space(self.shape, self.data, self.coupling, self.pairs)
@@ -233,7 +230,7 @@ class ConvexProblem(Problem):
 
     def _objective(self, loss: Split) -> Objective:
         space, cost, penalty = self.space, self.coupling.regularizer, self.penalty_term
-        is_smooth = not (self.metric_penalty and self.metric_penalty.has_prox)
+        is_smooth = not overrides(self.metric_penalty, "prox")
         terms = loss.terms if is_smooth or not penalty else [*loss.terms, penalty]
         if isinstance(cost, ProximalRegularizer) and len(cost.prices):
             edges = Term(

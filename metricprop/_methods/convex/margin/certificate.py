@@ -15,9 +15,8 @@ from metricprop._methods.convex.margin.objective import (
     valid_numbers,
 )
 from metricprop._methods.convex.rows import Rows
-from metricprop._methods.propagation.edge_bound import bound, search
 from metricprop._methods.propagation.flat_bound import Form, deficits, null_space
-from metricprop._methods.propagation.proximal import ProximalRegularizer
+from metricprop._methods.propagation.proximal import ProximalRegularizer, bound, search
 from metricprop._methods.propagation.quadratic import flat_form
 from metricprop.interfaces import Certificate, Floats, Mask, Sparse
 

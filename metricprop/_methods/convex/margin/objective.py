@@ -17,7 +17,7 @@ from metricprop._methods.convex.rows import Rows, weighed
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer, modulus
 from metricprop._runtime.arrays import Floats, Ints, Mask
 from metricprop._runtime.errors import IncompatibleError, InputError
-from metricprop._runtime.memo import LastResult
+from metricprop._runtime.memo import last_result
 from metricprop.interfaces import Coupling, Data, Penalty, PiecewisePenalty, Solution
 
 Answer = TypeVar("Answer")
@@ -152,30 +152,6 @@ class MarginTerms:
         twin = replace(self, _merged=True)
         return twin if twin.n_rows < self.n_rows else None
 
-    @cached_property
-    def _last_costs(self) -> LastResult[tuple[float, float]]:
-        return LastResult()
-
-    @cached_property
-    def _last_sums(self) -> LastResult[DenseSums]:
-        return LastResult()
-
-    def _costs(self, weights: Floats, margins: Floats) -> tuple[float, float]:
-        def scan() -> tuple[float, float]:
-            def price(z: Floats, weight: Floats) -> float:
-                return self.lam * float((weight * self.penalty.value(z)).sum())
-
-            penalties = price(self.values(self.rows, weights, margins), self._explicit.weight)
-            if is_dense(self):
-                penalties += self.lam * dense(self, np.maximum(weights, 0.0), margins).value
-            else:
-                costly = self._implicit.scan(weights, margins, self.penalty.onset())
-                penalties += sum(starmap(price, costly))
-            smoothness = self.coupling.regularizer.value(weights)
-            return penalties, float(penalties + smoothness - margins.sum())
-
-        return self._last_costs.get(scan, weights, margins)
-
 
 # What follows serves the certificate and the built-in solvers, and is no public method.
 
@@ -187,14 +163,24 @@ def merged(terms: Terms) -> Terms:
     return terms._twin or terms
 
 
-def implicit(terms: MarginTerms) -> ImplicitConstraints:
-    """Return the implicit constraints."""
-    return terms._implicit
-
-
 def costs(terms: MarginTerms, weights: Floats, margins: Floats) -> tuple[float, float]:
     """Return the sum of all constraints' penalties, and the objective."""
-    return merged(terms)._costs(weights, margins)
+    terms = merged(terms)
+
+    def price(z: Floats, weight: Floats) -> float:
+        return terms.lam * float((weight * terms.penalty.value(z)).sum())
+
+    def scan() -> tuple[float, float]:
+        penalties = price(terms.values(terms.rows, weights, margins), terms._explicit.weight)
+        if is_dense(terms):
+            penalties += terms.lam * dense(terms, np.maximum(weights, 0.0), margins).value
+        else:
+            costly = terms._implicit.scan(weights, margins, terms.penalty.onset())
+            penalties += sum(starmap(price, costly))
+        smoothness = terms.coupling.regularizer.value(weights)
+        return penalties, float(penalties + smoothness - margins.sum())
+
+    return last_result(terms, "costs", scan, weights, margins)
 
 
 def is_dense(terms: MarginTerms) -> bool:
@@ -206,7 +192,7 @@ def is_dense(terms: MarginTerms) -> bool:
 def dense(terms: MarginTerms, weights: Floats, margins: Floats) -> DenseSums:
     """Return the sums over all implicit constraints."""
     scan = partial(dense_sums, terms._implicit, terms.data, terms.penalty, weights, margins)
-    return terms._last_sums.get(scan, weights, margins)
+    return last_result(terms, "sums", scan, weights, margins)
 
 
 def total_weight(terms: MarginTerms, *, implicit: bool) -> float:
@@ -223,7 +209,7 @@ def gathered(problem: MarginTerms, solution: Answer) -> Answer:
     """Add up the duals of equal constraints, if the answer is a `MarginSolution`."""
     if merged(problem) is problem or not isinstance(solution, MarginSolution):
         return solution
-    points = implicit(merged(problem))
+    points = merged(problem)._implicit
     owners, others = points.ends(solution.rows)
     moved = points.number(owners, points.stand_ins[others])
     numbers, places = np.unique(np.where(owners < 0, solution.rows, moved), return_inverse=True)
@@ -234,7 +220,7 @@ def shared_out(problem: MarginTerms, solution: MarginSolution) -> MarginSolution
     """Share each dual among the constraints that it stands for, unless they are very many."""
     if merged(problem) is problem:
         return solution
-    points, shape = implicit(merged(problem)), (len(problem.data.X),) * 2
+    points, shape = merged(problem)._implicit, (len(problem.data.X),) * 2
     rows, stand_ins = points.owners, points.stand_ins[points.owners]
     explicit = solution.rows < points.first
     ends = points.ends(solution.rows[~explicit])

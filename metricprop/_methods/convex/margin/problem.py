@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import final
 
 import numpy as np
@@ -22,7 +21,7 @@ from metricprop._methods.geometry.shapes import Diagonal
 from metricprop._methods.propagation.proximal import ProximalRegularizer
 from metricprop._runtime.arrays import Floats, Ints
 from metricprop._runtime.errors import SolverError
-from metricprop._runtime.memo import LastResult
+from metricprop._runtime.memo import last_result
 from metricprop.interfaces import Certificate, MetricPenalty, Problem, Shape, Solution, Status
 
 _HASH = 1_000_003 ** np.arange(4)  # the powers of a prime, for the four rows of a constraint
@@ -49,11 +48,6 @@ class MarginProblem(MarginTerms, Problem):
             `z = separation - D(i, j)` for every labelled row j of another class. It is one
             number, or one for each row.
         free: The owners that have a free margin, which is added to all their constraints.
-
-    Examples:
-        >>> problem = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
-        >>> len(problem.rows), problem.n_rows  # each row holds one near, and two away
-        (4, 12)
     """
 
     @property
@@ -92,14 +86,12 @@ class MarginProblem(MarginTerms, Problem):
 
     def certify(self, solution: Solution) -> Certificate:
         answer = self._own(solution)
-
-        def measure() -> Certificate:
-            return certify(self, answer)
-
         variables = answer.weights, answer.margins, answer.rows, answer.duals
         # A bound at these weights holds whatever edge duals gave it, so a digest of those will do.
         digest = np.empty(0) if answer.edge_duals is None else answer.edge_duals.sum(axis=-1)
-        return deepcopy(self._last_certificate.get(measure, *variables, digest))
+        return deepcopy(
+            last_result(self, "verdict", lambda: certify(self, answer), *variables, digest)
+        )
 
     def trivial_solution(self) -> MarginSolution | None:
         if self.n_rows or not self.coupling.costs_nothing_at_prior(self.data):
@@ -133,10 +125,6 @@ class MarginProblem(MarginTerms, Problem):
         repair = repaired(weights, self.data, self.coupling, constrained=bool(constrained))
         weights = np.ones(X.shape) if repair is None else repair @ weights
         return DiagonalField(points=X, weights=weights, extension=self.coupling.extension)
-
-    @cached_property
-    def _last_certificate(self) -> LastResult[Certificate]:
-        return LastResult()
 
     def _own(self, solution: Solution) -> MarginSolution:
         if (

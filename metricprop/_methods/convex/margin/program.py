@@ -53,11 +53,6 @@ class QuadraticProgram:
 
     x holds the weights, then the free margins, then the penalty's slacks. `P` is whole and
     symmetric; both matrices are `csc_matrix`. Bounds may be infinite or equal.
-
-    Examples:
-        >>> problem = mp.recipe("isd-l1").fit([[0], [1], [8], [9]], [0, 0, 1, 1]).problem_
-        >>> mp.problems.QuadraticProgram.of(problem).A.shape  # 4 weights, and 12 slacks
-        (12, 16)
     """
 
     problem: MarginProblem

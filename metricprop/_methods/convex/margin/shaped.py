@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, final
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -52,7 +52,6 @@ class Penalties:
         return dot(self.prices, self.penalty.value(z)), self.matrix.T @ slopes
 
 
-@final
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ListedProblem(ConvexProblem):
     """A `ConvexProblem` that knows its penalty, and so has a prox where that has a kink."""

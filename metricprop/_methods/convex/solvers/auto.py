@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
-from typing import Any, final
+from typing import Any
 
 from metricprop._methods.convex.general.problem import ConvexProblem
 from metricprop._methods.convex.margin.objective import merged, shared_out
 from metricprop._methods.convex.margin.problem import MarginProblem
 from metricprop._methods.convex.solvers.gradient import best_of
 from metricprop._plugins import registry
-from metricprop._runtime.checks import check_count, check_number
+from metricprop._runtime.checks import Count, Positive, Whole
 from metricprop._runtime.errors import IncompatibleError, MetricPropError, warn
 from metricprop.interfaces import (
     Capabilities,
@@ -32,7 +32,6 @@ _MANY_TERMS = 50_000  # constraints and edges, by coordinates: Clarabel then nee
 _MOST_CONSTRAINTS = 1_000_000  # cvxpy and Clarabel take about a gigabyte for so many
 
 
-@final
 class AutoSolver(Solver):
     """Picks the solver that best suits the problem. The model's `solver_` names it.
 
@@ -49,18 +48,10 @@ class AutoSolver(Solver):
         n_restarts: Likewise, for a loss that is not convex.
     """
 
-    tol: float | None = None
-    max_iter: int | None = None
-    n_restarts: int | None = None
+    tol: Positive | None = None
+    max_iter: Count | None = None
+    n_restarts: Whole | None = None
     capabilities = Capabilities(uses={"weights"})
-
-    def validate(self) -> None:
-        if self.tol is not None:
-            check_number(self, "tol", positive=True)
-        if self.max_iter is not None:
-            check_count(self, "max_iter")
-        if self.n_restarts is not None:
-            check_count(self, "n_restarts", minimum=0)
 
     def unsupported(self, problem: Problem) -> str | None:
         if any(_able(problem)):

@@ -1,7 +1,7 @@
 """Any convex problem, through cvxpy and Clarabel."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, final
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,12 +9,7 @@ from scipy import sparse
 from metricprop._methods.convex.general.problem import ConvexProblem, ConvexSolution
 from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.margin.problem import MarginProblem
-from metricprop._methods.convex.margin.program import (
-    QuadraticProgram,
-    constraint_matrix,
-    too_large_to_list,
-    unpacked,
-)
+from metricprop._methods.convex.margin.program import constraint_matrix, too_large_to_list, unpacked
 from metricprop._methods.propagation.proximal import ProximalRegularizer
 from metricprop._runtime.conic import minimize
 from metricprop._runtime.errors import SolverError
@@ -25,6 +20,7 @@ from metricprop.interfaces import (
     SolveOptions,
     Status,
     iterate,
+    overrides,
 )
 
 Settings = dict[str, Any]
@@ -38,7 +34,6 @@ _ATTEMPTS: tuple[Settings, ...] = (
 )
 
 
-@final
 class CvxpySolver(IterativeSolver):
     """Hands the problem to Clarabel through cvxpy, which takes any convex loss, shape and scheme.
 
@@ -69,10 +64,7 @@ class CvxpySolver(IterativeSolver):
 
     def steps(self, problem: Any, options: SolveOptions) -> Iterator[Solution]:
         """Yield each attempt's answer, unless an earlier one had smaller residuals."""
-        attempt: Callable[[Any, Settings], Solution] = self._solve_convex
-        if isinstance(problem, MarginProblem):
-            general = QuadraticProgram.unsupported(problem) is not None
-            attempt = self._solve_general if general else self._solve_quadratic
+        attempt = self._solve_margin if isinstance(problem, MarginProblem) else self._solve_convex
         least = None
         for settings in _ATTEMPTS:
             try:
@@ -124,24 +116,7 @@ class CvxpySolver(IterativeSolver):
             status=status, n_iter=n_iter,
         )  # fmt: skip
 
-    def _solve_quadratic(self, problem: MarginProblem, settings: Settings) -> MarginSolution:
-        import cvxpy as cp
-
-        qp = QuadraticProgram.of(problem)
-        x, A, equal = cp.Variable(len(qp.q)), qp.A.tocsr(), qp.lower == qp.upper
-        above, below = np.isfinite(qp.upper) & ~equal, np.isfinite(qp.lower) & ~equal
-        sides = [(equal, 1, A[equal] @ x == qp.upper[equal])] if equal.any() else []
-        sides += [(above, 1, A[above] @ x <= qp.upper[above])] if above.any() else []
-        sides += [(below, -1, A[below] @ x >= qp.lower[below])] if below.any() else []
-        constraints = [x[np.flatnonzero(qp.floor == 0)] >= 0, *(side[2] for side in sides)]
-        cost = cp.quad_form(x, qp.P, assume_PSD=True) / 2 + qp.q @ x
-        status, n_iter = self._run(cost, constraints, settings)
-        y = np.zeros(len(equal))
-        for chosen, sign, constraint in sides:
-            y[chosen] += sign * constraint.dual_value
-        return qp.solution(np.asarray(x.value), y, status=status, n_iter=n_iter)
-
-    def _solve_general(self, problem: MarginProblem, settings: Settings) -> MarginSolution:
+    def _solve_margin(self, problem: MarginProblem, settings: Settings) -> MarginSolution:
         import cvxpy as cp
 
         X, numbers = problem.data.X, problem.numbers()
@@ -174,7 +149,7 @@ def _unwritable(problem: ConvexProblem) -> str | None:
     if not (problem.expression and problem.convex):
         return "it needs the expression of a convex loss"
     penalty, term = problem.metric_penalty, problem.penalty_term
-    if penalty and not penalty.has_expression:
+    if penalty and not overrides(penalty, "expression"):
         return "it needs the metric penalty's expression"
     space, width = problem.space, problem.data.X.shape[1]
     (n_sets, n_weights), shares = (len(space.sizes), space.operator.shape[0]), space.mixing

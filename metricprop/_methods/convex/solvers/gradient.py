@@ -9,7 +9,7 @@ every owner's worst, and is solved about as closely as what it left out deserves
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from metricprop._methods.convex.margin.shaped import ListedProblem, kinked_piece
 from metricprop._methods.convex.solvers.steps import steps_for
 from metricprop._methods.geometry.shapes import Diagonal
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
-from metricprop._runtime.checks import check_count
+from metricprop._runtime.checks import Whole
 from metricprop._runtime.errors import SolverError
 from metricprop.interfaces import (
     Capabilities,
@@ -47,11 +47,7 @@ class FirstOrderSolver(IterativeSolver):
             scales. The answer with the lowest objective is kept.
     """
 
-    n_restarts: int = 0
-
-    def validate(self) -> None:
-        super().validate()
-        check_count(self, "n_restarts", minimum=0)
+    n_restarts: Whole = 0
 
     def solve(self, problem: Any, options: SolveOptions) -> Solution:
         answers = [super().solve(problem, options)]
@@ -69,7 +65,6 @@ def best_of(answers: list[Solution]) -> Solution:
     return min(answers, key=lambda answer: (answer.status != Status.OPTIMAL, answer.objective))
 
 
-@final
 class GradientSolver(FirstOrderSolver):
     """Gradient steps, for a smooth loss with a quadratic scheme, in any shape.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from math import inf
-from typing import Any, final
+from typing import Any
 
 from metricprop._methods.convex.margin.objective import merged
 from metricprop._methods.convex.margin.problem import MarginProblem
@@ -12,7 +12,6 @@ from metricprop.interfaces import IterativeSolver, Progress, Solution, SolveOpti
 _MAX_HELD = 1_000_000  # a sweep over so many constraints takes about a second
 
 
-@final
 class NativeSolver(IterativeSolver):
     """The fastest solver: compiled sweeps over the rows, until the answer is certified.
 

@@ -1,7 +1,7 @@
 """Damped Newton steps over the working set, for where sweeps crawl along nearly flat directions.
 
-A constraint at its kink curves the objective. One that is a slack s away counts as a spring of
-stiffness `damping / s^2`, as in affine scaling, so that a step seldom goes far past it. Each row
+A constraint at its kink curves the objective. One that is a slack s away adds a quadratic term of
+curvature `damping / s^2`, as in affine scaling, so that a step seldom goes far past it. Each row
 has its own damping, which follows how far the last step overshot its kinks: with one for all, a few
 rows would hold back every flat direction. Sweeps then repair what a step has broken, and the step
 is kept if the objective has fallen.
@@ -30,6 +30,7 @@ _REPAIRS = 2  # sweeps after a step; more spare no steps
 _SHORTER, _MOST_TRIALS = 0.4, 7  # below 1/250 of a step, more damping does better
 _ARMIJO = 0.1  # the fraction of the expected gain for which a step is kept
 _CHANGES = 0.3, 1e3  # the least and the greatest factor on a damping, in one step
+_DAMPINGS, _BOUND_DAMPINGS = (1e-12, 100), (1e-16, 1)  # from none, but for rounding, to rigid
 _OVERCORRECTION = 1.5  # constants on aggregates have more energy than the errors they stand for
 _JACOBI = 0.625  # of a row's absolute sum: above 1/2, Jacobi's method converges on any matrix
 _SHIFT = 1e-12  # of a block's diagonal, so that rounding leaves it definite
@@ -46,7 +47,7 @@ class NewtonSteps:
         self._working, self._sweep, self._cost = working, sweeps.relax, cost
         self._multigrid = Multigrid(2 * cost.matrix)
         self._stiffest = _STIFFEST * float(diagonal_curvature(cost).mean())
-        # At this damping, a constraint's spring holds as much as its share of the objective.
+        # At this damping, a constraint's term is as large as its share of the objective.
         self._unit = max(1.0, abs(working.objective())) / (len(working.numbers) + 1)
         self._damping = np.full(len(working.weights), self._unit / 100)
         self._of_bounds = np.full(working.weights.shape, self._unit / 100 * _OF_BOUNDS)
@@ -99,15 +100,15 @@ class NewtonSteps:
         step = self._multigrid.solve(blocks, pull, self._cg_steps)
         shift = -(centres * step).sum(axis=1)
 
-        # Each spring is set to give twice its slack: a stiffer one would never reach its kink.
+        # Each term is set to allow twice the slack: a stiffer one would never reach its kink.
         trend = working.problem.values(held, step, shift) - held.offset
         overshoots = np.zeros(len(X))
         ratios = -trend[:, None] / np.where(slack, slack, np.inf)
         np.maximum.at(overshoots, near[:, 0], ratios.max(axis=1))
         self._damping *= np.clip(overshoots / 2, *_CHANGES)
         self._of_bounds *= np.clip(-step / np.where(weights, weights, np.inf), *_CHANGES)
-        self._damping = self._damping.clip(1e-12 * self._unit, 100 * self._unit)
-        self._of_bounds = self._of_bounds.clip(1e-16 * self._unit, self._unit)
+        self._damping = self._damping.clip(*np.multiply(_DAMPINGS, self._unit))
+        self._of_bounds = self._of_bounds.clip(*np.multiply(_BOUND_DAMPINGS, self._unit))
         return step, shift, float((pull * step).sum() / 2)
 
 

@@ -4,7 +4,7 @@ import math
 import signal
 from collections.abc import Iterator, Mapping
 from threading import Lock
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -28,7 +28,6 @@ _STAGES: tuple[tuple[float, dict[str, object]], ...] = (
 )
 
 
-@final
 class OsqpSolver(IterativeSolver):
     """Hands the problem to OSQP, as a second opinion on small tables.
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from math import inf
-from typing import Any, final
+from typing import Any
 
 from metricprop._methods.convex.general.problem import ConvexProblem
 from metricprop._methods.convex.margin.objective import gathered, is_dense, merged, shared_out
@@ -20,7 +20,6 @@ _SHORTEST = 40  # steps in a run: a certificate and a scan cost about ten
 _GROWTH = 0.2  # a run is this share of all steps so far, if that is more
 
 
-@final
 class PrimalDualSolver(FirstOrderSolver):
     """The general solver: first-order steps, until the answer is certified.
 
@@ -71,8 +70,7 @@ class PrimalDualSolver(FirstOrderSolver):
         """Scan for constraints, make a run of steps, and yield where it ends."""
         # numba loads on first use.
         from metricprop._methods.convex.solvers.saddle_point import PrimalDualSteps
-        from metricprop._methods.convex.solvers.sampled_set import SampledSet
-        from metricprop._methods.convex.solvers.working_set import WorkingSet
+        from metricprop._methods.convex.solvers.working_set import SampledSet, WorkingSet
 
         start = gathered(problem, options.start)
         sampled = is_dense(problem) and merged(problem).n_rows > _ALL_HELD

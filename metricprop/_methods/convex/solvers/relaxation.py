@@ -1,6 +1,5 @@
 """Sweeps for constraints with one owner: successive over-relaxation with exact proximal steps."""
 
-from functools import partial
 from itertools import pairwise
 from math import log
 
@@ -66,14 +65,14 @@ class ColoredSweeps:
 
     def relax(self, factor: float = 1.0) -> float:
         """Do the same with a given factor."""
+
+        def move(start: int, stop: int) -> None:
+            self._relaxation.move(self._order[start:stop], factor)
+
         for start, stop in pairwise(self._cuts):
             grain = max(_LEAST_ROWS_PER_TASK, -((start - stop) // self._n_tasks))
-            task = partial(self._move, factor)
-            self._parallel_for(task, start, stop, min(grain, _MOST_ROWS_PER_TASK))
+            self._parallel_for(move, start, stop, min(grain, _MOST_ROWS_PER_TASK))
         return float(self._relaxation.movement.sum())
-
-    def _move(self, factor: float, start: int, stop: int) -> None:
-        self._relaxation.move(self._order[start:stop], factor)
 
 
 @kernel

@@ -20,8 +20,7 @@ import numpy as np
 
 from metricprop._methods.convex.margin.objective import MarginSolution
 from metricprop._methods.convex.solvers.working_set import WorkingSet
-from metricprop._methods.propagation.edge_bound import EdgeTerms
-from metricprop._methods.propagation.proximal import ProximalRegularizer
+from metricprop._methods.propagation.proximal import EdgeTerms, ProximalRegularizer
 from metricprop._methods.propagation.quadratic import QuadraticRegularizer
 from metricprop._runtime.threads import ParallelFor
 from metricprop.interfaces import Floats, Ints, Penalty, PiecewisePenalty, Solution
