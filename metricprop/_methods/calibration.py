@@ -24,6 +24,7 @@ _HANDFUL, _TRUST = 3, 4
 _OCCAM = 3.0  # nats, which fitting the weights gains by chance
 _STRATA = 0.05, 0.15, 0.4  # quantiles of the confidence: chosen labels crowd at the lowest
 _MOST_NOISE = 0.1  # more disagreement there is put down to the classes' overlap
+_LEAST_GINI = 0.4  # wrong labels lower it themselves, most of all where they flood a rare class
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -113,7 +114,7 @@ def doubts(left_out: Floats, y: Ints) -> Floats:
     # Gini's coefficient, from each class's area under the ROC curve.
     ranks = np.bincount(y, stats.rankdata(left_out, axis=0)[np.arange(len(y)), y])
     areas = (ranks - sizes * (sizes + 1) / 2) / np.maximum(sizes * (len(y) - sizes), 1)
-    gini = np.maximum(2 * areas - 1, 0)
+    gini = np.maximum(2 * areas - 1, _LEAST_GINI)
     # At most about gini^2 of a class is taken to be wrong, or a rare one would be wholly doubted.
     most = gini**2 * sizes / (len(y) - sizes)
     rates = np.minimum(noise / others * np.sqrt(np.minimum(gini / 0.8, 1)), most)

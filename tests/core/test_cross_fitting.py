@@ -110,6 +110,13 @@ def test_a_scattered_class_does_not_silence_the_doubt_of_the_others():
     assert marked[y == truth].mean() < 0.02
 
 
+def test_the_labels_of_a_class_that_is_only_slips_are_the_most_doubted():
+    X = np.random.default_rng(0).normal(size=(400, 4)) + 6 * np.eye(4)[np.arange(400) % 2]
+    slips = np.arange(400) % 33 == 0
+    doubt = mp.MetricPropagation().fit(X, np.where(slips, 2, np.arange(400) % 2)).review()["doubt"]
+    assert doubt[slips].min() > doubt[~slips].quantile(0.99)
+
+
 @pytest.mark.parametrize(("name", "doubted"), [("negatve", True), ("sarcastic", False)])
 def test_a_lone_label_is_doubted_if_it_is_spelled_like_its_neighbours(name, doubted):
     codes = np.arange(60) % 2
