@@ -133,8 +133,8 @@ class Estimator(_Parameters):
         The file holds the fitted rows' values. It holds their index too only if `index` is true.
         """
         encoder, result = fitted(self)
-        if not _model_file.can_hold(result.assembly.parts):  # loaded, it could not cross-validate
-            result = self._with_calibration(result)
+        whole = _model_file.can_hold(result.assembly.parts)  # or, loaded, it cannot cross-validate
+        result = self._with_calibration(result, make=not whole)
         parameters = self.get_params(deep=False)
         for slot in self._deferred:
             if isinstance(value := parameters[slot], Auto):
@@ -248,8 +248,8 @@ class Estimator(_Parameters):
         """Return what the task adds to a model file."""
         return {}
 
-    def _with_calibration(self, result: FitResult) -> FitResult:
-        """Return a result that can give confidence without being fitted again."""
+    def _with_calibration(self, result: FitResult, *, make: bool = True) -> FitResult:
+        """Return the result with its calibration, if that has been made or we may `make` it."""
         raise NotImplementedError
 
     def _restore(self, saved: SavedModel) -> Self:

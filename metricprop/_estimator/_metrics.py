@@ -133,18 +133,17 @@ class MetricEstimator(TransformerMixin, Neighbors):
 
     def _calibration(self, result: FitResult) -> Calibration:
         """Return the predictor's own, or else cross-validate the model, once for each fit."""
-
-        def cross_validate() -> Calibration:
+        if known := result.calibration or result.predictor.calibration(result.state):
+            return known
+        if not (made := remembered(result.assembly, "calibrations", list[Calibration])):
             with library_threads(self.n_jobs), listening(self):
-                return cross_validated(self._data(result), result.refittable, self._options())
+                made.append(cross_validated(self._data(result), result.refittable, self._options()))
+        return made[0]
 
-        known = result.calibration or result.predictor.calibration(result.state)
-        return known or remembered(result.assembly, "calibration", cross_validate)
-
-    def _with_calibration(self, result: FitResult) -> FitResult:
-        if result.y.max() < 0 or result.predictor.calibration(result.state):
-            return result
-        return replace(result, calibration=self._calibration(result))
+    def _with_calibration(self, result: FitResult, *, make: bool = True) -> FitResult:
+        needed = make and result.y.max() >= 0 and not result.predictor.calibration(result.state)
+        wanted = needed or remembered(result.assembly, "calibrations", list[Calibration])
+        return replace(result, calibration=self._calibration(result)) if wanted else result
 
     def _outputs(self, result: FitResult, queries: Queries) -> tuple[Floats, Floats]:
         """Return the task's answers as coordinates, for the fitted rows and for some queries."""

@@ -199,6 +199,16 @@ def test_a_loaded_model_is_cross_validated_with_the_inputs_of_its_fit():
     pd.testing.assert_frame_equal(mp.load("model").review(), model.review(), atol=1e-3)
 
 
+def test_a_calibration_that_was_made_is_saved_and_a_refit_drops_it(monkeypatch):
+    model = mp.MetricPropagation(loss="pair", warm_start=True).fit(X, Y)
+    review = model.review()
+    model.save("model")
+    monkeypatch.setattr("metricprop._estimator._metrics.cross_validated", lambda *_: 1 / 0)
+    pd.testing.assert_frame_equal(mp.load("model").review(), review, atol=1e-12, rtol=0)
+    with pytest.raises(ZeroDivisionError):
+        model.fit(X, Y).review()
+
+
 @pytest.mark.parametrize(
     ("name", "side"),
     [

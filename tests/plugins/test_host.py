@@ -244,6 +244,7 @@ def test_a_broken_plugin_is_named_and_costs_nothing_else(tmp_path, monkeypatch, 
     (about / "METADATA").write_text("Name: wobbly\nVersion: 1.0\n")
     (about / "entry_points.txt").write_text("[metricprop]\nwobbly = no_such_module_anywhere\n")
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv("METRICPROP_DISABLE")
     registry.plugins.cache_clear()
     try:
         assert mp.MetricPropagation().fit(X, Y).certificate_.ok
