@@ -53,7 +53,6 @@ class Points(NamedTuple):
 
     def truncated_distances(self, others: Self) -> Floats:
         """Return the truncated coordinates' part of them."""
-
         sums = np.zeros((len(self.truncated), len(others.truncated)), self.truncated.dtype)
         ours = np.ascontiguousarray(self.truncated), np.ascontiguousarray(self.caps)
         _by_pair(*ours, others.truncated.T.copy(), others.caps.T.copy(), sums)

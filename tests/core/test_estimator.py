@@ -236,3 +236,12 @@ def test_a_target_left_among_the_columns_is_not_learned_from():
     frame = pd.DataFrame(X, columns=list("abc")).assign(kind=TRUTH)
     with pytest.warns(mp.DataWarning, match="'kind' is the target itself"):
         assert not mp.MetricPropagation().fit(frame, frame["kind"]).explain()["kind"].any()
+
+
+def test_a_column_that_differs_from_the_target_in_any_one_row_is_kept():
+    y = pd.Series(np.arange(20) % 2, name="kind")
+    for row in y.index:
+        frame = pd.DataFrame({"a": np.arange(20) % 7, "kind": y.mask(y.index == row, 1 - y)})
+        assert mp.recipe("euclidean").fit(frame, y).columns_.loc["kind", "kind"] != "ignored"
+    with pytest.warns(mp.DataWarning, match="'kind' is the target itself"):
+        mp.recipe("euclidean").fit(frame.assign(kind=y), y)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from metricprop import DataWarning, InputError, read_table
+from metricprop.labelling import label
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -175,6 +176,17 @@ def test_a_lone_text_below_texts_is_never_dropped_unasked(read, tail):
     assert read(f"{table}\n{last}", skip_rows=[7]).equals(read(table))
     with pytest.warns(DataWarning, match="looks like a note"):
         assert read(f"{table}\nSource: {last}").equals(read(table))
+
+
+def test_a_lone_text_below_a_wide_table_of_texts_is_a_note_and_stays_in_the_output(read):
+    rows = [f"tree no {i},{i % 5}.5,{i % 3}.5,{i % 2}.5,{['ash', 'oak'][i % 2]}" for i in range(12)]
+    table = "\n".join(["text,a,b,c,kind", *rows, "", "Seen in May,,,,"])
+    with pytest.warns(DataWarning, match="looks like a note"):
+        assert len(read(table)) == 12
+    Path("in.csv").write_text(table)
+    with pytest.warns(DataWarning):
+        label("in.csv", target="kind", output="out.csv")
+    assert "Seen in May" in Path("out.csv").read_text()
 
 
 def test_a_lone_text_below_numbers_is_a_note(read):
